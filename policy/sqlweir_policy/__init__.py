@@ -1,0 +1,1 @@
+"""Decides what a caller may run. Nothing in this package does I/O."""

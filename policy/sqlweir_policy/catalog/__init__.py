@@ -1,0 +1,1 @@
+"""The policy file joined with the live schema, and each role's view of it."""

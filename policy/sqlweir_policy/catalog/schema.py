@@ -1,0 +1,77 @@
+"""The physical schema, as the database describes it."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+
+class ColumnSchema(Struct, frozen=True):
+    name: str
+    data_type: str  # "int", "varchar"
+    column_type: str  # "int unsigned", "varchar(20)"
+    nullable: bool = True
+    charset: str | None = None
+    collation: str | None = None
+    max_length: int | None = None  # in characters
+    precision: int | None = None
+    scale: int | None = None
+    datetime_precision: int | None = None
+    default: str | None = None
+    extra: str = ""
+    comment: str = ""
+    computed: bool = False  # reading it runs an expression: a virtual column, or a view's column not known to be plain
+
+
+class IndexSchema(Struct, frozen=True):
+    name: str
+    columns: tuple[str | None, ...]  # None stands for an expression
+    unique: bool
+    kind: str = "BTREE"
+    prefix_lengths: tuple[int | None, ...] = ()
+    descending: tuple[bool, ...] = ()
+
+
+class ForeignKeySchema(Struct, frozen=True):
+    name: str
+    columns: tuple[str, ...]
+    target: str  # "shop.customers"
+    target_columns: tuple[str, ...]
+    on_update: str = "NO ACTION"
+    on_delete: str = "NO ACTION"
+
+
+class ViewSchema(Struct, frozen=True):
+    reads: tuple[str, ...] | None  # the tables and views beneath it; None where the account cannot tell
+    definer_rights: bool
+
+
+class TableSchema(Struct, frozen=True):
+    database: str
+    name: str
+    columns: tuple[ColumnSchema, ...]
+    indexes: tuple[IndexSchema, ...] = ()
+    foreign_keys: tuple[ForeignKeySchema, ...] = ()
+    view: ViewSchema | None = None
+    engine: str | None = "InnoDB"
+    collation: str | None = None
+    comment: str = ""
+
+    @property
+    def id(self) -> str:
+        return f"{self.database}.{self.name}"
+
+
+class Schema(Struct, frozen=True):
+    """One source. `variables` holds the server's global variables by name, as SHOW VARIABLES spells their values."""
+
+    tables: Mapping[str, TableSchema]  # by id
+    variables: Mapping[str, str]
+
+    @property
+    def folds_table_names(self) -> bool:
+        return self.variables.get("lower_case_table_names", "0") != "0"
+
+
+def fold(name: str) -> str:
+    """MySQL matches column names without regard to case, one character at a time, and with regard to accents."""
+    return name.lower() if name.isascii() else "".join(letter.lower()[0] for letter in name)

@@ -1,0 +1,1 @@
+"""Judges the plan that MySQL reports for a reviewed statement."""

@@ -1,0 +1,1 @@
+"""The passes that turn a caller's SQL into the statement that is run."""
