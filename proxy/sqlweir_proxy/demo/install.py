@@ -1,0 +1,58 @@
+"""Fetch programs from conda-forge into the user's cache folder. Needs neither root nor conda."""
+
+import asyncio
+import fcntl
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+
+class LaunchError(Exception):
+    """A program could not be fetched or started. The message says why and what to do."""
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("SQLWEIR_CACHE"):
+        return Path(chosen).expanduser().absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sqlweir"
+
+
+def fetch(*specs: str) -> Path:
+    """The `bin` folder of these packages, such as "mysql-server 8.4.*". Only the first call uses the network."""
+    name = re.sub(r"[^\w.]+", "-", " ".join(specs).replace(".*", ""))
+    prefix = cache_folder() / name
+    complete = prefix / ".complete"
+    if complete.exists():
+        return prefix / "bin"
+    try:
+        prefix.parent.mkdir(parents=True, exist_ok=True)
+        print(f"Fetching {', '.join(specs)} from conda-forge into {prefix.parent} (first run only)", file=sys.stderr)
+        with (prefix.parent / f"{name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not complete.exists():  # Another process may have finished while we waited.
+                shutil.rmtree(prefix, ignore_errors=True)
+                asyncio.run(_install(specs, prefix))
+                complete.touch()
+    except OSError as error:
+        raise LaunchError(f"Cannot write to {prefix.parent}: {error.strerror}. Set SQLWEIR_CACHE.") from error
+    return prefix / "bin"
+
+
+async def _install(specs: tuple[str, ...], prefix: Path) -> None:
+    import rattler  # Slow to import, and needed once.
+
+    downloads = prefix.parent / "downloads"
+    try:
+        records = await rattler.solve(
+            ["conda-forge"],
+            specs,
+            gateway=rattler.Gateway(cache_dir=downloads / "index", show_progress=True),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        megabytes = sum(record.size or 0 for record in records) // 1_000_000
+        print(f"Installing {len(records)} packages, {megabytes} MB", file=sys.stderr)
+        await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=True)
+    except Exception as error:  # rattler's errors share no narrower base.
+        raise LaunchError(f"Cannot fetch {', '.join(specs)} from conda-forge: {str(error).strip()}") from error

@@ -1,0 +1,138 @@
+"""Start a private MySQL on a free loopback port."""
+
+import os
+import re
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+import pymysql
+
+from sqlweir_proxy.demo import keeper
+from sqlweir_proxy.demo.install import LaunchError, fetch
+
+HOST = "127.0.0.1"
+DEFAULT_VERSION = "8.4"
+START_SECONDS = 180
+PORT_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class MySQL:
+    """A running server. `password` is root's."""
+
+    programs: Path
+    folder: Path
+    port: int
+    password: str = field(repr=False)
+    host: str = HOST
+
+    @property
+    def socket(self) -> Path:
+        return self.folder / "mysql.sock"
+
+    @property
+    def data(self) -> Path:
+        """The data folder, which also holds the generated certificates, such as ca.pem."""
+        return self.folder / "data"
+
+    @property
+    def pid(self) -> int:
+        return int((self.folder / "mysql.pid").read_text())
+
+    def connect(self, **options: Any) -> "pymysql.Connection[Any]":
+        """A connection as root, in autocommit mode. Options are PyMySQL's."""
+        login: dict[str, Any] = {"unix_socket": str(self.socket), "user": "root", "password": self.password}
+        return pymysql.connect(**login | {"autocommit": True} | options)
+
+
+def free_port() -> int:
+    with socket.create_server((HOST, 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def find_mysqld() -> Path:
+    """The server that SQLWEIR_MYSQLD names, or else conda-forge's build of SQLWEIR_MYSQL_VERSION."""
+    if chosen := os.environ.get("SQLWEIR_MYSQLD"):
+        if found := shutil.which(os.path.expanduser(chosen)):
+            return Path(found).absolute()
+        raise LaunchError(f"SQLWEIR_MYSQLD is {chosen!r}, which is not a program. Give the path of mysqld.")
+    version = os.environ.get("SQLWEIR_MYSQL_VERSION") or DEFAULT_VERSION
+    if not re.fullmatch(r"\d+(\.\d+){0,2}", version):
+        raise LaunchError(f"SQLWEIR_MYSQL_VERSION is {version!r}. Give a version such as 8.0, 8.4 or 9.")
+    try:
+        return fetch(f"mysql-server {version}.*", f"mysql-client {version}.*") / "mysqld"
+    except LaunchError as error:
+        raise LaunchError(f"{error}\nTo use a MySQL that is installed, set SQLWEIR_MYSQLD to its mysqld.") from error
+
+
+@contextmanager
+def run_mysql(*options: str) -> Iterator[MySQL]:
+    """An empty server, with these extra mysqld options. It and its data are gone when the block ends."""
+    mysqld = find_mysqld()
+    for _ in range(PORT_ATTEMPTS):
+        folder = Path(tempfile.mkdtemp(prefix="sqlweir-mysql-"))
+        server = MySQL(mysqld.parent, folder, free_port(), secrets.token_hex(16))
+        with tempfile.TemporaryFile() as log, _keep(mysqld, server, options, log) as process:
+            if _came_up(server, process):
+                yield server
+                return
+            log.seek(0)
+            lines = log.read().decode(errors="replace").splitlines()
+        # Between our choice of a port and mysqld's bind, someone else may take it.
+        if not any("Address already in use" in line for line in lines):
+            break
+    causes = [line for line in lines if "[ERROR]" in line] or lines[-5:]
+    raise LaunchError("\n  ".join([f"{mysqld} did not start.", *causes]))
+
+
+def _keep(mysqld: Path, server: MySQL, options: Sequence[str], log: IO[bytes]) -> subprocess.Popen[bytes]:
+    """Leaving the result's `with` block closes the keeper's pipe and waits until it has cleaned up."""
+    # Other users of this machine can reach the port, so root has a password before it opens.
+    first_statements = server.folder / "init.sql"
+    first_statements.write_text(f"ALTER USER root@localhost IDENTIFIED BY '{server.password}';\n")
+    command = [
+        str(mysqld),
+        "--no-defaults",
+        *(["--user=root"] if os.geteuid() == 0 else []),
+        f"--datadir={server.data}",
+        f"--socket={server.socket}",
+        f"--pid-file={server.folder / 'mysql.pid'}",
+        f"--tmpdir={server.folder}",
+        f"--init-file={first_statements}",
+        f"--bind-address={server.host}",
+        f"--port={server.port}",
+        "--mysqlx=OFF",
+        "--character-set-server=utf8mb4",
+        "--skip-log-bin",
+        "--innodb-flush-log-at-trx-commit=0",
+        "--innodb-flush-method=nosync",
+        "--innodb-doublewrite=OFF",
+        *options,
+    ]
+    return subprocess.Popen(
+        [sys.executable, "-I", keeper.__file__, server.folder, *command],
+        stdin=subprocess.PIPE,
+        stdout=log,
+        stderr=log,
+        start_new_session=True,  # Ctrl-C is for the owner, who may still need the server to shut down in order.
+    )
+
+
+def _came_up(server: MySQL, process: subprocess.Popen[bytes]) -> bool:
+    deadline = time.monotonic() + START_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        if server.socket.exists():
+            with suppress(pymysql.OperationalError), server.connect(read_timeout=START_SECONDS):
+                return True
+        time.sleep(0.05)
+    return False

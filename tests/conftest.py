@@ -1,0 +1,18 @@
+import pytest
+
+from sqlweir_proxy.demo.launcher import run_mysql
+
+pytest.register_assert_rewrite("tests.support")
+
+
+@pytest.fixture(scope="session")
+def mysql():
+    """One real MySQL for the whole run. Each test module keeps to databases of its own."""
+    with run_mysql("--max-connections=500") as server:
+        yield server
+
+
+@pytest.fixture
+def root(mysql):
+    with mysql.connect() as connection:
+        yield connection

@@ -1,0 +1,95 @@
+"""Run `sqlweir serve` as a real process."""
+
+import copy
+import json
+import os
+import socket
+import subprocess
+import sys
+import sysconfig
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pymysql
+import tomlkit
+
+from sqlweir_proxy.demo.launcher import HOST, free_port
+from tests.support.database import wait_for
+
+SQLWEIR = Path(sysconfig.get_path("scripts")) / "sqlweir"
+PASSWORD = "a password for tests"
+
+
+@dataclass(frozen=True)
+class Proxy:
+    process: subprocess.Popen
+    folder: Path
+    host: str
+    port: int
+
+    @property
+    def config(self):
+        return self.folder / "sqlweir.toml"
+
+    def connect(self, user, **options):
+        login = {"host": self.host, "port": self.port, "user": user, "password": PASSWORD}
+        return pymysql.connect(**login | {"autocommit": True} | options)
+
+    def log(self):
+        """What the process has printed so far."""
+        return (self.folder / "serve.log").read_text()
+
+    def audit(self):
+        return [json.loads(line) for line in (self.folder / "audit.jsonl").read_text().splitlines()]
+
+
+def write_config(folder, config, reader=None):
+    """Write `folder/sqlweir.toml` from a dict, and return its path.
+
+    What the dict leaves out is filled in: a free port, an audit file, `reader` as the source "main", and PASSWORD
+    for each user.
+    """
+    config = copy.deepcopy(config)
+    config["server"] = {"listen": f"{HOST}:{free_port()}", "audit": "audit.jsonl"} | config.get("server", {})
+    if reader:
+        (folder / "reader.secret").write_text(reader.password)
+        sources = config.setdefault("sources", {})
+        sources["main"] = {"url": reader.url, "password_file": "reader.secret"} | sources.get("main", {})
+    (folder / "user.secret").write_text(PASSWORD)
+    for user in config.get("users", {}).values():
+        if not any(key.startswith("password") for key in user):
+            user["password_file"] = "user.secret"
+    path = folder / "sqlweir.toml"
+    path.write_text(tomlkit.dumps(config))
+    return path
+
+
+@contextmanager
+def serve(folder, config, reader=None, env=None):
+    """A Proxy that accepts connections, on the file that `write_config` makes. Stopped when the block ends."""
+    path = write_config(folder, config, reader)
+    host, _, port = tomlkit.loads(path.read_text())["server"]["listen"].rpartition(":")
+    with (folder / "serve.log").open("w") as log:
+        process = subprocess.Popen(
+            [sys.executable, SQLWEIR, "serve", "-c", path], stdout=log, stderr=log, env=os.environ | (env or {})
+        )
+    proxy = Proxy(process, folder, host.strip("[]"), int(port))
+    try:
+        wait_for(lambda: _listens(proxy), seconds=120)
+        yield proxy
+    finally:
+        process.terminate()
+        try:
+            process.wait(30)
+        finally:
+            process.kill()
+
+
+def _listens(proxy):
+    assert proxy.process.poll() is None, f"sqlweir serve ended:\n{proxy.log()}"
+    try:
+        socket.create_connection((proxy.host, proxy.port), timeout=30).close()
+    except ConnectionRefusedError:
+        return False
+    return True
