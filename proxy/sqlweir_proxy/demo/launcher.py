@@ -51,8 +51,8 @@ class MySQL:
 
     def connect(self, **options: Any) -> "pymysql.Connection[Any]":
         """A connection as root, in autocommit mode. Options are PyMySQL's."""
-        login: dict[str, Any] = {"unix_socket": str(self.socket), "user": "root", "password": self.password}
-        return pymysql.connect(**login | {"autocommit": True} | options)
+        options.setdefault("autocommit", True)
+        return pymysql.connect(unix_socket=str(self.socket), user="root", password=self.password, **options)
 
 
 def free_port() -> int:
