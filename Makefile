@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --disable-pip-version-check --quiet --constraint requirements.lock --editable
+
+.PHONY: install demo test test-clients lint bench lock
+
+install: .venv/.dev
+
+demo: .venv/.product
+	@$(BIN)/sqlweir demo
+
+test: .venv/.dev
+	$(BIN)/pytest $(ARGS)
+
+test-clients: .venv/.dev
+	tests/clients/install-system-clients
+	$(BIN)/pytest -m system_client tests/clients $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.dev
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+# Keeps the versions that still fit pyproject.toml. ARGS=--upgrade takes the newest.
+lock: | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check --quiet uv
+	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --system-certs \
+		--no-header --no-annotate --quiet --output-file requirements.lock $(ARGS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("sqlweir needs Python 3.11 or later. Try: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml requirements.lock | $(BIN)/pip
+	@echo "Installing sqlweir into .venv"
+	@$(INSTALL) .
+	@touch $@
+
+.venv/.dev: pyproject.toml requirements.lock | $(BIN)/pip
+	@echo "Installing sqlweir and its development tools into .venv"
+	@$(INSTALL) '.[dev]'
+	@touch $@ .venv/.product
