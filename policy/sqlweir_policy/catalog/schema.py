@@ -20,6 +20,9 @@ class ColumnSchema(Struct, frozen=True):
     extra: str = ""
     comment: str = ""
     computed: bool = False  # reading it runs an expression: a virtual column, or a view's column not known to be plain
+    octet_length: int | None = None
+    generation: str = ""  # a generated column's expression
+    srs_id: int | None = None
 
 
 class IndexSchema(Struct, frozen=True):
@@ -29,6 +32,8 @@ class IndexSchema(Struct, frozen=True):
     kind: str = "BTREE"
     prefix_lengths: tuple[int | None, ...] = ()
     descending: tuple[bool, ...] = ()
+    comment: str = ""
+    visible: bool = True  # to the optimizer
 
 
 class ForeignKeySchema(Struct, frozen=True):
@@ -38,6 +43,12 @@ class ForeignKeySchema(Struct, frozen=True):
     target_columns: tuple[str, ...]
     on_update: str = "NO ACTION"
     on_delete: str = "NO ACTION"
+
+
+class CheckSchema(Struct, frozen=True):
+    name: str
+    clause: str
+    enforced: bool = True
 
 
 class ViewSchema(Struct, frozen=True):
@@ -55,6 +66,10 @@ class TableSchema(Struct, frozen=True):
     engine: str | None = "InnoDB"
     collation: str | None = None
     comment: str = ""
+    checks: tuple[CheckSchema, ...] = ()
+    database_collation: str | None = None
+    row_format: str | None = None
+    created: str | None = None
 
     @property
     def id(self) -> str:
@@ -66,6 +81,8 @@ class Schema(Struct, frozen=True):
 
     tables: Mapping[str, TableSchema]  # by id
     variables: Mapping[str, str]
+    # The rows of information_schema's CHARACTER_SETS, COLLATIONS, ENGINES and KEYWORDS, by those names.
+    listings: Mapping[str, tuple[tuple[str | int | None, ...], ...]] = {}
 
     @property
     def folds_table_names(self) -> bool:

@@ -1,15 +1,20 @@
 """One version of the whole policy. A statement is reviewed against exactly one."""
 
+import re
 from collections.abc import Mapping
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from sqlweir_policy.budget import Budget
 from sqlweir_policy.catalog.model import Edge, Role, Table
 from sqlweir_policy.catalog.schema import Schema
 from sqlweir_policy.catalog.view import View, build_view
 from sqlweir_policy.errors import Reason, Refusal
-from sqlweir_policy.principal import Principal
+from sqlweir_policy.principal import Principal, Tenant
+
+_UUID = re.compile(r"[0-9A-Fa-f]{8}(-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}")
+_NO_TENANT: frozenset[str | None] = frozenset({None})  # None stands for every tenant without limits of its own
+_ROLE_IS_GONE = "Your role no longer exists. Ask the operator for access."
 
 
 class Catalog(Struct, frozen=True, eq=False):
@@ -20,15 +25,41 @@ class Catalog(Struct, frozen=True, eq=False):
     schemas: Mapping[str, Schema]  # by source; the first serves statements that read no table
     policy_version: str  # a digest of the policy's content
     catalog_version: str  # a digest of the listed tables' schemas
+    tenant_limits: Mapping[str, Mapping[str, int]] = {}  # by `tenant_name`; they override a role's
+    ceilings: Mapping[str, Mapping[str, int]] = {}  # by source
     _views: dict[str, View] = field(default_factory=dict)
+    _combined: dict[tuple[str, str, frozenset[str | None]], Budget] = field(default_factory=dict)
 
     def view(self, role: str) -> View:
         if role not in self._views:
             if role not in self.roles:
-                raise Refusal(Reason.ACCESS, "Your role no longer exists. Ask the operator for access.")
+                raise Refusal(Reason.ACCESS, _ROLE_IS_GONE)
             folds = any(schema.folds_table_names for schema in self.schemas.values())
             self._views[role] = build_view(self.roles[role], self.tables, self.edges, folds_table_names=folds)
         return self._views[role]
 
     def budget(self, principal: Principal, source: str) -> Budget:
-        return self.budgets[principal.role]
+        """The role's limits, overridden by the tenant's and capped by the source's. Of several tenants', the lowest."""
+        tenants = _NO_TENANT
+        if self.tenant_limits and principal.tenants:
+            names = map(tenant_name, principal.tenants)
+            tenants = frozenset(name if name in self.tenant_limits else None for name in names)
+        key = (principal.role, source, tenants)
+        budget = self._combined.get(key)
+        if budget is None:
+            budget = self._combined[key] = self._combine(*key)
+        return budget
+
+    def _combine(self, role: str, source: str, tenants: frozenset[str | None]) -> Budget:
+        if role not in self.budgets:
+            raise Refusal(Reason.ACCESS, _ROLE_IS_GONE)
+        usual = structs.asdict(self.budgets[role])
+        bounds = [usual if name is None else {**usual, **self.tenant_limits[name]} for name in tenants]
+        bounds.append(dict(self.ceilings.get(source, {})))
+        return Budget(**{limit: min(bound[limit] for bound in bounds if limit in bound) for limit in usual})
+
+
+def tenant_name(tenant: Tenant) -> str:
+    """The name under `[tenants]`. A UUID is one tenant in either letter case; any other text is exact."""
+    name = str(tenant)
+    return name.lower() if len(name) == 36 and _UUID.fullmatch(name) else name

@@ -1,0 +1,54 @@
+"""`[users]` entries -> principals."""
+
+import math
+import re
+
+from sqlweir_policy.catalog.document import Policy, UserEntry
+from sqlweir_policy.catalog.findings import Findings, Key, quoted, suggestion
+from sqlweir_policy.catalog.model import Role
+from sqlweir_policy.catalog.snapshot import Catalog, tenant_name
+from sqlweir_policy.principal import Principal
+
+
+def principal_of(name: str, user: UserEntry) -> Principal:
+    tenants = () if user.tenant is None else user.tenant if isinstance(user.tenant, tuple) else (user.tenant,)
+    attributes = tuple(sorted(user.attributes.items()))
+    return Principal(name, user.role, tuple(dict.fromkeys(tenants)), attributes, user.purpose)
+
+
+def check_users(policy: Policy, catalog: Catalog, findings: Findings) -> None:
+    for name, user in policy.users.items():
+        key = ("users", name)
+        if not name or "\0" in name:
+            findings.fault(key, "MySQL's login cannot carry this name. Choose another.")
+        if role := catalog.roles.get(user.role):
+            _check_tenants(principal_of(name, user), role, policy, (*key, "tenant"), findings)
+        else:
+            hint = suggestion(user.role, catalog.roles) or " Add it under [roles]."
+            findings.fault((*key, "role"), f"There is no role {quoted(user.role)}.{hint}")
+        _check_attributes(user, (*key, "attributes"), findings)
+    if len({tenant_name(name) for name in policy.tenants}) < len(policy.tenants):
+        findings.fault(("tenants",), "One UUID is listed twice, in different letter case. Keep one.")
+
+
+def _check_tenants(principal: Principal, role: Role, policy: Policy, key: Key, findings: Findings) -> None:
+    if policy.tenancy == "none":
+        if principal.tenants:
+            findings.fault(key, 'The file says tenancy = "none", so this would limit nothing. Remove one of the two.')
+    elif role.all_tenants:
+        if principal.tenants:
+            findings.warn(key, f"The role {role.name} has all_tenants = true, so this limits no rows.")
+    elif "" in principal.tenants:
+        findings.fault(key, "A tenant cannot be empty.")
+    elif not principal.tenants and not findings.has_fault(key[:-1]):
+        findings.fault(key, "Name the user's tenant, or give them a role with all_tenants = true.")
+
+
+def _check_attributes(user: UserEntry, key: Key, findings: Findings) -> None:
+    for name, value in user.attributes.items():
+        if name in ("subject", "purpose"):
+            findings.fault((*key, name), f":{name} already has a meaning in row rules. Choose another name.")
+        elif not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            findings.fault((*key, name), "A row rule could not name this. Use letters, digits and underscores.")
+        elif isinstance(value, float) and not math.isfinite(value):
+            findings.fault((*key, name), "MySQL has no such number.")

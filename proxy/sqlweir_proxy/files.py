@@ -1,0 +1,115 @@
+"""Reads the configuration file, and those that it includes, into one document."""
+
+import glob
+import json
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+from msgspec import field
+
+from sqlweir_policy.catalog.decode import decode
+from sqlweir_policy.catalog.document import Limits, Names, Policy, about
+from sqlweir_policy.catalog.findings import Finding, Findings, Key, Level, PolicyError, quoted
+from sqlweir_proxy.settings import ServerSection, SourceSection
+
+MAX_FILE_BYTES = 64 << 20
+
+
+class SourceEntry(SourceSection, frozen=True):
+    """A database server. Its budget is a ceiling over those of roles and tenants."""
+
+    budget: Limits = Limits()
+
+
+class Document(Policy, frozen=True):
+    """The configuration of sqlweir."""
+
+    include: Annotated[Names, about('More files, such as "policy/*.toml". A key given twice is an error.')] = ()
+    server: ServerSection = ServerSection()
+    sources: dict[str, SourceEntry] = field(default_factory=dict)
+
+
+def read_document(path: Path, findings: Findings) -> Document:
+    """Raises `PolicyError` for a file that cannot be read at all. Other faults go to `findings`."""
+    merged = parse(read_text(path), path)
+    origins: dict[Key, Path] = {(): path}
+    for included in included_files(path, merged, findings):
+        part = parse(read_text(included), included)
+        if part.pop("include", None) is not None:
+            findings.fault(("include",), f"{included} includes files too. List them all in {path}.")
+        _merge(merged, part, (), included, origins, findings)
+    return decode(merged, Document, findings)
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            _unreadable(f"{path} is over {MAX_FILE_BYTES >> 20} MiB. Is it the right file?")
+        return data.decode(json.detect_encoding(data))  # Windows' editors and shells save with a byte order mark
+    except FileNotFoundError:
+        _unreadable(f"There is no file {path}. Name another, or write one with `sqlweir init`.")
+    except OSError as error:
+        _unreadable(f"Cannot read {path}: {error.strerror}.")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        _unreadable(f"{path} is not UTF-8 at line {line}. Save it as UTF-8.")
+
+
+def parse(text: str, path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        _unreadable(f"{path} nests its values too deeply.")
+    except ValueError as error:
+        _unreadable(f"{path} is not valid TOML: {error}.{_syntax_advice(text, str(error))}")
+
+
+def included_files(path: Path, document: dict[str, Any], findings: Findings) -> list[Path]:
+    patterns = decode({"include": document.get("include", [])}, Document, findings).include
+    files = {path.resolve(): path}
+    for n, pattern in enumerate(patterns):
+        matches = [] if "\0" in pattern else sorted(glob.glob(pattern, root_dir=path.parent, recursive=True))
+        if not matches:
+            # The missing file may hold the row rule that protects a table.
+            hint = " Write paths with /." if "\\" in pattern else ""
+            findings.fault(("include", n), f"No file matches {quoted(pattern)} in {path.parent.absolute()}.{hint}")
+        for match in matches:
+            files.setdefault((path.parent / match).resolve(), path.parent / match)
+    return list(files.values())[1:]
+
+
+def _unreadable(problem: str) -> NoReturn:
+    raise PolicyError([Finding(Level.FAULT, (), problem)]) from None
+
+
+def _syntax_advice(text: str, error: str) -> str:
+    place = re.search(r"at line (\d+)", error)
+    line = text.split("\n")[int(place[1]) - 1 if place else -1]
+    if re.search("[“”‘’„]", line):
+        return ' The line has typographic quotes. Use plain ones (").'
+    if odd := re.search(r"[^\S \t\r]|[\u200b\ufeff]|\r(?!$)", line):
+        return f" The line has the invisible character U+{ord(odd[0]):04X}. Type it again without."
+    if "\\" in line:
+        return " Between double quotes a backslash starts an escape. Write paths with /, or use single quotes."
+    return ""
+
+
+def _merge(
+    into: dict[str, Any], part: dict[str, Any], at: Key, file: Path, origins: dict[Key, Path], findings: Findings
+) -> None:
+    for name, value in part.items():
+        key = (*at, name)
+        if name not in into:
+            into[name] = value
+            origins[key] = file
+        elif isinstance(value, dict) and isinstance(into[name], dict):
+            _merge(into[name], value, key, file, origins, findings)
+        elif key == ("joins",) and isinstance(value, list) and isinstance(into[name], list):
+            into[name] += value
+        else:
+            first = next(origins[key[:length]] for length in range(len(key), -1, -1) if key[:length] in origins)
+            findings.fault(key, f"This is given in both {first} and {file}. Keep one.")
