@@ -5,7 +5,6 @@ import time
 from dataclasses import dataclass
 
 import pymysql
-from pymysql.constants import CLIENT
 
 
 @dataclass(frozen=True)
@@ -66,10 +65,7 @@ def load(mysql, script, database=None):
     """Run several statements as root. With `database`, run them in a new database of that name."""
     if database:
         script = f"DROP DATABASE IF EXISTS `{database}`; CREATE DATABASE `{database}`; USE `{database}`; {script}"
-    with mysql.connect(client_flag=CLIENT.MULTI_STATEMENTS) as connection, connection.cursor() as cursor:
-        cursor.execute(script.strip())
-        while cursor.nextset():
-            pass
+    mysql.run(script)
 
 
 def create_reader(mysql, *databases):

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 
@@ -19,30 +20,34 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sqlweir"
 
 
+def cached(name: str, fill: Callable[[Path], None]) -> Path:
+    """A folder of the cache, which `fill` creates once, however many processes ask at the same time."""
+    folder = cache_folder() / name
+    complete = folder / ".complete"
+    try:
+        if not complete.exists():
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with (folder.parent / f"{name}.lock").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                if not complete.exists():  # Another process may have finished while we waited.
+                    shutil.rmtree(folder, ignore_errors=True)
+                    fill(folder)
+                    complete.touch()
+    except OSError as error:
+        raise LaunchError(f"Cannot write to {folder}: {error.strerror}. Set SQLWEIR_CACHE to another folder.") from None
+    return folder
+
+
 def fetch(*specs: str) -> Path:
     """The `bin` folder of these packages, such as "mysql-server 8.4.*". Only the first call uses the network."""
     name = re.sub(r"[^\w.]+", "-", " ".join(specs).replace(".*", ""))
-    prefix = cache_folder() / name
-    complete = prefix / ".complete"
-    if complete.exists():
-        return prefix / "bin"
-    try:
-        prefix.parent.mkdir(parents=True, exist_ok=True)
-        print(f"Fetching {', '.join(specs)} from conda-forge into {prefix.parent} (first run only)", file=sys.stderr)
-        with (prefix.parent / f"{name}.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not complete.exists():  # Another process may have finished while we waited.
-                shutil.rmtree(prefix, ignore_errors=True)
-                asyncio.run(_install(specs, prefix))
-                complete.touch()
-    except OSError as error:
-        raise LaunchError(f"Cannot write to {prefix.parent}: {error.strerror}. Set SQLWEIR_CACHE.") from error
-    return prefix / "bin"
+    return cached(name, lambda prefix: asyncio.run(_install(specs, prefix))) / "bin"
 
 
 async def _install(specs: tuple[str, ...], prefix: Path) -> None:
     import rattler  # Slow to import, and needed once.
 
+    print(f"Fetching {', '.join(specs)} from conda-forge into {prefix.parent} (first run only)", file=sys.stderr)
     downloads = prefix.parent / "downloads"
     try:
         records = await rattler.solve(

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import pymysql
+from pymysql.constants import CLIENT
 
 from sqlweir_proxy.demo import keeper
 from sqlweir_proxy.demo.install import LaunchError, fetch
@@ -53,6 +54,13 @@ class MySQL:
         """A connection as root, in autocommit mode. Options are PyMySQL's."""
         options.setdefault("autocommit", True)
         return pymysql.connect(unix_socket=str(self.socket), user="root", password=self.password, **options)
+
+    def run(self, script: str) -> None:
+        """Run several statements as root."""
+        with self.connect(client_flag=CLIENT.MULTI_STATEMENTS) as connection, connection.cursor() as cursor:
+            cursor.execute(script.strip())
+            while cursor.nextset():
+                pass
 
 
 def free_port() -> int:
