@@ -35,7 +35,10 @@ class Catalog(Struct, frozen=True, eq=False):
             if role not in self.roles:
                 raise Refusal(Reason.ACCESS, _ROLE_IS_GONE)
             folds = any(schema.folds_table_names for schema in self.schemas.values())
-            self._views[role] = build_view(self.roles[role], self.tables, self.edges, folds_table_names=folds)
+            physical = (table for schema in self.schemas.values() for table in schema.tables.values())
+            self._views[role] = build_view(
+                self.roles[role], self.tables, self.edges, folds_table_names=folds, physical=physical
+            )
         return self._views[role]
 
     def budget(self, principal: Principal, source: str) -> Budget:

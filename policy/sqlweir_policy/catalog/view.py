@@ -1,11 +1,11 @@
 """What one role may see and do. Whatever is absent from a view does not exist for its callers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
 from sqlweir_policy.catalog.model import ByColumn, Edge, Role, Table, Use
-from sqlweir_policy.catalog.schema import ColumnSchema, fold
+from sqlweir_policy.catalog.schema import ColumnSchema, TableSchema, fold
 
 
 class VisibleColumn(Struct, frozen=True):
@@ -37,6 +37,7 @@ class View(Struct, frozen=True, eq=False):
     tables: Mapping[str, VisibleTable]  # by `table_key`
     edges: tuple[Edge, ...]  # between visible columns, without hidden tenant columns
     folds_table_names: bool
+    hidden_tables: frozenset[str] = frozenset()  # bare names, which no comment or key name may give away
 
     def table_key(self, name: str) -> str:
         """The form in which two names of databases, tables or table aliases are equal."""
@@ -51,7 +52,14 @@ class View(Struct, frozen=True, eq=False):
         return sorted({visible.table.schema.database for visible in self.tables.values()})
 
 
-def build_view(role: Role, tables: Mapping[str, Table], edges: tuple[Edge, ...], *, folds_table_names: bool) -> View:
+def build_view(
+    role: Role,
+    tables: Mapping[str, Table],
+    edges: tuple[Edge, ...],
+    *,
+    folds_table_names: bool,
+    physical: Iterable[TableSchema] = (),
+) -> View:
     visible = {
         table_id: _visible_table(tables[table_id], grant.uses)
         for table_id, grant in role.grants.items()
@@ -63,6 +71,7 @@ def build_view(role: Role, tables: Mapping[str, Table], edges: tuple[Edge, ...],
         {fold(table_id) if folds_table_names else table_id: table for table_id, table in visible.items()},
         tuple(dict.fromkeys(edge for edge in visible_edges if edge)),
         folds_table_names,
+        frozenset(table.name for table in physical if table.id not in visible),
     )
 
 
