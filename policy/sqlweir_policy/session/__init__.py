@@ -1,0 +1,26 @@
+"""One client's virtual session, and the statements that are answered from it without the database."""
+
+from sqlweir_policy.session.commands import Command, Explain, ProcessList
+from sqlweir_policy.session.outcomes import Kill, Ok, Outcome, Query, Trial
+from sqlweir_policy.session.reports import Process, explanation, process_list
+from sqlweir_policy.session.session import Session
+from sqlweir_policy.session.state import Client
+from sqlweir_policy.virtual.fields import Field, Rows
+
+__all__ = [
+    "Client",
+    "Command",
+    "Explain",
+    "Field",
+    "Kill",
+    "Ok",
+    "Outcome",
+    "Process",
+    "ProcessList",
+    "Query",
+    "Rows",
+    "Session",
+    "Trial",
+    "explanation",
+    "process_list",
+]

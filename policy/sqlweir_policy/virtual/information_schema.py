@@ -1,0 +1,70 @@
+"""information_schema for one caller. Tables of things that a caller never sees, such as routines, are empty."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from sqlweir_policy.catalog.schema import ColumnSchema, Schema, TableSchema
+from sqlweir_policy.sql.sources import Cell
+from sqlweir_policy.virtual.charsets import charsets_of
+from sqlweir_policy.virtual.dictionary import INFORMATION_SCHEMA, Dictionary
+from sqlweir_policy.virtual.layouts import layout
+from sqlweir_policy.virtual.rows import CATALOG, ROWS_OF_TABLE, Row
+
+Wanted = Mapping[str, frozenset[str]]
+
+
+class SystemTable(Struct, frozen=True):
+    name: str  # one of LAYOUTS
+    dictionary: Dictionary
+    upstream: Schema
+    subject: str
+
+    @property
+    def columns(self) -> Sequence[ColumnSchema]:
+        return layout(self.name, self.dictionary.view.folds_table_names)
+
+    def rows(self, wanted: Wanted) -> Sequence[Sequence[Cell]]:
+        names = [column.name for column in self.columns]
+        return [tuple(map(row.get, names)) for row in self.records(wanted)]
+
+    def records(self, wanted: Wanted) -> Iterable[Row]:
+        if rows_of := ROWS_OF_TABLE.get(self.name):
+            return (row for table in self._tables(wanted) for row in rows_of(table, self.dictionary))
+        match self.name:
+            case "SCHEMATA":
+                return self._schemata()
+            case "TABLE_PRIVILEGES":
+                return self._table_privileges()
+            case "USER_PRIVILEGES":
+                return [self._privilege("USAGE")]
+        source = "COLLATIONS" if self.name == "COLLATION_CHARACTER_SET_APPLICABILITY" else self.name
+        names = [column.name for column in self.columns]
+        return (dict(zip(names, row, strict=False)) for row in self.upstream.listings.get(source, ()))
+
+    def _tables(self, wanted: Wanted) -> Iterator[TableSchema]:
+        databases = wanted.get("TABLE_SCHEMA", wanted.get("CONSTRAINT_SCHEMA"))
+        for database in self.dictionary.databases.among(databases):
+            for name in self.dictionary.names(database).among(wanted.get("TABLE_NAME")):
+                yield self.dictionary.table(database, name)
+
+    def _schemata(self) -> Iterator[Row]:
+        for database in self.dictionary.databases:
+            collation = self.dictionary.collations[database]
+            yield {
+                "CATALOG_NAME": CATALOG,
+                "SCHEMA_NAME": database,
+                "DEFAULT_CHARACTER_SET_NAME": charsets_of(self.upstream).charset_of[collation],
+                "DEFAULT_COLLATION_NAME": collation,
+                "DEFAULT_ENCRYPTION": "NO",
+            }
+
+    def _table_privileges(self) -> Iterator[Row]:
+        for database in self.dictionary.databases:
+            if database != INFORMATION_SCHEMA:
+                for name in self.dictionary.names(database):
+                    yield self._privilege("SELECT") | {"TABLE_SCHEMA": database, "TABLE_NAME": name}
+
+    def _privilege(self, kind: str) -> Row:
+        grantee = f"'{self.subject}'@'%'"
+        return {"GRANTEE": grantee, "TABLE_CATALOG": CATALOG, "PRIVILEGE_TYPE": kind, "IS_GRANTABLE": "NO"}
