@@ -1,0 +1,84 @@
+"""The only thing that the executor runs: a reviewed and admitted statement, sealed with all that it was judged on.
+
+Inside one process the tag catches mistakes, such as a statement that was changed or kept after its approval.
+"""
+
+import hashlib
+import hmac
+from functools import lru_cache
+
+from msgspec import Struct
+
+from sqlweir_policy.budget import Budget
+from sqlweir_policy.checked import CheckedQuery
+from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.principal import Principal
+from sqlweir_policy.settings import Settings
+from sqlweir_policy.values import Value
+
+_REMEMBERED_CONTEXTS = 4096
+
+
+class Grant(Struct, frozen=True, cache_hash=True):
+    """The part of an approval that statements of one shape, from one session, have in common."""
+
+    principal: Principal
+    source: str
+    scope: tuple[str, ...]  # the tables that it reads
+    settings: Settings
+    budget: Budget
+    policy_version: str
+    catalog_version: str
+    fingerprint: str
+
+
+class ApprovedQuery(Struct, frozen=True, gc=False):
+    id: str
+    sql: bytes
+    parameters: tuple[Value, ...]
+    grant: Grant
+    expires_at: int  # on the clock of whoever verifies it
+    tag: bytes
+
+
+class Approver:
+    def __init__(self, key: bytes) -> None:
+        self._key = hashlib.blake2b(key, person=b"sqlweir approval").digest()
+        self._keyed_for = lru_cache(_REMEMBERED_CONTEXTS)(self._start_tag)
+        self._grant = lru_cache(_REMEMBERED_CONTEXTS)(Grant)
+
+    def approve(self, query: CheckedQuery, approval_id: str, expires_at: int) -> ApprovedQuery:
+        shape = query.shape
+        grant = self._grant(
+            query.principal,
+            shape.source,
+            shape.tables,
+            query.settings,
+            query.budget,
+            query.policy_version,
+            query.catalog_version,
+            shape.fingerprint,
+        )
+        sql = query.sql.encode("utf-8", "surrogateescape")
+        tag = self._tag(approval_id, sql, query.parameters, grant, expires_at)
+        return ApprovedQuery(approval_id, sql, query.parameters, grant, expires_at, tag)
+
+    def verify(self, approved: ApprovedQuery, source: str, versions: tuple[str, str], now: int) -> None:
+        """Raises unless `approved` is untouched, meant for `source`, of the current versions, and in time."""
+        grant = approved.grant
+        tag = self._tag(approved.id, approved.sql, approved.parameters, grant, approved.expires_at)
+        if not hmac.compare_digest(tag, approved.tag) or grant.source != source:
+            raise Refusal(Reason.UNAVAILABLE, "The statement's approval is not valid. Tell the operator.")
+        if (grant.policy_version, grant.catalog_version) != versions:
+            raise Refusal(Reason.UNAVAILABLE, "The policy changed while the statement waited. Send it again.")
+        if now > approved.expires_at:
+            raise Refusal(Reason.TIMEOUT, "The statement's time ran out before it could start. Send it again.")
+
+    def _start_tag(self, grant: Grant) -> hashlib.blake2b:
+        return hashlib.blake2b(ascii(grant).encode() + b"\0", key=self._key, digest_size=32)
+
+    def _tag(self, approval_id: str, sql: bytes, parameters: tuple[Value, ...], grant: Grant, expiry: int) -> bytes:
+        # `%a` spells values with their types, and never with a NUL, so the fields cannot run into each other.
+        tag = self._keyed_for(grant).copy()
+        tag.update(b"%a\0%d\0%a\0%b" % (approval_id, expiry, parameters, sql))
+        return tag.digest()

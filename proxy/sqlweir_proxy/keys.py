@@ -1,0 +1,82 @@
+"""The signing key and the listener's certificate. What the file does not give is generated into the state folder."""
+
+import ipaddress
+import os
+import secrets
+import socket
+import ssl
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from sqlweir_proxy.settings import MIN_SIGNING_KEY_BYTES, Server, SettingError
+
+_CERTIFICATE_LIFE = timedelta(days=3650)
+
+
+def signing_key(server: Server) -> bytes:
+    if configured := server.configured_signing_key():
+        return configured
+    path = server.state / "signing.key"
+    key = _read_or_create(path, lambda: secrets.token_hex(MIN_SIGNING_KEY_BYTES).encode()).strip()
+    if len(key) < MIN_SIGNING_KEY_BYTES:
+        raise SettingError("state", f"{path} is damaged. Restore it, or delete it to have a new key made.")
+    return key
+
+
+def tls_context(server: Server) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    context.num_tickets = 0  # clients do not resume, and tickets slow each login
+    certificate = server.tls_cert or server.state / "tls.pem"
+    if server.tls_cert is None:
+        _read_or_create(certificate, _self_signed)
+    try:
+        context.load_cert_chain(certificate, server.tls_key, password="")
+    except OSError as error:
+        if server.tls_cert is None:
+            raise SettingError("state", f"{certificate} is damaged. Delete it to have a new one made.") from None
+        cause = "they must be a matching pair, in PEM format, without a passphrase"
+        if not isinstance(error, ssl.SSLError):
+            cause = error.strerror or cause
+        raise SettingError("tls_cert", f"Cannot use {certificate} with {server.tls_key}: {cause}.") from None
+    return context
+
+
+def _read_or_create(path: Path, make: Callable[[], bytes]) -> bytes:
+    """The file appears whole or not at all, and only its owner may read it."""
+    try:
+        if not path.exists():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=path.parent) as draft:
+                draft.write(make())
+                draft.flush()
+                os.fsync(draft.fileno())
+                with suppress(FileExistsError):  # another process was first
+                    os.link(draft.name, path)
+        return path.read_bytes()
+    except OSError as error:
+        raise SettingError("state", f"Cannot keep {path}: {error.strerror}.") from None
+
+
+def _self_signed() -> bytes:
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes
+    from cryptography.hazmat.primitives.asymmetric import ec
+    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "sqlweir")])
+    hosts = [x509.DNSName(host) for host in ("localhost", socket.gethostname()) if host.isascii()]
+    addresses = [x509.IPAddress(ipaddress.ip_address(address)) for address in ("127.0.0.1", "::1")]
+    start = datetime.now(UTC) - timedelta(days=1)
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
+        .not_valid_before(start)
+        .not_valid_after(start + _CERTIFICATE_LIFE)
+        .add_extension(x509.SubjectAlternativeName([*hosts, *addresses]), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    return certificate.public_bytes(Encoding.PEM) + key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())

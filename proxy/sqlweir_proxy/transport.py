@@ -1,0 +1,133 @@
+"""A non-blocking socket on trio, with MySQL's packets and its upgrade to TLS.
+
+It waits for readiness and then calls the socket itself: trio's streams would cost a third more for each query.
+"""
+
+import select
+import socket
+import ssl
+from contextlib import suppress
+
+import trio
+from trio.lowlevel import wait_readable, wait_writable
+
+from sqlweir_proxy.wire.framing import Framer
+
+READ_BYTES = 120 * 1024  # more than a TLS record, so that OpenSSL keeps nothing back; less than malloc's mmap threshold
+_WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+_HANG_UP = select.POLLHUP | getattr(select, "POLLRDHUP", 0)
+_KEEPALIVE_IDLE_SECONDS = 60
+
+
+class Disconnected(Exception):
+    """The peer has gone, or the connection has failed."""
+
+
+class Transport:
+    __slots__ = ("_descriptor", "_socket", "_unsent", "framer")
+
+    def __init__(self, connected: socket.socket, max_message: int) -> None:
+        connected.setblocking(False)
+        if connected.family != socket.AF_UNIX:
+            _tune(connected)
+        self.framer = Framer(max_message)
+        self._socket = connected
+        self._descriptor = connected.fileno()
+        self._unsent = memoryview(b"")
+
+    @property
+    def is_confidential(self) -> bool:
+        return isinstance(self._socket, ssl.SSLSocket) or self._socket.family == socket.AF_UNIX
+
+    async def receive(self, limit: int = READ_BYTES) -> bytes:
+        while True:
+            await wait_readable(self._descriptor)
+            try:
+                data = self._socket.recv(limit)
+            except _WOULD_BLOCK:
+                continue
+            except OSError as error:
+                raise Disconnected(error) from None
+            if not data:
+                raise Disconnected("the connection was closed")
+            return data
+
+    async def read_message(self) -> bytes:
+        message = self.framer.receive()
+        if message is not None:
+            await trio.lowlevel.checkpoint()  # a peer that pipelines must not starve the others
+        while message is None:
+            message = self.framer.receive(await self.receive())
+        return message
+
+    async def read_message_exactly(self) -> bytes:
+        """Leaves what follows in the socket, since it may be the start of TLS."""
+        while (message := self.framer.receive(await self.receive(min(self.framer.missing, READ_BYTES)))) is None:
+            pass
+        return message
+
+    def send_now(self, data: bytes | bytearray) -> bool:
+        """Sends what the socket takes, and tells whether that was all. The rest waits for `flush`."""
+        if self._unsent:
+            data = b"".join((self._unsent, data))
+        sent = self._send(data)
+        if sent < len(data) or self._unsent:
+            self._unsent = memoryview(data)[sent:] if sent < len(data) else memoryview(b"")
+        return sent == len(data)
+
+    async def flush(self) -> None:
+        """If this is cancelled, the rest still goes before any later data, so no packet is torn."""
+        while self._unsent:
+            await wait_writable(self._descriptor)
+            self._unsent = self._unsent[self._send(self._unsent) :]
+        self._unsent = memoryview(b"")  # an empty view would keep the whole buffer alive
+
+    async def send_messages(self, *messages: bytes) -> None:
+        if not self.send_now(self.framer.frame(*messages)):
+            await self.flush()
+
+    async def start_tls(self, context: ssl.SSLContext, server_hostname: str | None = None) -> None:
+        """As the client of `server_hostname` or, without one, as the server."""
+        try:
+            self._socket = secured = context.wrap_socket(
+                self._socket, server_hostname is None, do_handshake_on_connect=False, server_hostname=server_hostname
+            )
+            while True:
+                try:
+                    return secured.do_handshake()
+                except ssl.SSLWantReadError:
+                    await wait_readable(self._descriptor)
+                except ssl.SSLWantWriteError:
+                    await wait_writable(self._descriptor)
+        except OSError as error:
+            raise Disconnected(error) from None
+
+    def peer_has_left(self) -> bool:
+        """Whether the peer has closed its end, even if what it sent before is still unread."""
+        poll = select.poll()
+        poll.register(self._descriptor, _HANG_UP)
+        return bool(poll.poll(0))
+
+    def close(self, farewell: bytes = b"") -> None:
+        if self._socket.fileno() != -1:
+            if farewell:
+                with suppress(Disconnected):
+                    self.send_now(farewell)
+            trio.lowlevel.notify_closing(self._descriptor)
+            self._socket.close()
+
+    def _send(self, data: bytes | bytearray | memoryview) -> int:
+        try:
+            return self._socket.send(data)
+        except _WOULD_BLOCK:
+            return 0
+        except OSError as error:
+            raise Disconnected(error) from None
+
+
+def _tune(connected: socket.socket) -> None:
+    with suppress(OSError):  # the peer may have gone already
+        connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connected.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        if hasattr(socket, "TCP_KEEPIDLE"):
+            connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_IDLE_SECONDS)

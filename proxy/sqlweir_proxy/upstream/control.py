@@ -1,0 +1,68 @@
+"""Sends kills, on connections that run nothing else."""
+
+import ssl
+from typing import Literal
+
+import trio
+
+from sqlweir_proxy.settings import SettingError, Source
+from sqlweir_proxy.transport import Disconnected
+from sqlweir_proxy.upstream.connection import Connection, Identity
+from sqlweir_proxy.wire.primitives import ProtocolError
+from sqlweir_proxy.wire.responses import ServerError
+
+UPSTREAM_FAILURES = (Disconnected, ProtocolError, ServerError, SettingError)
+
+_UNKNOWN_THREAD = 1094
+_RETRY_SECONDS = 0.01
+_MAX_SERVERS = 16
+
+
+class Control:
+    def __init__(self, source: Source, tls: ssl.SSLContext | None) -> None:
+        self._source = source
+        self._tls = tls
+        self._connections: dict[str, Connection] = {}  # by server: one address can lead to several
+        self._turn = trio.Lock()
+
+    async def connect(self) -> None:
+        """Done at start too, so that a kill finds a connection even when the server takes no more."""
+        connection = await Connection.open(self._source, self._tls)
+        server = connection.identity.server
+        if server in self._connections or len(self._connections) == _MAX_SERVERS:
+            self._drop(server if server in self._connections else next(iter(self._connections)))
+        self._connections[server] = connection
+
+    async def kill(self, victim: Identity, what: Literal["QUERY", "CONNECTION"]) -> bool:
+        """True once the kill is acknowledged; False once the victim's server says that its thread is gone.
+
+        It tries until it is cancelled.
+        """
+        while True:
+            try:
+                async with self._turn:
+                    if victim.server not in self._connections:
+                        await self.connect()
+                    if victim.server in self._connections:
+                        return await self._send(victim, what)
+            except UPSTREAM_FAILURES:
+                pass
+            await trio.sleep(_RETRY_SECONDS)
+
+    def close(self) -> None:
+        for server in list(self._connections):
+            self._drop(server)
+
+    async def _send(self, victim: Identity, what: str) -> bool:
+        try:
+            # The server looks the thread up by its lock, so no other server, and no later thread, can be hit.
+            await self._connections[victim.server].ask(f"KILL {what} IS_USED_LOCK('{victim.lock}')".encode())
+        except BaseException as error:
+            if isinstance(error, ServerError) and error.code == _UNKNOWN_THREAD:
+                return False
+            self._drop(victim.server)
+            raise
+        return True
+
+    def _drop(self, server: str) -> None:
+        self._connections.pop(server).close()

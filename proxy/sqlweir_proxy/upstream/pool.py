@@ -1,0 +1,84 @@
+"""The connections to one source. Each is either idle and in a known state, or lent under one lease."""
+
+from time import monotonic_ns
+
+from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_proxy.logs import log
+from sqlweir_proxy.settings import Source
+from sqlweir_proxy.slots import Slots
+from sqlweir_proxy.upstream.connection import Connection
+from sqlweir_proxy.upstream.control import UPSTREAM_FAILURES, Control
+from sqlweir_proxy.upstream.lease import Lease
+
+_TRUSTED_IDLE_NS = 2_000_000  # after longer than this, the server may well have closed a connection
+
+
+class Pool:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._tls = source.tls_context()
+        self.control = Control(source, self._tls)
+        self._slots = Slots()
+        self._idle: list[Connection] = []
+        self._last_failure = ""
+
+    @property
+    def exhausted(self) -> bool:
+        return self._slots.taken >= self._source.pool_size
+
+    def lend_now(self, holder: str, state: bytes, now: int) -> Lease | None:
+        """The usual case, which needs no waiting: the connection that was last given back is fit."""
+        if not self._idle or self._idle[-1].state != state or now - self._idle[-1].idle_since > _TRUSTED_IDLE_NS:
+            return None
+        if not self._slots.take_now(self._source.pool_size):
+            return None
+        connection = self._idle.pop()
+        return Lease(holder, self._source.name, connection, connection.epoch)
+
+    async def lend(self, holder: str, state: bytes) -> Lease:
+        """A connection that is in `state` already, if there is one."""
+        await self._slots.take(self._source.pool_size)
+        try:
+            connection = self._take_idle(state) or await self._connect()
+        except BaseException:
+            self._slots.give_back()
+            raise
+        return Lease(holder, self._source.name, connection, connection.epoch)
+
+    def take_back(self, lease: Lease) -> None:
+        connection = lease.held_connection(lease.holder)
+        connection.epoch += 1
+        if lease.evict or connection.busy:
+            connection.close()
+        else:
+            connection.idle_since = monotonic_ns()
+            self._idle.append(connection)
+        self._slots.give_back()
+
+    def close(self) -> None:
+        self.control.close()
+        while self._idle:
+            self._idle.pop().close()
+
+    def _take_idle(self, state: bytes) -> Connection | None:
+        idle = self._idle
+        while idle:
+            # Failing a match, the one that has waited longest is the least likely to be missed in its own state.
+            connection = idle.pop(next((at for at in reversed(range(len(idle))) if idle[at].state == state), 0))
+            if not connection.transport.peer_has_left():
+                return connection
+            connection.close()
+        return None
+
+    async def _connect(self) -> Connection:
+        try:
+            connection = await Connection.open(self._source, self._tls)
+        except UPSTREAM_FAILURES as error:
+            if str(error) != self._last_failure:
+                log.error("cannot connect to source %s: %s", self._source.name, error)
+            self._last_failure = str(error)
+            raise Refusal(Reason.UNAVAILABLE, "The database cannot be reached. Try again shortly.") from None
+        if self._last_failure:
+            log.info("connected to source %s again", self._source.name)
+            self._last_failure = ""
+        return connection

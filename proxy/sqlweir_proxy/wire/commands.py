@@ -1,0 +1,70 @@
+"""COM_STMT_EXECUTE, the one command with a layout of its own."""
+
+import struct
+from collections.abc import Mapping, Sequence
+
+from sqlweir_policy.values import Value
+from sqlweir_proxy.wire.constants import Command
+from sqlweir_proxy.wire.primitives import ProtocolError, Reader
+from sqlweir_proxy.wire.values import read_value, string_value, write_value
+
+_EXECUTE = struct.Struct("<BIBI")  # command, statement, cursor flags, iterations
+
+
+def statement_id(payload: bytes) -> int:
+    """Of any command about a prepared statement."""
+    if len(payload) < 5:
+        raise ProtocolError("a statement's id is missing")
+    return int.from_bytes(payload[1:5], "little")
+
+
+class Bindings:
+    """What a server remembers about a statement's parameters between commands."""
+
+    __slots__ = ("_types", "count")
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._types: tuple[int, ...] = ()
+
+    def read(self, payload: bytes, long_data: Mapping[int, bytearray], codec: str) -> list[Value]:
+        """The values in a COM_STMT_EXECUTE. One that names no types has those of the last that did."""
+        if not self.count:
+            return []
+        reader = Reader(payload, _EXECUTE.size)
+        nulls = reader.integer((self.count + 7) // 8)
+        if reader.take(1)[0]:
+            self._types = struct.unpack(f"<{self.count}H", reader.take(2 * self.count))
+        if not self._types:
+            raise ProtocolError("a statement's first execution names no parameter types")
+        values: list[Value] = []
+        for index, wire_type in enumerate(self._types):
+            if index in long_data:
+                values.append(string_value(bytes(long_data[index]), wire_type, codec))
+            else:
+                values.append(None if nulls >> index & 1 else read_value(reader, wire_type, codec))
+        return values
+
+
+def write_parameters(values: Sequence[Value]) -> tuple[bytes, bytes]:
+    """Their types alone, and the whole tail of a COM_STMT_EXECUTE."""
+    if not values:
+        return b"", b""
+    nulls = bytearray((len(values) + 7) // 8)
+    wire_types, encoded = [], []
+    for index, value in enumerate(values):
+        wire_type, data = write_value(value)
+        wire_types.append(wire_type)
+        encoded.append(data)
+        if value is None:
+            nulls[index >> 3] |= 1 << (index & 7)
+    types = struct.pack(f"<{len(values)}H", *wire_types)
+    return types, b"".join((nulls, b"\1", types, *encoded))
+
+
+def execute(statement: int, parameters: bytes) -> bytes:
+    return _EXECUTE.pack(Command.STMT_EXECUTE, statement, 0, 1) + parameters
+
+
+def close(statement: int) -> bytes:
+    return struct.pack("<BI", Command.STMT_CLOSE, statement)

@@ -1,0 +1,127 @@
+"""Packets: three bytes of length, a sequence id, and a payload.
+
+A message of 16 MiB - 1 or more spans several packets, and the first shorter one ends it, even if that is empty.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from sqlweir_proxy.wire.primitives import ProtocolError
+
+HEADER_BYTES = 4
+FULL_PACKET = 0xFFFFFF
+
+
+class MessageTooLarge(ProtocolError):
+    """The whole message has been skipped, so the next one can still be read."""
+
+
+class Framer:
+    """Reassembles messages, and numbers the packets of one side of a conversation."""
+
+    __slots__ = ("_buffer", "_parts", "_size", "_skip", "_skipping_last", "max_message", "sequence")
+
+    def __init__(self, max_message: int) -> None:
+        self.max_message = max_message
+        self.sequence = 0  # of the next packet, in either direction; each command starts again at 0
+        self._buffer = bytearray()
+        self._parts: list[bytes] = []
+        self._size = 0
+        self._skip = 0
+        self._skipping_last = False
+
+    @property
+    def missing(self) -> int:
+        """How many bytes can be read without passing the end of the present packet."""
+        if self._skip:
+            return self._skip
+        if len(self._buffer) < HEADER_BYTES:
+            return HEADER_BYTES - len(self._buffer)
+        return HEADER_BYTES + int.from_bytes(self._buffer[:3], "little") - len(self._buffer)
+
+    def receive(self, data: bytes = b"") -> bytes | None:
+        """Takes in `data`, and gives the next message once it is whole."""
+        buffer = self._buffer
+        buffer += data
+        while True:
+            if self._size > self.max_message and not self._skip_packet():
+                return None
+            if len(buffer) < HEADER_BYTES:
+                return None
+            if buffer[3] != self.sequence:
+                raise ProtocolError("packets are out of order")
+            length = buffer[0] | buffer[1] << 8 | buffer[2] << 16
+            end = HEADER_BYTES + length
+            too_large = self._size + length > self.max_message
+            if len(buffer) < end and not too_large:
+                return None
+            self.sequence = self.sequence + 1 & 0xFF
+            if too_large:
+                self._size += length
+                self._skip, self._skipping_last = end, length < FULL_PACKET
+                self._parts.clear()
+                continue
+            payload = bytes(buffer[HEADER_BYTES:end])
+            del buffer[:end]
+            if length < FULL_PACKET:
+                return self._join(payload) if self._parts else payload
+            self._parts.append(payload)
+            self._size += length
+
+    def frame(self, *messages: bytes) -> bytes:
+        packets, self.sequence = frame(messages, self.sequence)
+        return packets
+
+    def _join(self, last: bytes) -> bytes:
+        parts, self._parts, self._size = self._parts, [], 0
+        return b"".join([*parts, last])
+
+    def _skip_packet(self) -> bool:
+        count = min(self._skip, len(self._buffer))
+        del self._buffer[:count]
+        self._skip -= count
+        if self._skip:
+            return False
+        if self._skipping_last:
+            self._size = 0
+            raise MessageTooLarge("a message is too large")
+        return True
+
+
+def frame(messages: Iterable[bytes], sequence: int) -> tuple[bytes, int]:
+    """The packets of `messages`, numbered from `sequence`, and the number that follows them."""
+    pieces: list[bytes] = []
+    for message in messages:
+        for start in range(0, len(message) + 1, FULL_PACKET):
+            payload = message[start : start + FULL_PACKET]
+            pieces += ((len(payload) | sequence << 24).to_bytes(HEADER_BYTES, "little"), payload)
+            sequence = sequence + 1 & 0xFF
+    return b"".join(pieces), sequence
+
+
+def frame_one(message: bytes, sequence: int = 0) -> bytes:
+    if len(message) < FULL_PACKET:
+        return (len(message) | sequence << 24).to_bytes(HEADER_BYTES, "little") + message
+    return frame((message,), sequence)[0]
+
+
+def unframe(packets: bytes) -> Iterator[bytes]:
+    """The messages in a run of whole packets."""
+    position, parts = 0, []
+    while position < len(packets):
+        length = int.from_bytes(packets[position : position + 3], "little")
+        position += HEADER_BYTES + length
+        parts.append(packets[position - length : position])
+        if length < FULL_PACKET:
+            yield b"".join(parts)
+            parts.clear()
+
+
+def renumber(packets: bytes, sequence: int) -> bytearray:
+    """A run of whole packets, numbered from `sequence`."""
+    copy = bytearray(packets)
+    position, size = 0, len(copy)
+    while position < size:
+        copy[position + 3] = sequence & 0xFF
+        sequence += 1
+        position += HEADER_BYTES + packets[position] + packets[position + 1] * 256 + packets[position + 2] * 65536
+    return copy

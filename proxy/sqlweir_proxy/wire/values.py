@@ -1,0 +1,139 @@
+"""One typed value in the binary protocol."""
+
+import math
+import re
+import struct
+from decimal import Decimal
+
+from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.values import Temporal, Value
+from sqlweir_proxy.wire.constants import FieldType
+from sqlweir_proxy.wire.primitives import ProtocolError, Reader, counted
+
+UNSIGNED = 0x8000  # in a parameter's two bytes of type
+
+INTEGER_WIDTHS: dict[int, int] = {
+    FieldType.TINY: 1,
+    FieldType.SHORT: 2,
+    FieldType.YEAR: 2,
+    FieldType.INT24: 4,
+    FieldType.LONG: 4,
+    FieldType.LONGLONG: 8,
+}
+FLOATS: dict[int, struct.Struct] = {FieldType.FLOAT: struct.Struct("<f"), FieldType.DOUBLE: struct.Struct("<d")}
+_BYTES = frozenset(
+    {FieldType.TINY_BLOB, FieldType.MEDIUM_BLOB, FieldType.LONG_BLOB, FieldType.BLOB}
+    | {FieldType.BIT, FieldType.GEOMETRY, FieldType.VECTOR}
+)
+_TEXTS = frozenset(
+    {FieldType.VARCHAR, FieldType.VAR_STRING, FieldType.STRING, FieldType.ENUM, FieldType.SET, FieldType.JSON}
+)
+_DATETIME = struct.Struct("<HBBBBBI")
+_TIME = struct.Struct("<BIBBBI")
+_DECIMAL = re.compile(rb"[-+]?(?:[0-9]{1,81}\.?[0-9]{0,81}|\.[0-9]{1,81})(?:[eE][-+]?[0-9]{1,2})?")
+_SIGNED_LONGLONG = range(-(1 << 63), 1 << 63)
+
+
+def read_value(reader: Reader, wire_type: int, codec: str) -> Value:
+    field_type = wire_type & 0xFF
+    if width := INTEGER_WIDTHS.get(field_type):
+        return int.from_bytes(reader.take(width), "little", signed=not wire_type & UNSIGNED)
+    if field_type in _TEXTS or field_type in _BYTES:
+        return string_value(reader.counted(), wire_type, codec)
+    match field_type:
+        case FieldType.FLOAT | FieldType.DOUBLE:
+            return _float(reader, FLOATS[field_type])
+        case FieldType.DECIMAL | FieldType.NEWDECIMAL:
+            return _decimal(reader.counted())
+        case FieldType.DATE | FieldType.DATETIME | FieldType.TIMESTAMP:
+            return _datetime(reader.counted(), date_only=field_type == FieldType.DATE)
+        case FieldType.TIME:
+            return _time(reader.counted())
+        case FieldType.NULL:
+            return None
+    raise ProtocolError("a parameter's type is unknown")
+
+
+def string_value(data: bytes, wire_type: int, codec: str) -> str | bytes:
+    return data if wire_type & 0xFF in _BYTES else data.decode(codec, "surrogateescape")
+
+
+def write_value(value: Value) -> tuple[int, bytes]:
+    """A parameter's type and its bytes. Text is sent as UTF-8."""
+    if isinstance(value, int):
+        if value in _SIGNED_LONGLONG:
+            return FieldType.LONGLONG, value.to_bytes(8, "little", signed=True)
+        if 0 < value < 1 << 64:
+            return FieldType.LONGLONG | UNSIGNED, value.to_bytes(8, "little")
+        value = Decimal(value)
+    match value:
+        case str():
+            return FieldType.STRING, counted(value.encode("utf-8", "surrogateescape"))
+        case None:
+            return FieldType.NULL, b""
+        case float():
+            return FieldType.DOUBLE, FLOATS[FieldType.DOUBLE].pack(value)
+        case Decimal():
+            return FieldType.NEWDECIMAL, counted(f"{value:f}".encode())
+        case bytes():
+            return FieldType.BLOB, counted(value)
+        case Temporal():
+            return FieldType[value.kind], counted(pack_temporal(value))
+
+
+def pack_temporal(value: Temporal) -> bytes:
+    whole, _, fraction = value.text.partition(".")
+    fields = [int(digits) for digits in re.findall("[0-9]+", whole)]
+    microseconds = int(fraction.ljust(6, "0"))
+    if value.kind == "TIME":
+        hours, minutes, seconds = fields
+        packed = _TIME.pack(whole.startswith("-"), *divmod(hours, 24), minutes, seconds, microseconds)
+    else:
+        packed = _DATETIME.pack(*(*fields, 0, 0, 0)[:6], microseconds)
+    return packed[:4] if value.kind == "DATE" else packed if microseconds else packed[:-4]
+
+
+def _float(reader: Reader, layout: struct.Struct) -> float:
+    number: float = layout.unpack(reader.take(layout.size))[0]
+    if not math.isfinite(number):
+        raise _bad_parameter("is NaN or infinite, which MySQL has no value for. Send NULL or a finite number.")
+    return number
+
+
+def _decimal(text: bytes) -> Decimal:
+    if not _DECIMAL.fullmatch(text):
+        raise _bad_parameter("of type DECIMAL is not a number that MySQL can hold. Send digits, such as 12.50.")
+    return Decimal(text.decode())
+
+
+def _datetime(data: bytes, *, date_only: bool) -> Temporal:
+    if len(data) == _DATETIME.size + 2:
+        raise _bad_parameter("has a time zone offset. Send it as text, or in the session's time zone.")
+    if len(data) not in (0, 4, 7, 11):
+        raise ProtocolError("a date is malformed")
+    year, month, day, hour, minute, second, microseconds = _DATETIME.unpack(data.ljust(_DATETIME.size, b"\0"))
+    if year > 9999 or month > 12 or day > 31 or hour > 23:
+        raise _bad_parameter("is not a valid date. Check its year, month, day and hour.")
+    date = f"{year:04}-{month:02}-{day:02}"
+    if date_only:
+        return Temporal("DATE", date)
+    return Temporal("DATETIME", f"{date} {_clock(hour, minute, second, microseconds)}")
+
+
+def _time(data: bytes) -> Temporal:
+    if len(data) not in (0, 8, 12):
+        raise ProtocolError("a time is malformed")
+    negative, days, hours, minutes, seconds, microseconds = _TIME.unpack(data.ljust(_TIME.size, b"\0"))
+    if days * 24 + hours > 838:
+        raise _bad_parameter("is beyond MySQL's TIME. Stay within 838 hours.")
+    return Temporal("TIME", ("-" if negative else "") + _clock(days * 24 + hours, minutes, seconds, microseconds))
+
+
+def _clock(hours: int, minutes: int, seconds: int, microseconds: int) -> str:
+    if minutes > 59 or seconds > 59 or microseconds > 999_999:
+        raise _bad_parameter("is not a valid time. Check its minutes and seconds.")
+    return f"{hours:02}:{minutes:02}:{seconds:02}" + (f".{microseconds:06}" if microseconds else "")
+
+
+def _bad_parameter(problem: str) -> Refusal:
+    return Refusal(Reason.UNSUPPORTED, f"A parameter {problem}")
