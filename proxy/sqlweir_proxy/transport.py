@@ -39,6 +39,13 @@ class Transport:
     def is_confidential(self) -> bool:
         return isinstance(self._socket, ssl.SSLSocket) or self._socket.family == socket.AF_UNIX
 
+    @property
+    def tls_in_use(self) -> tuple[str, str]:
+        """The version and the cipher, or two empty texts."""
+        if isinstance(self._socket, ssl.SSLSocket) and (cipher := self._socket.cipher()):
+            return self._socket.version() or "", cipher[0]
+        return "", ""
+
     async def receive(self, limit: int = READ_BYTES) -> bytes:
         while True:
             await wait_readable(self._descriptor)
@@ -113,7 +120,8 @@ class Transport:
             if farewell:
                 with suppress(Disconnected):
                     self.send_now(farewell)
-            trio.lowlevel.notify_closing(self._descriptor)
+            with suppress(RuntimeError):  # trio has ended, and so has every wait
+                trio.lowlevel.notify_closing(self._descriptor)
             self._socket.close()
 
     def _send(self, data: bytes | bytearray | memoryview) -> int:

@@ -1,6 +1,7 @@
 """Sends kills, on connections that run nothing else."""
 
 import ssl
+from contextlib import suppress
 from typing import Literal
 
 import trio
@@ -15,6 +16,7 @@ UPSTREAM_FAILURES = (Disconnected, ProtocolError, ServerError, SettingError)
 
 _UNKNOWN_THREAD = 1094
 _RETRY_SECONDS = 0.01
+_STAND_BY_SECONDS = 1
 _MAX_SERVERS = 16
 
 
@@ -25,8 +27,13 @@ class Control:
         self._connections: dict[str, Connection] = {}  # by server: one address can lead to several
         self._turn = trio.Lock()
 
-    async def connect(self) -> None:
-        """Done at start too, so that a kill finds a connection even when the server takes no more."""
+    async def stand_by(self) -> None:
+        """Connects ahead of need, so that a kill finds a connection even when the server takes no more."""
+        with trio.move_on_after(_STAND_BY_SECONDS), suppress(*UPSTREAM_FAILURES):
+            async with self._turn:
+                await self._connect()
+
+    async def _connect(self) -> None:
         connection = await Connection.open(self._source, self._tls)
         server = connection.identity.server
         if server in self._connections or len(self._connections) == _MAX_SERVERS:
@@ -42,7 +49,7 @@ class Control:
             try:
                 async with self._turn:
                     if victim.server not in self._connections:
-                        await self.connect()
+                        await self._connect()
                     if victim.server in self._connections:
                         return await self._send(victim, what)
             except UPSTREAM_FAILURES:

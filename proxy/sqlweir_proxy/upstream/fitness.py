@@ -24,7 +24,7 @@ _LISTED_PRIVILEGES = 8
 
 def unfitness(connection: "Connection", databases: Iterable[str]) -> list[str]:
     """What keeps the proxy from using this connection's server or account."""
-    problem = unsupported_server(connection.get_server_info(), "")  # type: ignore[no-untyped-call]
+    problem = unsupported_server(connection.get_server_info(), "")
     problem = problem or unsupported_server(*_column(connection, "SELECT VERSION() UNION ALL SELECT @@version_comment"))
     if problem:
         return [problem]

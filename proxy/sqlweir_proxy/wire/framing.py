@@ -14,11 +14,15 @@ FULL_PACKET = 0xFFFFFF
 class MessageTooLarge(ProtocolError):
     """The whole message has been skipped, so the next one can still be read."""
 
+    def __init__(self, first_byte: int) -> None:
+        super().__init__("a message is too large")
+        self.first_byte = first_byte
+
 
 class Framer:
     """Reassembles messages, and numbers the packets of one side of a conversation."""
 
-    __slots__ = ("_buffer", "_parts", "_size", "_skip", "_skipping_last", "max_message", "sequence")
+    __slots__ = ("_buffer", "_first_byte", "_parts", "_size", "_skip", "_skipping_last", "max_message", "sequence")
 
     def __init__(self, max_message: int) -> None:
         self.max_message = max_message
@@ -28,6 +32,7 @@ class Framer:
         self._size = 0
         self._skip = 0
         self._skipping_last = False
+        self._first_byte = 0  # of the message that is being skipped
 
     @property
     def missing(self) -> int:
@@ -52,10 +57,12 @@ class Framer:
             length = buffer[0] | buffer[1] << 8 | buffer[2] << 16
             end = HEADER_BYTES + length
             too_large = self._size + length > self.max_message
-            if len(buffer) < end and not too_large:
+            if len(buffer) < (min(end, HEADER_BYTES + 1) if too_large else end):
                 return None
             self.sequence = self.sequence + 1 & 0xFF
             if too_large:
+                if self._size <= self.max_message:
+                    self._first_byte = self._parts[0][0] if self._parts else buffer[HEADER_BYTES]
                 self._size += length
                 self._skip, self._skipping_last = end, length < FULL_PACKET
                 self._parts.clear()
@@ -83,7 +90,7 @@ class Framer:
             return False
         if self._skipping_last:
             self._size = 0
-            raise MessageTooLarge("a message is too large")
+            raise MessageTooLarge(self._first_byte)
         return True
 
 

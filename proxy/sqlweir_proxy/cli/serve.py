@@ -1,0 +1,30 @@
+"""Run the proxy. SIGTERM lets running statements finish, for up to `drain_ms`; SIGINT stops them at once.
+
+example:
+  sqlweir serve -c sqlweir.toml
+"""
+
+import argparse
+import logging
+
+from sqlweir_proxy import worker
+from sqlweir_proxy.cli.main import CommandError, add_config_argument
+from sqlweir_proxy.config import load_config
+from sqlweir_proxy.logs import log
+from sqlweir_proxy.settings import SettingError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_argument(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    config = load_config(arguments.config)
+    for finding in config.findings:
+        log.warning("%s", finding)
+    try:
+        worker.serve(config, lambda address: log.info("listening on %s", address))
+    except SettingError as error:
+        raise CommandError(f"server.{error}") from None
+    return 0

@@ -1,0 +1,1 @@
+"""The one way to the database, for every front. `pipeline` tells it from top to bottom."""

@@ -1,0 +1,242 @@
+"""The one path that every statement takes. `Gateway._execute` has its steps in order.
+
+Around the steps, `_govern` sees to it that every way out, a cancellation too, stops the statement in the database,
+gives back the connection and the slot, and writes one audit record before the caller hears of the end.
+"""
+
+import secrets
+from collections.abc import Coroutine, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import count
+from typing import Any, TypeVar
+
+import trio
+
+from sqlweir_policy.approval import Approver
+from sqlweir_policy.budget import Budget
+from sqlweir_policy.catalog.snapshot import Catalog
+from sqlweir_policy.checked import CheckedQuery, Shape
+from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.plan.admit import Admission, Verdict, admit
+from sqlweir_policy.principal import Principal
+from sqlweir_policy.review import Reviewer
+from sqlweir_policy.settings import Settings
+from sqlweir_proxy.audit import Action, AuditLog, StopRecord, unwritable
+from sqlweir_proxy.gateway import results
+from sqlweir_proxy.gateway.faults import refusal_for
+from sqlweir_proxy.gateway.quotas import Quotas
+from sqlweir_proxy.gateway.records import record_of
+from sqlweir_proxy.gateway.running import Running
+from sqlweir_proxy.gateway.runs import Request, Run, State
+from sqlweir_proxy.gateway.verdicts import Verdicts
+from sqlweir_proxy.logs import log
+from sqlweir_proxy.upstream import planner
+from sqlweir_proxy.upstream.executor import Executor, warning_codes
+from sqlweir_proxy.upstream.executor import Sink as Sink
+from sqlweir_proxy.upstream.lease import Lease
+from sqlweir_proxy.upstream.pinned import session_state
+from sqlweir_proxy.upstream.pool import Pool
+from sqlweir_proxy.wire.responses import Column
+from sqlweir_proxy.wire.results import ResultReader
+
+T = TypeVar("T")
+
+
+class Gateway:
+    """Each public method raises nothing but a `Refusal`. `running.watch` must be running."""
+
+    def __init__(self, catalog: Catalog, pools: Mapping[str, Pool], audit: AuditLog, signing_key: bytes) -> None:
+        self.catalog = catalog
+        self._default_source, self.schema = next(iter(catalog.schemas.items()))
+        self.closing = False
+        self.running = Running()
+        self._reviewer = Reviewer(catalog)
+        self._pools = pools
+        self._audit = audit
+        self._quotas = Quotas()
+        self._verdicts = Verdicts()
+        self._approver = Approver(signing_key)
+        self._executor = Executor(self._approver, lambda: (self.catalog.policy_version, self.catalog.catalog_version))
+        self._trace_ids = map((secrets.token_hex(8) + "%016x").__mod__, count())
+
+    async def execute(self, request: Request, sink: Sink) -> Shape:
+        """Streams the result into `sink`. It is whole only if this returns."""
+        run = self._begin(request, "query")
+        return await self._govern(run, self._execute(run, sink))
+
+    async def describe(self, request: Request) -> tuple[Shape, tuple[Column, ...]]:
+        """Reviews a statement whose parameters are still unknown. Each execution is reviewed again."""
+        run = self._begin(request, "prepare")
+        return await self._govern(run, self._describe(run))
+
+    async def explain(self, request: Request) -> tuple[CheckedQuery, Admission]:
+        """Goes as far as the plan's verdict."""
+        run = self._begin(request, "explain")
+        return await self._govern(run, self._explain(run))
+
+    async def try_settings(self, request: Request, settings: Settings) -> None:
+        """Only the database knows its time zones."""
+        run = self._begin(request, "session")
+        await self._govern(run, self._try_settings(run, settings))
+
+    @contextmanager
+    def local(self, request: Request) -> Iterator[Run]:
+        """Audits a statement that the front answers, or refuses, within this block and without the database."""
+        run = self._begin(request, "session")
+        try:
+            self._check_open()
+            yield run
+        except Exception as error:
+            run.refusal = refusal_for(error)
+        if not run.passed_on:
+            self._record(run)
+        if run.refusal:
+            raise run.refusal
+
+    def budget(self, principal: Principal) -> Budget:
+        """Before it is known which source a statement reads."""
+        return self.catalog.budget(principal, self._default_source)
+
+    async def _execute(self, run: Run, sink: Sink) -> Shape:
+        if pause := self._charge(run):
+            await trio.sleep(pause)
+        query = self._review(run)
+        shape, budget = query.shape, query.budget
+        lease = self._borrow_now(run, query) or await self._borrow(run, shape.source, query.settings)
+
+        admission = self._verdicts.recall(query, run.started) or await self._judge_plan(run, query, lease)
+        run.admission = admission
+        if admission.verdict is not Verdict.ALLOW:
+            raise admission.refusal or RuntimeError("a verdict of no came without a refusal")
+
+        run.enter("execute", min(budget.probe_ms, budget.execute_ms) if admission.probe else budget.execute_ms)
+        approved = self._approver.approve(query, run.trace_id, expires_at=run.deadline)
+        run.move(State.RUNNING)
+        result = run.result = ResultReader(budget, binary=run.request.parameters is not None)
+        sink.expect(shape)
+        await self._executor.execute(approved, lease, result, sink)
+
+        if shape.concatenates and not result.exceeded and result.warnings:
+            results.check_concatenations(await warning_codes(lease.connection), result.warnings, query.settings, budget)
+        if result.exceeded:
+            raise results.over_cap(result.exceeded, query)
+        return shape
+
+    async def _describe(self, run: Run) -> tuple[Shape, tuple[Column, ...]]:
+        await trio.sleep(self._charge(run))
+        query = self._review(run)
+        lease = await self._borrow(run, query.shape.source, query.settings)
+        run.enter("plan", query.budget.plan_ms)
+        columns = await planner.describe(lease.connection, query)
+        return query.shape, results.callers_columns(query.shape, columns, results.results_codec(query.settings))
+
+    async def _explain(self, run: Run) -> tuple[CheckedQuery, Admission]:
+        await trio.sleep(self._charge(run))
+        query = self._review(run)
+        lease = await self._borrow(run, query.shape.source, query.settings)
+        run.admission = await self._judge_plan(run, query, lease)
+        return query, run.admission
+
+    async def _try_settings(self, run: Run, settings: Settings) -> None:
+        await trio.sleep(self._charge(run))
+        await self._borrow(run, self._default_source, settings)
+
+    def _check_open(self) -> None:
+        if self._audit.failing:
+            raise unwritable()
+        if self.closing:
+            raise Refusal(Reason.UNAVAILABLE, "The proxy is shutting down. Connect again shortly.")
+
+    def _charge(self, run: Run) -> float:
+        """Returns how many seconds the statement must wait."""
+        self._check_open()
+        principal = run.request.caller.principal
+        run.budget = self.budget(principal)
+        return self._quotas.charge(principal.subject, run.budget, run.started) / 1e9
+
+    def _review(self, run: Run) -> CheckedQuery:
+        request = run.request
+        if run.action == "prepare":
+            query = self._reviewer.prepare(request.text, request.caller)
+        else:
+            query = self._reviewer.review(request.text, request.caller, request.parameters)
+        run.query, run.budget = query, query.budget
+        return query
+
+    def _borrow_now(self, run: Run, query: CheckedQuery) -> Lease | None:
+        """What `_borrow` does, where nothing has to be waited for."""
+        slots = self._quotas.slots(query.principal)
+        if not slots.take_now(query.budget.concurrency):
+            return None
+        run.slots = slots
+        state = session_state(query.settings, query.budget)
+        run.lease = self._pools[query.shape.source].lend_now(run.trace_id, state, run.started)
+        return run.lease
+
+    async def _borrow(self, run: Run, source: str, settings: Settings) -> Lease:
+        """Takes one of the tenant's slots, and a connection that has the session's settings."""
+        budget, state = run.budget, session_state(settings, run.budget)
+        if run.slots is None:
+            run.enter("queue", budget.queue_ms)
+            slots = self._quotas.slots(run.request.caller.principal)
+            await slots.take(budget.concurrency)
+            run.slots = slots
+        pool = self._pools[source]
+        run.enter("pool" if pool.exhausted else "connect", budget.connect_ms)
+        lease = run.lease = await pool.lend(run.trace_id, state)
+        if lease.connection.state != state:
+            await lease.connection.adopt(state)
+        return lease
+
+    async def _judge_plan(self, run: Run, query: CheckedQuery, lease: Lease) -> Admission:
+        # EXPLAIN runs parts of a statement, so it has a slot, a deadline and a way to be stopped, as execution has.
+        run.enter("plan", query.budget.plan_ms)
+        plan = await planner.explain(lease.connection, query, prepared=run.request.parameters is not None)
+        admission = admit(plan.decode(results.results_codec(query.settings), "replace").encode(), query)
+        self._verdicts.remember(query, admission, run.started)
+        return admission
+
+    def _begin(self, request: Request, action: Action) -> Run:
+        return Run(request, action, next(self._trace_ids))
+
+    async def _govern(self, run: Run, steps: Coroutine[Any, Any, T]) -> T:
+        self.running.add(run)
+        try:
+            with run.scope:
+                answer = await steps
+        except BaseException as error:
+            run.refusal = run.refusal or refusal_for(error)
+            if not isinstance(error, Exception):
+                raise
+        finally:
+            try:
+                if run.lease and run.lease.connection.busy:
+                    await self._stop_in_database(run, run.lease)
+            finally:
+                self._release(run)
+                self._record(run)
+        if run.refusal:
+            raise run.refusal
+        return answer
+
+    async def _stop_in_database(self, run: Run, lease: Lease) -> None:
+        run.move(State.CANCELLING)
+        proven = await lease.stop(self._pools[lease.source].control)
+        victim = lease.connection.identity
+        run.stop_record = StopRecord(victim.server, victim.thread, lease.epoch, lease.kills, lease.evict)
+        if proven:
+            run.move(State.FAILED if run.refusal and run.refusal.reason is Reason.UNAVAILABLE else State.CANCELLED)
+        else:
+            run.move(State.FAILED_UNCERTAIN)
+            log.error("statement %s may still run in thread %d of %s", run.trace_id, victim.thread, victim.server)
+
+    def _release(self, run: Run) -> None:
+        self.running.remove(run)
+        if run.lease:
+            self._pools[run.lease.source].take_back(run.lease)
+        if run.slots:
+            run.slots.give_back()
+
+    def _record(self, run: Run) -> None:
+        run.end()
+        self._audit.write(record_of(run, self.catalog))

@@ -1,0 +1,125 @@
+"""One statement's life: its state, its deadline, and what it holds."""
+
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from time import monotonic_ns
+
+import trio
+from msgspec import Struct
+
+from sqlweir_policy.budget import Budget
+from sqlweir_policy.checked import CheckedQuery
+from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.plan.admit import Admission
+from sqlweir_policy.plan.advice import too_costly
+from sqlweir_policy.sql.sources import Caller
+from sqlweir_policy.values import Value
+from sqlweir_proxy.audit import Action, StopRecord, Timings
+from sqlweir_proxy.slots import Slots
+from sqlweir_proxy.upstream.lease import Lease
+from sqlweir_proxy.wire.results import ResultReader
+
+MILLISECOND = 1_000_000  # the clock counts nanoseconds
+
+
+class Request(Struct, frozen=True, gc=False):
+    connection: int  # it has one request at a time
+    caller: Caller
+    text: str
+    parameters: Sequence[Value] | None  # given, even if empty, for a prepared statement; its rows are binary
+    has_left: Callable[[], bool]
+
+
+class State(StrEnum):
+    QUEUED = "QUEUED"  # until it is approved
+    REJECTED = "REJECTED"
+    RUNNING = "RUNNING"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    CANCELLING = "CANCELLING"
+    CANCELLED = "CANCELLED"  # the database has confirmed the stop
+    FAILED_UNCERTAIN = "FAILED_UNCERTAIN"  # it has not, and the statement may still be running there
+
+
+TRANSITIONS = {
+    State.QUEUED: {State.RUNNING, State.REJECTED, State.CANCELLING},
+    State.RUNNING: {State.SUCCEEDED, State.FAILED, State.CANCELLING},
+    State.CANCELLING: {State.CANCELLED, State.FAILED, State.FAILED_UNCERTAIN},
+}
+
+
+class Run:
+    # What it has gained so far. A run is made for each statement, so it starts with as little as possible.
+    state = State.QUEUED
+    phase = "review"  # a field of Timings
+    budget = Budget()
+    deadline = 1 << 63
+    query: CheckedQuery | None = None
+    slots: Slots | None = None
+    lease: Lease | None = None
+    admission: Admission | None = None
+    result: ResultReader | None = None
+    refusal: Refusal | None = None
+    stop_record: StopRecord | None = None
+    passed_on = False  # a session's statement has become another run, which is audited in its place
+
+    def __init__(self, request: Request, action: Action, trace_id: str) -> None:
+        self.request = request
+        self.action = action
+        self.trace_id = trace_id
+        self.scope = trio.CancelScope()
+        self.timings = Timings()
+        self.started = self.phase_started = monotonic_ns()
+
+    def move(self, state: State) -> None:
+        if state not in TRANSITIONS.get(self.state, ()):
+            raise RuntimeError(f"a statement cannot go from {self.state} to {state}")
+        self.state = state
+
+    def enter(self, phase: str, milliseconds: int) -> None:
+        """A phase gets the smaller of its own time and what is left of the whole."""
+        now = self._end_phase()
+        self.phase, self.phase_started = phase, now
+        self.deadline = min(now + milliseconds * MILLISECOND, self.started + self.budget.total_ms * MILLISECOND)
+
+    def end(self) -> None:
+        """Takes the last steps to a final state, unless a stop in the database has done so."""
+        if self.refusal is None:
+            if self.state is State.QUEUED:
+                self.move(State.RUNNING)
+            self.move(State.SUCCEEDED)
+        elif self.state in TRANSITIONS and self.refusal.reason is Reason.CANCELLED:
+            self.move(State.CANCELLING)
+            self.move(State.CANCELLED)
+        elif self.state in TRANSITIONS:
+            self.move(State.REJECTED if self.state is State.QUEUED else State.FAILED)
+        self.timings.total = (self._end_phase() - self.started) // 1000
+
+    def stop(self, cause: Refusal) -> None:
+        """The first cause is the answer, whatever the database says afterwards."""
+        if self.refusal is None:
+            self.refusal = cause
+            self.scope.cancel()
+
+    def overdue(self) -> Refusal:
+        """The answer, if the present phase runs out of time."""
+        budget = self.budget
+        if self.phase == "queue":
+            advice = f"Your tenant is running its {budget.concurrency} statements at once. Send it again shortly."
+            return Refusal(Reason.BUSY, advice)
+        if self.phase == "pool":
+            return Refusal(Reason.BUSY, "No connection to the database became free in time. Send it again shortly.")
+        if self.phase == "connect":
+            return Refusal(Reason.UNAVAILABLE, "The database did not answer in time. Try again shortly.")
+        if self.phase == "plan" and self.query:
+            return too_costly(self.query.shape)
+        if self.admission and self.admission.probe and self.admission.refusal:
+            return self.admission.refusal
+        limit = budget.total_ms if self.deadline >= self.started + budget.total_ms * MILLISECOND else budget.execute_ms
+        advice = f"The statement was stopped after {limit:,} ms. Narrow it with a condition on an indexed column."
+        return Refusal(Reason.TIMEOUT, advice)
+
+    def _end_phase(self) -> int:
+        now = monotonic_ns()
+        setattr(self.timings, self.phase, (now - self.phase_started) // 1000)
+        return now

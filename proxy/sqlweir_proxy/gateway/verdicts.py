@@ -1,0 +1,40 @@
+"""Admissions that may be used again, since asking for a plan doubles a statement's round trips."""
+
+from collections import OrderedDict
+from collections.abc import Hashable
+
+from sqlweir_policy.checked import CheckedQuery
+from sqlweir_policy.plan.admit import Admission
+
+CAPACITY = 4096
+LOOKUP_NS = 60_000_000_000  # the catalog proves the bound, so only a change of schema could void it
+IDENTICAL_NS = 1_000_000_000  # the plan rests on statistics, which move
+_LONGEST_KEY = 4096
+
+
+class Verdicts:
+    def __init__(self) -> None:
+        self._admissions: OrderedDict[Hashable, tuple[Admission, int]] = OrderedDict()
+
+    def recall(self, query: CheckedQuery, now: int) -> Admission | None:
+        found = self._admissions.get(_key(query))
+        return found[0] if found and now < found[1] else None
+
+    def remember(self, query: CheckedQuery, admission: Admission, now: int) -> None:
+        """Only a plain yes is kept."""
+        key = _key(query)
+        if key is None or admission.refusal is not None:
+            return
+        self._admissions[key] = (admission, now + (LOOKUP_NS if query.shape.lookup else IDENTICAL_NS))
+        self._admissions.move_to_end(key)
+        if len(self._admissions) > CAPACITY:
+            self._admissions.popitem(last=False)
+
+
+def _key(query: CheckedQuery) -> Hashable:
+    # A shape belongs to one version of the catalog, and is compared by identity.
+    context = (query.shape, query.principal, query.settings, query.budget)
+    if query.shape.lookup:
+        return context
+    parameters = repr(query.parameters)  # 1, 1.0 and Decimal(1) are equal, but are planned differently
+    return (context, query.sql, parameters) if len(query.sql) + len(parameters) <= _LONGEST_KEY else None

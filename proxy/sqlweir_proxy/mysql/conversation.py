@@ -1,0 +1,255 @@
+"""The commands of one logged-in client. Queries go to the gateway; what concerns only the session is answered here."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from time import monotonic_ns
+from typing import assert_never
+
+from sqlweir_policy.catalog.view import View
+from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.plan.admit import Verdict
+from sqlweir_policy.session import (
+    Command,
+    Explain,
+    Kill,
+    Ok,
+    Outcome,
+    ProcessList,
+    Query,
+    Rows,
+    Session,
+    Trial,
+    explanation,
+    process_list,
+)
+from sqlweir_policy.sql.charsets import CODECS
+from sqlweir_policy.sql.sources import Caller
+from sqlweir_policy.values import Value
+from sqlweir_proxy.gateway.pipeline import Gateway
+from sqlweir_proxy.gateway.runs import Request
+from sqlweir_proxy.mysql.peers import Peer, Peers
+from sqlweir_proxy.mysql.replies import Replies
+from sqlweir_proxy.mysql.statements import Statements, too_large
+from sqlweir_proxy.transport import Transport
+from sqlweir_proxy.wire import constants
+from sqlweir_proxy.wire.framing import MessageTooLarge
+from sqlweir_proxy.wire.primitives import ProtocolError, Reader
+
+MAX_COMMAND_BYTES = 1 << 25
+# The server's own counters describe everybody's work. Drivers parse this layout.
+_STATISTICS = (
+    "Uptime: {}  Threads: 1  Questions: 0  Slow queries: 0  Opens: 0  Flush tables: 0  Open tables: 0"
+    "  Queries per second avg: 0.000"
+)
+_STARTED = monotonic_ns()
+
+Code = constants.Command
+_LAST_COMMANDS = frozenset({Code.QUIT, Code.CHANGE_USER})
+
+
+class Conversation:
+    def __init__(
+        self, transport: Transport, session: Session, replies: Replies, gateway: Gateway, peers: Peers, peer: Peer
+    ) -> None:
+        self._transport = transport
+        self._session = session
+        self._replies = replies
+        self._gateway = gateway
+        self._peers = peers
+        self._peer = peer
+        self._statements = Statements()
+
+    async def run(self) -> bytes:
+        """Answers commands until COM_QUIT or COM_CHANGE_USER, and returns that one."""
+        transport, replies, peer = self._transport, self._replies, self._peer
+        transport.framer.max_message = MAX_COMMAND_BYTES
+        while True:
+            if not replies.send_now():
+                await replies.finish_sending()
+            peer.answering, transport.framer.sequence = False, 0
+            try:
+                payload = await transport.read_message()
+                if not payload:
+                    raise ProtocolError("a command is empty")
+                if payload[0] in _LAST_COMMANDS:
+                    return payload
+                peer.answering, peer.since = True, monotonic_ns()
+                if pending := _HANDLERS.get(payload[0], Conversation._unknown)(self, payload):
+                    await pending
+            except MessageTooLarge as error:
+                self._refuse_oversized(error)
+            except Refusal as refusal:
+                self._refuse(refusal)
+
+    def _refuse(self, refusal: Refusal) -> None:
+        self._session.failed(refusal)
+        self._replies.refusal(refusal)
+
+    def _refuse_oversized(self, error: MessageTooLarge) -> None:
+        if error.first_byte == Code.STMT_SEND_LONG_DATA:
+            raise error  # its sender reads no reply, so only closing can tell it
+        try:
+            with self._gateway.local(self._request("")):
+                raise too_large(MAX_COMMAND_BYTES)
+        except Refusal as refusal:
+            self._refuse(refusal)
+
+    # Statements
+
+    def _query(self, payload: bytes) -> Awaitable[None]:
+        request = self._request(self._decode(payload[1:]))
+        command = self._parse(request)
+        return self._command(request, command) if command else self._select(request)
+
+    def _execute(self, payload: bytes) -> Awaitable[None]:
+        text = ""
+        try:
+            statement = self._statements.named_by(payload)
+            text = statement.text
+            values = self._statements.take_values(statement, payload, CODECS[self._session.settings.client_charset])
+        except Refusal:
+            with self._gateway.local(self._request(text)):
+                raise
+        request = self._request(text, values, statement.caller(self._session))
+        return self._command(request, statement.command) if statement.command else self._select(request)
+
+    async def _prepare(self, payload: bytes) -> None:
+        request = self._request(self._decode(payload[1:]), ())
+        if command := self._parse(request):
+            with self._gateway.local(request):
+                count, columns = (
+                    command.parameter_count,
+                    self._replies.columns(self._session.fields(command, self._view)),
+                )
+        else:
+            shape, columns = await self._gateway.describe(request)
+            count = shape.parameter_count
+        statement_id = self._statements.add(request.text, command, self._session.settings.database, count)
+        self._replies.prepared(statement_id, count, columns)
+
+    async def _select(self, request: Request) -> None:
+        self._session.succeeded(await self._gateway.execute(request, self._replies))
+        self._replies.end()
+
+    async def _command(self, request: Request, command: Command) -> None:
+        with self._gateway.local(request) as local:
+            outcome = self._settle(self._session.execute(command, self._view, request.parameters or ()), request)
+            local.passed_on = not isinstance(outcome, Ok | Rows)
+        match outcome:
+            case Ok():
+                self._replies.ok()
+            case Rows():
+                self._replies.rows(outcome, binary=request.parameters is not None)
+            case Query(text, caller):
+                await self._select(self._request(text, request.parameters, caller))
+            case Explain(text):
+                rows = await self._explain(self._request(text, request.parameters, request.caller))
+                self._replies.rows(rows, binary=request.parameters is not None)
+            case Trial(settings, adopt):
+                await self._gateway.try_settings(request, settings)
+                adopt()
+                self._replies.ok()
+            case _:
+                assert_never(outcome)
+
+    def _settle(self, outcome: Outcome, request: Request) -> Ok | Rows | Query | Explain | Trial:
+        """Does what concerns the user's other connections."""
+        subject = self._session.principal.subject
+        if isinstance(outcome, Kill):
+            self._peers.kill(subject, outcome)
+            return Ok()
+        if isinstance(outcome, ProcessList):
+            return process_list(self._peers.processes(subject, self._peer, request.text), outcome.full)
+        return outcome
+
+    async def _explain(self, request: Request) -> Rows:
+        try:
+            query, admission = await self._gateway.explain(request)
+        except Refusal as refusal:
+            if refusal.reason is not Reason.PLAN:
+                raise
+            return explanation(refusal, ())
+        return explanation(None if admission.verdict is Verdict.ALLOW else admission.refusal, query.shape.notices)
+
+    def _parse(self, request: Request) -> Command | None:
+        try:
+            return self._session.command(request.text)
+        except Refusal:
+            with self._gateway.local(request):
+                raise
+
+    # The protocol's own commands. Those that stand for a statement are audited as that statement.
+
+    def _init_db(self, payload: bytes) -> None:
+        with self._gateway.local(self._request("USE ?")):
+            self._session.use(self._decode(payload[1:]), self._view)
+        self._replies.ok()
+
+    def _field_list(self, payload: bytes) -> None:
+        table, _, wildcard = self._decode(payload[1:]).partition("\0")
+        with self._gateway.local(self._request("SHOW COLUMNS FROM ?")):
+            fields = self._session.field_list(self._view, table, wildcard)
+        self._replies.field_list(fields)
+
+    def _process_kill(self, payload: bytes) -> None:
+        kill = Kill(Reader(payload, 1).integer(4), query_only=False)
+        with self._gateway.local(self._request("KILL ?")):
+            self._peers.kill(self._session.principal.subject, kill)
+        self._replies.ok()
+
+    def _ping(self, _: bytes) -> None:
+        self._replies.ok(with_warnings=False)
+
+    def _statistics(self, _: bytes) -> None:
+        self._replies.messages(_STATISTICS.format(1 + (monotonic_ns() - _STARTED) // 1_000_000_000).encode())
+
+    def _set_option(self, payload: bytes) -> None:
+        """It turns multiple statements on or off. Either way, a second statement is refused when it comes."""
+        if Reader(payload, 1).integer(2) > 1:
+            self._unknown(payload)
+        self._replies.end()
+
+    def _reset_connection(self, _: bytes) -> None:
+        self._statements.clear()
+        self._session.reset()
+        self._replies.ok()
+
+    def _send_long_data(self, payload: bytes) -> None:
+        self._statements.add_long_data(payload)
+
+    def _close_statement(self, payload: bytes) -> None:
+        self._statements.close(payload)
+
+    def _reset_statement(self, payload: bytes) -> None:
+        self._statements.reset(self._statements.named_by(payload))
+        self._replies.ok(with_warnings=False)
+
+    def _unknown(self, _: bytes) -> None:
+        with self._gateway.local(self._request("")):
+            raise Refusal(Reason.UNSUPPORTED, "This command is not supported. Send SQL statements.", 1047)
+
+    @property
+    def _view(self) -> View:
+        return self._gateway.catalog.view(self._session.principal.role)
+
+    def _decode(self, text: bytes) -> str:
+        return text.decode(CODECS[self._session.settings.client_charset], "surrogateescape")
+
+    def _request(self, text: str, parameters: Sequence[Value] | None = None, caller: Caller | None = None) -> Request:
+        return Request(self._peer.id, caller or self._session, text, parameters, self._transport.peer_has_left)
+
+
+_HANDLERS: dict[int, Callable[[Conversation, bytes], Awaitable[None] | None]] = {
+    Code.QUERY: Conversation._query,
+    Code.STMT_PREPARE: Conversation._prepare,
+    Code.STMT_EXECUTE: Conversation._execute,
+    Code.STMT_SEND_LONG_DATA: Conversation._send_long_data,
+    Code.STMT_CLOSE: Conversation._close_statement,
+    Code.STMT_RESET: Conversation._reset_statement,
+    Code.INIT_DB: Conversation._init_db,
+    Code.FIELD_LIST: Conversation._field_list,
+    Code.PROCESS_KILL: Conversation._process_kill,
+    Code.PING: Conversation._ping,
+    Code.STATISTICS: Conversation._statistics,
+    Code.SET_OPTION: Conversation._set_option,
+    Code.RESET_CONNECTION: Conversation._reset_connection,
+}

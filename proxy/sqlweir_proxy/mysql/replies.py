@@ -1,0 +1,180 @@
+"""Results and refusals as packets, in one client's EOF style and character set. A short reply is a single write."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+import trio
+
+from sqlweir_policy.catalog.schema import Schema
+from sqlweir_policy.checked import Shape
+from sqlweir_policy.errors import Refusal
+from sqlweir_policy.session import Field, Rows, Session
+from sqlweir_policy.settings import Settings
+from sqlweir_policy.sql.sources import Cell
+from sqlweir_policy.values import Temporal
+from sqlweir_proxy.gateway.results import callers_columns, client_has_left, results_codec
+from sqlweir_proxy.transport import Disconnected, Transport
+from sqlweir_proxy.wire import responses
+from sqlweir_proxy.wire.constants import BINARY_COLLATION, NULL_MARK, FieldType
+from sqlweir_proxy.wire.framing import frame, frame_one, renumber
+from sqlweir_proxy.wire.primitives import counted
+from sqlweir_proxy.wire.responses import Column, Prepared
+from sqlweir_proxy.wire.results import ResultReader
+from sqlweir_proxy.wire.rows import write_binary_row, write_text_row
+from sqlweir_proxy.wire.values import INTEGER_WIDTHS, pack_temporal
+
+WRITE_SECONDS = 60  # for a client that has stopped reading
+_MAX_WIDTH = (1 << 32) - 1
+_REMEMBERED_HEADERS = 1024
+
+Encodings = Mapping[str, tuple[int, int]]  # for each character set: its default collation's id, its longest character
+
+
+class Replies:
+    """Its methods queue packets, and `send` writes them. It is also the gateway's sink."""
+
+    def __init__(self, transport: Transport, session: Session, encodings: Encodings, deprecate_eof: bool) -> None:
+        self._transport = transport
+        self._framer = transport.framer
+        self._session = session
+        self._encodings = encodings
+        self._deprecate_eof = deprecate_eof
+        self._queued: list[bytes | bytearray] = []
+        self._unsent_from: int | None = None  # the sequence id at which the queued part of a result starts
+        self._shape: Shape | None = None  # of a result whose header has yet to come
+        self._first_row = 0
+
+    def ok(self, *, with_warnings: bool = True) -> None:
+        self.messages(responses.ok(self._session.status, self._session.warning_count if with_warnings else 0))
+
+    def end(self) -> None:
+        session, framer = self._session, self._framer
+        self._queued.append(_end(session.status, session.warning_count, self._deprecate_eof, framer.sequence))
+        self._unsent_from = None
+
+    def refusal(self, refusal: Refusal) -> None:
+        """It takes the place of whatever part of a result is still queued."""
+        if self._unsent_from is not None:
+            self._queued.clear()
+            self._framer.sequence, self._unsent_from = self._unsent_from, None
+        self.messages(error_message(refusal, results_codec(self._session.settings)))
+
+    def rows(self, rows: Rows, *, binary: bool) -> None:
+        columns, codec = self.columns(rows.fields), results_codec(self._session.settings)
+        if binary:
+            encoded = [_binary_row(row, columns, codec) for row in rows.rows]
+        else:
+            encoded = [write_text_row([_text(cell, codec) for cell in row]) for row in rows.rows]
+        self.messages(*responses.result_header(columns, self._session.status, self._deprecate_eof), *encoded)
+        self.end()
+
+    def prepared(self, statement_id: int, parameter_count: int, columns: tuple[Column, ...]) -> None:
+        status = self._session.status
+        self.messages(
+            Prepared(statement_id, len(columns), parameter_count).encode(),
+            *responses.column_list((responses.PARAMETER,) * parameter_count, status, self._deprecate_eof),
+            *responses.column_list(columns, status, self._deprecate_eof),
+        )
+
+    def field_list(self, fields: tuple[Field, ...]) -> None:
+        codec = results_codec(self._session.settings)
+        for field, column in zip(fields, self.columns(fields), strict=True):
+            default = _text(field.default, codec)
+            self.messages(column.encode() + (bytes((NULL_MARK,)) if default is None else counted(default)))
+        self.end()
+
+    def columns(self, fields: tuple[Field, ...]) -> tuple[Column, ...]:
+        settings = self._session.settings
+        encoding = self._encodings[settings.results_charset or "utf8mb4"]
+        return tuple(_column(field, results_codec(settings), *encoding) for field in fields)
+
+    def messages(self, *messages: bytes) -> None:
+        self._queued.append(self._framer.frame(*messages))
+
+    def send_now(self) -> bool:
+        """Whether all was written. If not, `finish_sending` must follow."""
+        data = b"".join(self._queued)
+        self._queued.clear()
+        return not data or self._transport.send_now(data)
+
+    async def finish_sending(self) -> None:
+        with trio.move_on_after(WRITE_SECONDS):
+            return await self._transport.flush()
+        raise Disconnected("the client does not read")
+
+    def expect(self, shape: Shape) -> None:
+        self._shape, self._unsent_from = shape, self._framer.sequence
+
+    def add(self, result: ResultReader, packets: bytes) -> None:
+        framer, session = self._framer, self._session
+        if self._shape is not None:
+            style = (session.settings, session.status, self._deprecate_eof, framer.sequence)
+            header, framer.sequence = _header(self._shape, result.header, *style)
+            self._queued.append(header)
+            self._shape, self._first_row = None, framer.sequence
+        if packets:
+            self._queued.append(packets if packets[3] == framer.sequence else renumber(packets, framer.sequence))
+            framer.sequence = self._first_row + result.packets & 0xFF
+
+    async def flush(self) -> None:
+        self._unsent_from = self._framer.sequence
+        try:
+            if not self.send_now():
+                await self._transport.flush()
+        except Disconnected:
+            raise client_has_left() from None
+
+
+def encodings_of(schema: Schema) -> Encodings:
+    ids = {name: int(number or 0) for name, _, number, *_ in schema.listings["COLLATIONS"]}
+    return {str(name): (ids[usual], int(longest or 1)) for name, usual, _, longest in schema.listings["CHARACTER_SETS"]}
+
+
+def error_message(refusal: Refusal, codec: str = "utf-8") -> bytes:
+    return responses.error(refusal.code, refusal.sqlstate, str(refusal).encode(codec, "replace"))
+
+
+@lru_cache(_REMEMBERED_HEADERS)
+def _header(
+    shape: Shape, upstream: bytes, settings: Settings, status: int, deprecate_eof: bool, sequence: int
+) -> tuple[bytes, int]:
+    columns = callers_columns(shape, responses.header_columns(upstream), results_codec(settings))
+    return frame(responses.result_header(columns, status, deprecate_eof), sequence)
+
+
+@lru_cache(_REMEMBERED_HEADERS)
+def _end(status: int, warnings: int, deprecate_eof: bool, sequence: int) -> bytes:
+    return frame_one(responses.eof(status, warnings, deprecated=deprecate_eof), sequence)
+
+
+def _column(field: Field, codec: str, collation: int, bytes_per_character: int) -> Column:
+    label, database, table = (name.encode(codec, "replace") for name in (field.label, field.database, field.table))
+    return Column(
+        label,
+        field.type,
+        collation if field.textual else BINARY_COLLATION,
+        min(field.length * bytes_per_character, _MAX_WIDTH) if field.textual else field.length,
+        field.flags,
+        field.decimals,
+        database,
+        table_alias=table,
+        table=table,
+        name=label if table else b"",
+    )
+
+
+def _text(cell: Cell, codec: str) -> bytes | None:
+    return None if cell is None else str(cell).encode(codec, "replace")
+
+
+def _binary_row(row: Sequence[Cell], columns: tuple[Column, ...], codec: str) -> bytes:
+    cells = [_binary(cell, column, codec) for cell, column in zip(row, columns, strict=True)]
+    return write_binary_row(cells, columns)
+
+
+def _binary(cell: Cell, column: Column, codec: str) -> bytes | None:
+    if cell is not None and column.type in INTEGER_WIDTHS:
+        return int(cell).to_bytes(INTEGER_WIDTHS[column.type], "little", signed=int(cell) < 0)
+    if cell is not None and column.type in (FieldType.DATETIME, FieldType.TIMESTAMP):
+        return pack_temporal(Temporal("DATETIME", str(cell)))
+    return _text(cell, codec)

@@ -1,0 +1,124 @@
+"""One client's prepared statements. They hold only text: each execution is reviewed as any statement is."""
+
+from msgspec import Struct, field, structs
+
+from sqlweir_policy.catalog.view import View
+from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.principal import Principal
+from sqlweir_policy.session import Command
+from sqlweir_policy.settings import Settings
+from sqlweir_policy.sql.sources import Caller, VirtualTable
+from sqlweir_policy.values import Value
+from sqlweir_proxy.wire.commands import Bindings, statement_id
+from sqlweir_proxy.wire.primitives import Reader
+
+MAX_STATEMENTS = 16_382  # as in MySQL, where drivers size their caches to it
+MAX_CHARACTERS = 1 << 24
+MAX_PARAMETERS = 65_535
+MAX_LONG_DATA_BYTES = 1 << 25
+_MAX_ID = (1 << 32) - 2  # the one above means "the last prepared" to MariaDB's drivers
+
+
+class Statement(Struct):
+    text: str
+    command: Command | None  # None for a query
+    database: str | None
+    bindings: Bindings
+    long_data: dict[int, bytearray] = field(default_factory=dict)
+    refusal: Refusal | None = None  # COM_STMT_SEND_LONG_DATA has no reply, so its fault waits for the execution
+
+    def caller(self, session: Caller) -> Caller:
+        return session if session.settings.database == self.database else _InDatabase(session, self.database)
+
+
+class Statements:
+    def __init__(self) -> None:
+        self._statements: dict[int, Statement] = {}
+        self._last_id = 0
+        self._characters = 0
+        self._long_data_bytes = 0
+
+    def add(self, text: str, command: Command | None, database: str | None, parameter_count: int) -> int:
+        if len(self._statements) == MAX_STATEMENTS or self._characters + len(text) > MAX_CHARACTERS:
+            raise Refusal(Reason.LIMIT, "This connection holds too many prepared statements. Close some.", 1461)
+        if parameter_count > MAX_PARAMETERS:
+            raise Refusal(Reason.LIMIT, f"A statement can have {MAX_PARAMETERS:,} placeholders. Send fewer.", 1390)
+        self._last_id = self._last_id % _MAX_ID + 1
+        while self._last_id in self._statements:
+            self._last_id += 1
+        self._statements[self._last_id] = Statement(text, command, database, Bindings(parameter_count))
+        self._characters += len(text)
+        return self._last_id
+
+    def named_by(self, payload: bytes) -> Statement:
+        statement = self._statements.get(statement_id(payload))
+        if statement is None:
+            raise Refusal(Reason.SQL_ERROR, "No such statement is prepared. Prepare it again.", 1243, "HY000")
+        return statement
+
+    def take_values(self, statement: Statement, payload: bytes, codec: str) -> list[Value]:
+        """The parameters of a COM_STMT_EXECUTE, which uses up any long data."""
+        try:
+            if statement.refusal:
+                raise statement.refusal
+            return statement.bindings.read(payload, statement.long_data, codec)
+        finally:
+            if statement.long_data or statement.refusal:
+                self.reset(statement)
+
+    def add_long_data(self, payload: bytes) -> None:
+        statement = self._statements.get(statement_id(payload))
+        reader = Reader(payload, 5)
+        index, data = reader.integer(2), reader.rest()
+        if statement is None or statement.refusal:
+            return
+        if index >= statement.bindings.count:
+            statement.refusal = Refusal(Reason.SQL_ERROR, "Data was sent for a parameter that does not exist.", 1210)
+        elif self._long_data_bytes + len(data) > MAX_LONG_DATA_BYTES:
+            statement.refusal = too_large(MAX_LONG_DATA_BYTES)
+        else:
+            statement.long_data.setdefault(index, bytearray()).extend(data)
+            self._long_data_bytes += len(data)
+
+    def reset(self, statement: Statement) -> None:
+        self._long_data_bytes -= sum(map(len, statement.long_data.values()))
+        statement.long_data.clear()
+        statement.refusal = None
+
+    def close(self, payload: bytes) -> None:
+        if statement := self._statements.pop(statement_id(payload), None):
+            self.reset(statement)
+            self._characters -= len(statement.text)
+
+    def clear(self) -> None:
+        """Ids go on counting, so that an old one never names a new statement."""
+        self._statements.clear()
+        self._characters = self._long_data_bytes = 0
+
+
+def too_large(limit: int) -> Refusal:
+    return Refusal(Reason.LIMIT, f"A statement and its parameters can have {limit >> 20} MiB. Send less at once.")
+
+
+class _InDatabase(Struct, frozen=True):
+    """As in MySQL, a statement stays in the database in which it was prepared."""
+
+    session: Caller
+    database: str | None
+
+    @property
+    def principal(self) -> Principal:
+        return self.session.principal
+
+    @property
+    def settings(self) -> Settings:
+        return structs.replace(self.session.settings, database=self.database)
+
+    def variable(self, name: str) -> Value:
+        return self.session.variable(name)
+
+    def fact(self, function: str) -> Value:
+        return self.database if function == "DATABASE" else self.session.fact(function)
+
+    def virtual_table(self, view: View, database: str, name: str) -> VirtualTable | None:
+        return self.session.virtual_table(view, database, name)

@@ -1,0 +1,113 @@
+"""Builds the running proxy from a configuration, and owns its tasks and signals."""
+
+import gc
+import os
+import resource
+import secrets
+import signal
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import trio
+
+from sqlweir_policy.checked import CheckedQuery
+from sqlweir_policy.errors import Refusal
+from sqlweir_policy.plan.admit import Admission
+from sqlweir_policy.sql.sources import Caller
+from sqlweir_proxy import keys
+from sqlweir_proxy.audit import AuditLog
+from sqlweir_proxy.config import Config
+from sqlweir_proxy.gateway.pipeline import Gateway
+from sqlweir_proxy.gateway.runs import Request
+from sqlweir_proxy.identity import Accounts
+from sqlweir_proxy.logs import log
+from sqlweir_proxy.mysql.front import Front
+from sqlweir_proxy.mysql.listeners import listening
+from sqlweir_proxy.mysql.login import Door
+from sqlweir_proxy.settings import Address
+from sqlweir_proxy.upstream.lease import GRACE_SECONDS
+from sqlweir_proxy.upstream.pool import Pool
+
+
+def serve(config: Config, ready: Callable[[Address], None], *, hangup_stops: bool = False) -> None:
+    """Returns after SIGTERM or SIGINT. A `SettingError` names a key of `[server]`."""
+    _allow_many_connections()
+    server = config.server
+    door = Door(Accounts(config.accounts), keys.tls_context(server), server.plaintext_from)
+    with closing(AuditLog(server.audit)) as audit, _pools(config) as pools:
+        gateway = Gateway(config.catalog, pools, audit, keys.signing_key(server))
+        front = Front(gateway, door, server.max_connections)
+        gc.freeze()  # the catalog is large and lasts, so no collection need ever walk it
+        trio.run(_serve, config, gateway, front, pools, ready, None if hangup_stops else audit.reopen)
+
+
+def explain(config: Config, caller: Caller, text: str) -> tuple[CheckedQuery, Admission]:
+    """Reviews and admits a statement as a running proxy would, without running or auditing it."""
+
+    async def judge(gateway: Gateway) -> tuple[CheckedQuery, Admission] | Refusal:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(gateway.running.watch)
+            try:
+                return await gateway.explain(Request(0, caller, text, None, has_left=lambda: False))
+            except Refusal as refusal:
+                return refusal  # a nursery would wrap it in a group
+            finally:
+                nursery.cancel_scope.cancel()
+
+    with closing(AuditLog(Path(os.devnull))) as audit, _pools(config) as pools:
+        outcome = trio.run(judge, Gateway(config.catalog, pools, audit, secrets.token_bytes()))
+    if isinstance(outcome, Refusal):
+        raise outcome
+    return outcome
+
+
+async def _serve(
+    config: Config,
+    gateway: Gateway,
+    front: Front,
+    pools: Mapping[str, Pool],
+    ready: Callable[[Address], None],
+    on_hangup: Callable[[], None] | None,
+) -> None:
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+        async with listening(config.server) as (listeners, address), trio.open_nursery() as tasks:
+            tasks.start_soon(gateway.running.watch)
+            for pool in pools.values():
+                tasks.start_soon(pool.control.stand_by)
+            async with trio.open_nursery() as accepting:
+                await accepting.start(partial(trio.serve_listeners, front.serve, listeners, handler_nursery=tasks))
+                ready(address)
+                received = await _stop_signal(signals, on_hangup)
+                accepting.cancel_scope.cancel()
+            log.info("stopping")
+            await _drain(gateway, front, config.server.drain_ms / 1000 if received == signal.SIGTERM else 0)
+            tasks.cancel_scope.cancel()
+
+
+async def _stop_signal(signals: AsyncIterator[int], on_hangup: Callable[[], None] | None) -> int:
+    while (received := await anext(signals)) == signal.SIGHUP and on_hangup:
+        on_hangup()
+    return received
+
+
+async def _drain(gateway: Gateway, front: Front, seconds: float) -> None:
+    gateway.closing = True
+    with trio.move_on_after(seconds):
+        await front.wait_until_idle()
+    gateway.running.stop_all("The statement was stopped, because the proxy is shutting down. Connect again.")
+    with trio.move_on_after(2 * GRACE_SECONDS):
+        await front.wait_until_idle()
+
+
+@contextmanager
+def _pools(config: Config) -> Iterator[dict[str, Pool]]:
+    with ExitStack() as stack:
+        yield {name: stack.enter_context(closing(Pool(source))) for name, source in config.sources.items()}
+
+
+def _allow_many_connections() -> None:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS reports a limit that it does not grant
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -1,0 +1,235 @@
+"""Connections, the pool and kills, beneath the gateway."""
+
+import itertools
+import secrets
+from contextlib import closing
+
+import pytest
+import trio
+from msgspec.structs import replace
+
+from sqlweir_policy.budget import Budget
+from sqlweir_policy.errors import Refusal
+from sqlweir_policy.settings import Settings
+from sqlweir_proxy.demo.launcher import run_mysql
+from sqlweir_proxy.settings import Address, Secret, SettingError, Source
+from sqlweir_proxy.upstream import connection as connections
+from sqlweir_proxy.upstream import lease as leases
+from sqlweir_proxy.upstream.fitness import excess_privileges, unfitness, unsupported_server
+from sqlweir_proxy.upstream.pinned import session_state
+from sqlweir_proxy.upstream.pool import Pool
+from sqlweir_proxy.wire.responses import ServerError
+from sqlweir_proxy.wire.results import ResultReader
+from tests.serve.forwarder import Forwarder
+from tests.support.database import create_reader, load, rows
+
+NUMBERS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 999)"
+RUNAWAY = f"{NUMBERS} SELECT COUNT(*) FROM n a, n b, n c, n d WHERE a.i + b.i < c.i + d.i".encode()
+FLOOD = f"{NUMBERS} SELECT REPEAT('x', 999) FROM n a, n b, n c".encode()
+
+
+@pytest.fixture
+def account(mysql):
+    return create_reader(mysql)
+
+
+@pytest.fixture
+def source(account, tmp_path):
+    (tmp_path / "secret").write_text(account.password + "\r\n")
+    return Source("main", Address(account.host, account.port), account.user, Secret(file=tmp_path / "secret"), 2)
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    monkeypatch.setattr(leases, "GRACE_SECONDS", 60)
+
+
+@pytest.fixture(scope="module")
+def other_mysql():
+    with run_mysql() as server:
+        yield server
+
+
+def is_running(server, thread):
+    with server.connect() as root:
+        sql = "SELECT 1 FROM performance_schema.processlist WHERE id = %s AND command = 'Query'"
+        return bool(rows(root, sql, [thread]))
+
+
+async def start(pool, server, sql=RUNAWAY):
+    lease = await pool.lend("holder", b"")
+    await lease.connection.start(sql, None, ResultReader(Budget(), False))
+    with trio.fail_after(60):
+        while not is_running(server, lease.connection.identity.thread):  # noqa: ASYNC110
+            await trio.sleep(0.01)
+    return lease
+
+
+@pytest.mark.parametrize("way", ["plain", "tls", "socket"])
+async def test_the_first_login_and_the_next_both_work(mysql, source, way):
+    changes = {"tls": {"tls": "verify-ca", "tls_ca": mysql.data / "ca.pem"}, "socket": {"address": mysql.socket}}
+    with closing(Pool(replace(source, **changes.get(way, {})))) as pool:
+        for lease in [await pool.lend("full", b""), await pool.lend("fast", b"")]:
+            ((_, cipher),) = await lease.connection.ask(b"SHOW STATUS LIKE 'Ssl_cipher'")
+            assert bool(cipher) == (way == "tls")
+            pool.take_back(lease)
+
+
+@pytest.mark.parametrize(("trusts_authority", "key"), [(True, "tls"), (False, "tls_ca")])
+async def test_a_generated_certificate_proves_no_identity(mysql, source, trusts_authority, key):
+    source = replace(source, tls="verify-identity", tls_ca=mysql.data / "ca.pem" if trusts_authority else None)
+    with pytest.raises(SettingError) as fault:
+        source.connect()
+    assert fault.value.key == key
+    with closing(Pool(source)) as pool, pytest.raises(Refusal, match="unavailable"):
+        await pool.lend("holder", b"")
+
+
+async def test_a_rotated_password_is_read_for_the_next_connection(mysql, account, source):
+    with closing(Pool(source)) as pool:
+        load(mysql, f"ALTER USER {account.user} IDENTIFIED BY 'rotated'")
+        with pytest.raises(Refusal, match="unavailable"):
+            await pool.lend("holder", b"")
+        source.password.file.write_text("rotated")
+        pool.take_back(await pool.lend("holder", b""))
+
+
+async def test_a_connection_is_read_only_and_takes_on_settings(source):
+    settings = Settings(time_zone="+05:00", results_charset=None, collation="latin1_bin", sql_mode="")
+    with closing(Pool(source)) as pool:
+        lease = await pool.lend("holder", b"")
+        await lease.connection.adopt(session_state(settings, Budget(execute_ms=2000, max_recursion=7)))
+        names = "transaction_read_only time_zone character_set_results collation_connection sql_mode"
+        names += " max_execution_time cte_max_recursion_depth"
+        (found,) = await lease.connection.ask(f"SELECT @@{', @@'.join(names.split())}".encode())
+        assert found == [b"1", b"+05:00", None, b"latin1_bin", b"", b"2250", b"7"]
+        pool.take_back(lease)
+
+
+def test_a_setting_cannot_leave_its_quotes():
+    with pytest.raises(Refusal):
+        session_state(Settings(time_zone="', transaction_read_only = 0, time_zone = 'UTC"), Budget())
+
+
+async def test_prepared_statements_are_kept_in_bounded_number(source):
+    with closing(Pool(source)) as pool:
+        lease = await pool.lend("holder", b"")
+        first = await lease.connection.prepare(b"SELECT 0", b"")
+        for number in range(1, 200):
+            await lease.connection.prepare(b"SELECT %d" % number, b"")
+            assert await lease.connection.prepare(b"SELECT 0", b"") is first
+        counts = dict(await lease.connection.ask(b"SHOW STATUS LIKE 'Com_stmt%'"))
+        assert int(counts[b"Com_stmt_prepare"]) - int(counts[b"Com_stmt_close"]) == connections.MAX_PREPARED
+        with pytest.raises(ServerError):
+            await lease.connection.prepare(b"SELECT nothing", b"")
+        assert not lease.connection.busy
+        pool.take_back(lease)
+
+
+@pytest.mark.parametrize("sql", [RUNAWAY, FLOOD], ids=["computing", "sending"])
+async def test_a_proven_stop_keeps_the_connection_under_a_new_epoch(mysql, source, patient, sql):
+    with closing(Pool(source)) as pool:
+        lease = await start(pool, mysql, sql)
+        assert await lease.stop(pool.control)
+        assert not is_running(mysql, lease.connection.identity.thread)
+        pool.take_back(lease)
+        following = await pool.lend("next", b"")
+        assert following.connection is lease.connection
+        with pytest.raises(RuntimeError, match="after its end"):
+            await lease.stop(pool.control)
+        assert await following.connection.ask(b"SELECT 1") == [[b"1"]]
+        pool.take_back(following)
+
+
+async def test_a_kill_that_races_its_statement_never_reaches_the_next(source, patient):
+    with closing(Pool(source)) as pool:
+        for size in range(300):
+            lease = await pool.lend("victim", b"")
+            sql = f"{NUMBERS.replace('999', str(size))} SELECT SUM(i) FROM n".encode()
+            await lease.connection.start(sql, None, ResultReader(Budget(), False))
+            assert await lease.stop(pool.control)
+            assert await lease.connection.ask(f"{NUMBERS} SELECT SUM(i) FROM n".encode()) == [[b"499500"]]
+            pool.take_back(lease)
+
+
+async def test_a_statement_whose_connection_broke_is_still_stopped(mysql, source, patient):
+    with Forwarder(mysql) as path, closing(Pool(replace(source, address=Address(path.host, path.port)))) as pool:
+        lease = await start(pool, mysql)
+        path.cut()
+        assert await lease.stop(pool.control)
+        assert lease.evict
+        assert not is_running(mysql, lease.connection.identity.thread)
+        pool.take_back(lease)
+
+
+@pytest.mark.parametrize("victim_is_reachable", [True, False])
+async def test_a_kill_spares_the_same_thread_id_on_another_server(
+    mysql, other_mysql, account, source, monkeypatch, victim_is_reachable
+):
+    monkeypatch.setattr(leases, "GRACE_SECONDS", 60 if victim_is_reachable else 0.2)
+    load(other_mysql, f"CREATE USER {account.user} IDENTIFIED BY '{account.password}'")
+    elsewhere = replace(source, address=Address(other_mysql.host, other_mysql.port))
+    with (
+        Forwarder(mysql) as balancer,
+        closing(Pool(replace(source, address=Address(balancer.host, balancer.port)))) as pool,
+        closing(Pool(elsewhere)) as other_pool,
+    ):
+        victim, bystander = await start(pool, mysql), await start(other_pool, other_mysql)
+        thread = victim.connection.identity.thread
+        victim.connection.identity = replace(victim.connection.identity, thread=bystander.connection.identity.thread)
+        targets = itertools.chain([other_mysql] * 3, itertools.repeat(mysql if victim_is_reachable else other_mysql))
+        balancer.target = lambda: next(targets)
+
+        assert await victim.stop(pool.control) == victim_is_reachable
+        assert victim.evict == is_running(mysql, thread) == (not victim_is_reachable)
+        assert is_running(other_mysql, bystander.connection.identity.thread)
+
+        monkeypatch.setattr(leases, "GRACE_SECONDS", 60)
+        assert await bystander.stop(other_pool.control)
+        load(mysql, f"KILL {thread}")
+        pool.take_back(victim)
+        other_pool.take_back(bystander)
+
+
+@pytest.mark.parametrize(
+    ("grants", "excess"),
+    [
+        ("GRANT SELECT, SHOW VIEW ON `a ON b`.* TO {user}", None),
+        ("GRANT SELECT, UPDATE ON `shop`.* TO {user}", "UPDATE"),
+        ("GRANT FILE, PROCESS ON *.* TO {user}", "PROCESS, FILE"),
+        ("GRANT CONNECTION_ADMIN ON *.* TO {user}", "CONNECTION_ADMIN"),
+        ("GRANT SELECT ON shop.* TO {user} WITH GRANT OPTION", "GRANT OPTION"),
+        ("CREATE ROLE {role}; GRANT SELECT ON shop.* TO {role}; GRANT {role} TO {user}", None),
+        ("CREATE ROLE {role}; GRANT DROP ON shop.* TO {role}; GRANT {role} TO {user}", "DROP"),
+    ],
+)
+def test_an_account_that_can_do_more_than_read_is_unfit(mysql, account, source, grants, excess):
+    load(mysql, grants.format(user=account.user, role=f"`a TO b, {secrets.token_hex(4)}`"))
+    with source.connect() as connection:
+        problems = unfitness(connection, ["shop"])
+    assert len(problems) == bool(excess)
+    for problem in problems:
+        assert f"it holds {excess}." in problem
+        assert "GRANT SELECT, SHOW VIEW ON `shop`.* TO" in problem
+
+
+def test_grants_on_columns_are_read_past_their_names():
+    assert excess_privileges(["GRANT SELECT (`a`, `) ON `), INSERT (`b`) ON `d`.`t` TO `u`@`%`"]) == ["INSERT"]
+
+
+@pytest.mark.parametrize(
+    ("version", "comment", "name"),
+    [
+        ("8.0.36-28", "Percona Server (GPL)", None),
+        ("8.4.2", "MySQL Community Server - GPL", None),
+        ("9.1.0-cloud", "", None),
+        ("5.7.44-log", "", "MySQL (5.7.44-log)"),
+        ("8.3.0", "", "MySQL (8.3.0)"),
+        ("5.5.5-10.11.6-MariaDB", "", "MariaDB"),
+        ("8.0.11-TiDB-v7.5.0", "", "TiDB"),
+        ("8.0.33", "Dolt", "Dolt"),
+    ],
+)
+def test_other_servers_are_refused_by_name(version, comment, name):
+    problem = unsupported_server(version, comment)
+    assert problem is None if name is None else problem.startswith(f"The server is {name}")
