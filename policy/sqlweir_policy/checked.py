@@ -29,6 +29,8 @@ class Read(Struct, frozen=True):
     unrestricted: bool = False  # the caller sees every row
     rows: int | None = None  # known exactly, where MySQL can only guess
     recursive: bool = False
+    limited: bool = False  # a LIMIT or EXISTS above it may stop it early
+    serves: str | None = None  # for a read that only proves ownership, the alias of the read that it serves
 
 
 class FirstLook(Struct, frozen=True):

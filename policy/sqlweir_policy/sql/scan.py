@@ -73,9 +73,9 @@ _NUMBERS = {"integer": Kind.INTEGER, "decimal": Kind.DECIMAL, "float": Kind.FLOA
 _PREFIXED = {"system": (Kind.SYSTEM_VARIABLE, 2), "user": (Kind.USER_VARIABLE, 1), "rule": (Kind.RULE_PARAMETER, 1)}
 
 
-def scan(text: str, *, ansi_quotes: bool = False) -> list[Lexeme]:
+def scan(text: str, *, ansi_quotes: bool = False, capped: bool = True) -> list[Lexeme]:
     """The lexemes of one statement, without comments or its final `;`. The last one is of kind END."""
-    if len(text) > MAX_STATEMENT_CHARACTERS:
+    if capped and len(text) > MAX_STATEMENT_CHARACTERS:
         raise Refusal(
             Reason.LIMIT, f"The statement is over {MAX_STATEMENT_CHARACTERS:,} characters. Send less at once."
         )
@@ -88,7 +88,7 @@ def scan(text: str, *, ansi_quotes: bool = False) -> list[Lexeme]:
             continue
         if group == "end":
             break
-        if len(lexemes) > MAX_LEXEMES:
+        if capped and len(lexemes) > MAX_LEXEMES:
             raise Refusal(Reason.LIMIT, f"The statement has over {MAX_LEXEMES:,} words and signs. Send less at once.")
         found, end = match[group], match.end()
         if found == ";":

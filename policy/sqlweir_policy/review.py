@@ -1,0 +1,174 @@
+"""The passes that turn a caller's text into the statement that is run, in order."""
+
+import hashlib
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from msgspec import Struct
+
+from sqlweir_policy import templates
+from sqlweir_policy.catalog.model import ByParent
+from sqlweir_policy.catalog.snapshot import Catalog
+from sqlweir_policy.checked import CheckedQuery, Shape
+from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.sql import describe, functions
+from sqlweir_policy.sql.aggregates import note_fan_out, protect_groups
+from sqlweir_policy.sql.authorize import authorize
+from sqlweir_policy.sql.bind import Statement, bind
+from sqlweir_policy.sql.emit import Emitter
+from sqlweir_policy.sql.guards import guard
+from sqlweir_policy.sql.joins import check_joins, equalities
+from sqlweir_policy.sql.keys import Keys
+from sqlweir_policy.sql.limits import check_language, check_size
+from sqlweir_policy.sql.literals import constant
+from sqlweir_policy.sql.parse import parse_query
+from sqlweir_policy.sql.rules import bind_rule
+from sqlweir_policy.sql.scan import Kind, Lexeme, scan
+from sqlweir_policy.sql.scope import Scoper
+from sqlweir_policy.sql.sources import Caller
+from sqlweir_policy.sql.timespan import check_time_ranges
+from sqlweir_policy.sql.tree import Limit
+from sqlweir_policy.sql.units import check_units
+from sqlweir_policy.sql.verify import verify
+from sqlweir_policy.templates import Split, Template, Templates
+from sqlweir_policy.values import Value
+
+
+class Reviewer:
+    """Reviews statements against one catalog."""
+
+    def __init__(self, catalog: Catalog, clock: Callable[[], float] = time.time) -> None:
+        self.catalog = catalog
+        self._clock = clock
+        self._templates = Templates()
+
+    def review(self, text: str, caller: Caller, parameters: Sequence[Value] | None = None) -> CheckedQuery:
+        """`parameters` holds the values of one execution of a prepared statement."""
+        statement = templates.split(text, (caller.principal, caller.settings), parameters)
+        template = self._templates.find(statement) or self._review(text, statement, caller, parameters or ())
+        return self._checked(template, statement.literals, statement.parameters, caller)
+
+    def prepare(self, text: str, caller: Caller) -> CheckedQuery:
+        """Reviews a statement whose placeholders have no values yet, for its result's columns. Never run it."""
+        statement = templates.split(text, (caller.principal, caller.settings, "prepare"), None)
+        template = self._templates.find(statement) or self._review(text, statement, caller, None)
+        return self._checked(template, statement.literals, [None] * template.shape.parameter_count, caller)
+
+    def _checked(
+        self, template: Template, literals: list[str], values: Sequence[Value], caller: Caller
+    ) -> CheckedQuery:
+        sql, parameters = template.fill(literals, values)
+        versions = self.catalog.policy_version, self.catalog.catalog_version
+        return CheckedQuery(
+            template.shape, sql, parameters, caller.principal, caller.settings, template.budget, *versions
+        )
+
+    def _review(self, text: str, split: Split, caller: Caller, parameters: Sequence[Value] | None) -> Template:
+        try:
+            return self._passes(text, split, caller, parameters)
+        except RecursionError:
+            raise Refusal(Reason.LIMIT, "The statement nests or chains too deeply. Split it up.") from None
+
+    def _passes(self, text: str, split: Split, caller: Caller, parameters: Sequence[Value] | None) -> Template:
+        catalog, principal, settings = self.catalog, caller.principal, caller.settings
+        view = catalog.view(principal.role)
+        keys = Keys(view, principal)
+
+        lexemes = scan(text, ansi_quotes=settings.has_mode("ANSI_QUOTES"))
+        parsed = parse_query(text, lexemes, settings)
+        if parameters is not None and len(parameters) != parsed.placeholders:
+            raise Refusal(
+                Reason.SYNTAX, "Each ? needs a value. Send the statement as a prepared one, or write values in."
+            )
+        statement = bind(parsed.query, text, view, caller, parameters)
+        tables = list(dict.fromkeys(each.table.table for b in statement.blocks for each in b.relations if each.table))
+        source = _source({table.source for table in tables}, catalog)
+        budget = catalog.budget(principal, source)
+
+        if tables:
+            check_language(statement, view.role)
+            check_size(statement, budget)
+        uses = authorize(statement, view)
+        check_joins(statement, view, keys)
+        check_units(statement, keys)
+        follows_clock = check_time_ranges(statement, self._clock())
+        note_fan_out(statement, keys)
+        protected = protect_groups(statement, view, keys)
+        if settings.select_limit is not None and not statement.query.limit:
+            statement.query.limit = Limit(constant(settings.select_limit))
+        joins, lookup = equalities(statement), describe.is_lookup(statement, keys)
+
+        emitter = Emitter(Scoper(catalog, principal, settings))
+        guard(statement, emitter.scoper)
+        marked_sql = emitter.query(statement.query)
+
+        shape = Shape(
+            _digest(lexemes),
+            source,
+            describe.result_columns(statement.query),
+            describe.reads(statement, emitter),
+            tables=tuple(table.schema.id for table in tables),
+            uses={column: tuple(sorted(str(use.name).lower() for use in made)) for column, made in uses.items()},
+            joins=tuple(f"{'.'.join(left)}={'.'.join(right)}" for left, right in joins),
+            notices=tuple(statement.notices),
+            first_look=describe.first_look(statement, emitter),
+            lookup=lookup,
+            volatile=_is_volatile(statement),
+            concatenates="GROUP_CONCAT" in statement.functions,
+            protected=protected,
+            parameter_count=parsed.placeholders,
+        )
+        template, pins = templates.build(split, marked_sql, emitter.slots, statement.labelled_spans, shape, budget)
+        verify(template.layout.format(*split.literals), len(template.parameter_order), catalog, principal)
+        if not (statement.reads_session or emitter.known_rows or follows_clock):
+            self._templates.remember(split, template, pins)
+        return template
+
+
+def _source(sources: set[str], catalog: Catalog) -> str:
+    if len(sources) > 1:
+        raise Refusal(Reason.UNSUPPORTED, "These tables are on different servers. Query each by itself.")
+    return next(iter(sources or catalog.schemas))
+
+
+def _is_volatile(statement: Statement) -> bool:
+    groups = {functions.SIGNATURES[name].group for name in statement.functions}
+    return statement.reads_session or functions.CLOCK in groups or "RAND" in statement.functions
+
+
+def fingerprint(text: str) -> str:
+    """Names a statement's form, without its literals. All texts that cannot be scanned share one."""
+    with suppress(Refusal):
+        return _digest(scan(text))
+    return _digest([])
+
+
+def _digest(lexemes: list[Lexeme]) -> str:
+    words = [lexeme.key or (lexeme.text if lexeme.kind in (Kind.WORD, Kind.NAME) else "?") for lexeme in lexemes]
+    return hashlib.blake2b("\0".join(words).encode(errors="replace"), digest_size=8).hexdigest()
+
+
+class RuleFault(Struct, frozen=True):
+    table: str
+    role: str | None
+    key: str
+    problem: str
+
+
+def rule_faults(catalog: Catalog) -> list[RuleFault]:
+    """The row rules that cannot be enforced."""
+    rules: list[tuple[str, str | None, str, str | None]] = []
+    for table_id, table in catalog.tables.items():
+        rules += [(table_id, None, "rows", table.rows)]
+        rules += [(table_id, None, "when", table.owner.when)] if isinstance(table.owner, ByParent) else []
+    for role in catalog.roles.values():
+        rules += [(table_id, role.name, "rows", grant.rows) for table_id, grant in role.grants.items()]
+    faults = []
+    for table_id, role_name, key, rule in rules:
+        try:
+            if rule is not None and table_id in catalog.tables:
+                bind_rule(rule, catalog.tables[table_id], None)
+        except Refusal as refusal:
+            faults.append(RuleFault(table_id, role_name, key, refusal.advice))
+    return faults

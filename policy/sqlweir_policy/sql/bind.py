@@ -1,0 +1,189 @@
+"""Binds a parsed statement to the caller's view: every name to what it means, every expression to its type."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from sqlweir_policy.catalog.view import View
+from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.sql import types
+from sqlweir_policy.sql.bind_source import SourceBinder
+from sqlweir_policy.sql.labels import label
+from sqlweir_policy.sql.names import (
+    Clause,
+    CteScope,
+    Namespace,
+    Scope,
+    column_names,
+    displayable,
+    output_reference,
+    reference,
+    reference_name,
+)
+from sqlweir_policy.sql.sources import Caller
+from sqlweir_policy.sql.tree import (
+    Block,
+    ColumnRef,
+    Compound,
+    Expr,
+    Limit,
+    Literal,
+    Name,
+    Ordering,
+    Output,
+    Query,
+    Star,
+    branches,
+    expressions,
+)
+from sqlweir_policy.values import Value
+
+MAX_OUTPUTS = 4096
+
+
+class Statement(Struct, eq=False):
+    query: Query
+    queries: list[Query]  # every block and compound that will be emitted, inner ones first
+    blocks: list[Block]
+    notices: list[str]
+    labelled_spans: list[tuple[int, int]]  # the parts of the text that became labels
+    functions: set[str]
+    reads_session: bool  # it holds a value that is this connection's own
+
+
+def bind(query: Query, text: str, view: View, caller: Caller, parameters: Sequence[Value] | None) -> Statement:
+    """`parameters` is None while a statement is only being prepared."""
+    binder = _Binder(text, view, caller, parameters)
+    binder.query(query, None, None)
+    blocks = [block for block in binder.queries if isinstance(block, Block)]
+    notices = list(dict.fromkeys(binder.notices))
+    return Statement(query, binder.queries, blocks, notices, binder.spans, binder.functions, binder.reads_session)
+
+
+class _Binder(SourceBinder):
+    def __init__(self, text: str, view: View, caller: Caller, parameters: Sequence[Value] | None) -> None:
+        super().__init__(view, caller, parameters)
+        self.text = text
+        self.queries: list[Query] = []
+        self.notices: list[str] = []
+        self.spans: list[tuple[int, int]] = []
+
+    def query(self, query: Query, outer: Scope | None, ctes: CteScope | None, *, place: str = "") -> None:
+        ctes = self.define(query.ctes, outer, ctes)
+        if isinstance(query, Block):
+            self._block(query, outer, ctes, place)
+        else:
+            self._compound(query, outer, ctes, place)
+        if query.limit:
+            self._limit(query.limit)
+        query.ctes = [cte for cte in query.ctes if cte.alias]  # MySQL does not look into an unused CTE either
+        self.queries.append(query)
+
+    def _compound(self, compound: Compound, outer: Scope | None, ctes: CteScope | None, place: str) -> None:
+        escaped = len(self.escaped_ctes)
+        for operand in compound.operands:
+            self.escaped_ctes += [cte.name for cte in operand.ctes if len(compound.operands) > 1]
+        for operand in compound.operands:
+            self.query(operand, outer, ctes, place="" if place == "EXISTS" and compound.operators else place)
+        del self.escaped_ctes[escaped:]
+        first, *rest = branches(compound)
+        if any(len(block.outputs) != len(first.outputs) for block in rest):
+            advice = "Each side of UNION, INTERSECT or EXCEPT must select the same number of columns."
+            raise Refusal(Reason.SYNTAX, advice)
+        scope = Scope(Block(first.outputs), Namespace([]), Clause.ORDER, outer, ctes, outputs=first.outputs)
+        self._order(compound.order, scope)
+        first.outer_references += scope.block.outer_references
+        if scope.block.aggregates or scope.block.windowed:
+            raise Refusal(Reason.SYNTAX, "ORDER BY of a set operation cannot aggregate. Order by a column's name.")
+
+    def _block(self, block: Block, outer: Scope | None, ctes: CteScope | None, place: str) -> None:
+        scope = Scope(block, Namespace([]), Clause.WHERE, outer, ctes)
+        if block.source:
+            scope.namespace = self.source(block.source, scope, Namespace([]))
+        written, block.outputs = block.outputs, []
+        for index, output in enumerate(written):
+            if isinstance(output.expr, Star) and output.label is None and (output.expr.qualifier or not index):
+                self._expand(output.expr, scope, place)
+            else:
+                self._output(output, scope, place)
+        if len(block.outputs) > MAX_OUTPUTS:
+            raise Refusal(Reason.LIMIT, f"A query may select at most {MAX_OUTPUTS} columns. Name the ones you need.")
+        for output in block.outputs:
+            output.alias = self.generated("c")
+        block.where = [self.condition(conjunct, scope) for conjunct in block.where]
+        block.group = [self._item(key, scope.at(Clause.GROUP, block.outputs)) for key in block.group]
+        if block.having:
+            block.having = self.condition(block.having, scope.at(Clause.HAVING, block.outputs))
+        for window in block.windows.values():
+            self.window(window, scope.at(Clause.SELECT, block.outputs))
+        self._order(block.order, scope.at(Clause.ORDER, block.outputs))
+        block.fails = any(expr.fails for expr in expressions(block)) or any(map(self.can_fail, block.relations))
+
+    def _output(self, output: Output, scope: Scope, place: str) -> None:
+        written = output.expr
+        output.expr = self.expression(written, scope.at(Clause.SELECT, []))
+        is_outer = isinstance(output.expr, ColumnRef) and output.expr.relation not in scope.block.relations
+        if (
+            is_outer
+            and isinstance(written, Name)
+            and len(written.parts) == 1
+            and scope.block.source
+            and place == "VALUE"
+        ):
+            tables = ", ".join(relation.name for relation in scope.block.relations)
+            advice = f"Select a column of {tables}, or qualify the name if you do mean the outer query's."
+            raise Refusal(Reason.UNKNOWN_COLUMN, f"Unknown column '{written.parts[0]}' in the subquery. {advice}")
+        if output.label is None and not place and not isinstance(written, Name):
+            self.spans.append((output.start, output.end))
+        output.label = label(output, written, self.text)
+        scope.block.outputs.append(output)
+
+    def _expand(self, star: Star, scope: Scope, place: str) -> None:
+        relations = [each for each in scope.namespace.relations if self.resolver.qualifies(star.qualifier, each)]
+        if not relations:
+            written = ".".join((*star.qualifier, "*"))
+            raise Refusal(Reason.UNKNOWN_TABLE, f"{written} names no table of this query. Add the table to FROM.")
+        if place == "EXISTS" and not scope.block.having and not scope.block.order:
+            scope.block.outputs.append(Output(Literal("1", 1, type=types.BOOLEAN), "1"))
+            return
+        columns = [(each, name) for each in relations for name in column_names(each)]
+        columns = columns if star.qualifier else scope.namespace.columns()
+        shown = [column for column in columns if displayable(column)]
+        if len(shown) < len(columns):
+            names = ", ".join(
+                f"{column[0].name}.{reference_name(*column)}" for column in columns if column not in shown
+            )
+            if not shown:
+                raise Refusal(
+                    Reason.COLUMN_USE, f"* stands for no column, since {names} may not be displayed. Try COUNT(*)."
+                )
+            self.notices.append(f"* leaves out {names}, which you may not display.")
+        scope.block.outputs += [Output(reference(column), reference_name(*column)) for column in shown]
+
+    def _order(self, orderings: list[Ordering], scope: Scope) -> None:
+        for ordering in orderings:
+            ordering.expr = self._item(ordering.expr, scope)
+
+    def _item(self, item: Expr, scope: Scope) -> Expr:
+        """An item of GROUP BY or ORDER BY, where a whole number is a position and a name may be an alias."""
+        if isinstance(item, Name):
+            return self.resolver.resolve(item.parts, scope, whole_item=True)
+        if not (isinstance(item, Literal) and item.sql.isdigit()):
+            return self.expression(item, scope)
+        position = item.reveal()
+        if not isinstance(position, int) or not 1 <= position <= len(scope.outputs):
+            advice = f"The select list has {len(scope.outputs)} columns; name one of them."
+            raise Refusal(Reason.UNKNOWN_COLUMN, f"Unknown column '{item.sql[:20]}' in {scope.clause.value}. {advice}")
+        return output_reference(scope.outputs[position - 1])
+
+    def _limit(self, limit: Limit) -> None:
+        limit.count = self._count(limit.count)
+        limit.offset = limit.offset and self._count(limit.offset)
+
+    def _count(self, count: Literal) -> Literal:
+        """A parameter is written out too: drivers send it as an integer, a string or a double."""
+        value = 0 if self.literal(count).untyped else count.reveal()
+        digits = str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+        if not (digits.isascii() and digits.isdigit() and len(digits) <= 20 and int(digits) < 2**64):
+            raise Refusal(Reason.SYNTAX, "LIMIT and OFFSET take whole numbers from 0 to 18446744073709551615.")
+        return Literal(digits, int(digits))

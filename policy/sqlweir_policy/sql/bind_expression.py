@@ -1,0 +1,161 @@
+"""Binds and types expressions."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+
+from sqlweir_policy.catalog.view import View
+from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.sql import functions, types
+from sqlweir_policy.sql.functions import SIGNATURES
+from sqlweir_policy.sql.leakproof import is_condition, settle
+from sqlweir_policy.sql.literals import session_constant, value_type
+from sqlweir_policy.sql.names import Clause, CteScope, Resolver, Scope
+from sqlweir_policy.sql.sources import Caller
+from sqlweir_policy.sql.tree import (
+    Block,
+    Call,
+    Expr,
+    Literal,
+    Name,
+    Query,
+    Star,
+    Subquery,
+    Variable,
+    Window,
+    branches,
+    expressions,
+    references,
+    single_row,
+)
+from sqlweir_policy.sql.types import Family, SqlType
+from sqlweir_policy.values import Value
+
+_SAME_FACT = {"SCHEMA": "DATABASE", "SESSION_USER": "USER", "SYSTEM_USER": "USER"}
+
+
+class ExpressionBinder(ABC):
+    def __init__(self, view: View, caller: Caller, parameters: Sequence[Value] | None) -> None:
+        self.view = view
+        self.caller = caller
+        self.parameters = parameters
+        self.resolver = Resolver(view)
+        self.functions: set[str] = set()
+        self.reads_session = False
+        self._generated: Counter[str] = Counter()
+
+    @abstractmethod
+    def query(self, query: Query, outer: Scope | None, ctes: CteScope | None, *, place: str = "") -> None:
+        """`place` is VALUE or EXISTS for a subquery in an expression."""
+
+    def generated(self, prefix: str) -> str:
+        self._generated[prefix] += 1
+        return f"_{prefix}{self._generated[prefix]}"
+
+    def condition(self, expr: Expr, scope: Scope) -> Expr:
+        bound = self.expression(expr, scope)
+        bound.fails = bound.fails or not is_condition(bound)
+        return bound
+
+    def expression(self, expr: Expr, scope: Scope) -> Expr:
+        match expr:
+            case Name():
+                return self.resolver.resolve(expr.parts, scope)
+            case Literal():
+                return self.literal(expr)
+            case Call():
+                return self._call(expr, scope)
+            case Subquery():
+                self._subquery(expr, scope, "VALUE")
+                expr.fails = expr.fails or not single_row(expr.query)
+                return expr
+            case Variable():
+                self.reads_session = True
+                return session_constant(self.caller.variable(expr.name))
+            case Star():
+                raise Refusal(Reason.SYNTAX, "* can only open the select list, or stand in COUNT(*). Write table.*.")
+        raise Refusal(Reason.SYNTAX, "MySQL has no :name placeholders. Use ? in a prepared statement.")
+
+    def literal(self, literal: Literal) -> Literal:
+        if literal.parameter is not None:
+            literal.untyped = self.parameters is None
+            literal._value = None if self.parameters is None else self.parameters[literal.parameter]
+            literal.type = value_type(literal._value)
+        return literal
+
+    def _subquery(self, subquery: Subquery, scope: Scope, place: str) -> None:
+        self.query(subquery.query, scope, scope.ctes, place=place)
+        columns = zip(*(block.outputs for block in branches(subquery.query)), strict=True)
+        parts = tuple(types.merged(output.expr.type for output in column) for column in columns)
+        subquery.type = parts[0] if len(parts) == 1 else SqlType(Family.ROW, parts=parts)
+        subquery.fails = query_can_fail(subquery.query)
+
+    def _call(self, call: Call, scope: Scope) -> Expr:
+        signature = SIGNATURES.get(call.name)
+        if signature is None:
+            if call.name in ("EXISTS", "QUANTIFIED"):
+                *left, subquery = call.args
+                assert isinstance(subquery, Subquery)
+                call.args = [*(self.expression(arg, scope) for arg in left), subquery]
+                self._subquery(subquery, scope, "VALUE" if left else "EXISTS")
+            else:
+                call.args = [self.expression(arg, scope) for arg in call.args]
+            return settle(call)
+        self.functions.add(call.name)
+        if signature.group == functions.SESSION:
+            self.reads_session = True
+            settle(call)
+            return session_constant(self.caller.fact(_SAME_FACT.get(call.name, call.name)))
+        if call.window or signature.group == functions.WINDOW:
+            self._windowed(call, scope)
+        elif signature.aggregate:
+            return self._aggregate(call, scope)
+        call.args = [self.expression(arg, scope) for arg in call.args]
+        return settle(call)
+
+    def _windowed(self, call: Call, scope: Scope) -> None:
+        if not call.window:
+            raise Refusal(Reason.FUNCTION, f"{call.name} needs a window: write {call.name}(...) OVER (ORDER BY ...).")
+        if SIGNATURES[call.name].group not in (functions.AGGREGATE, functions.WINDOW) or call.name == "GROUP_CONCAT":
+            raise Refusal(Reason.FUNCTION, f"{call.name} cannot be used with OVER. Remove the OVER clause.")
+        if scope.clause not in (Clause.SELECT, Clause.ORDER):
+            advice = "Compute it in a derived table, and use it outside."
+            raise Refusal(Reason.SYNTAX, f"A window function cannot stand in {scope.clause.value}. {advice}")
+        scope.block.windowed = True
+        self.window(call.window, scope)
+
+    def window(self, window: Window, scope: Scope) -> None:
+        if window.base is not None and window.base.lower() not in scope.block.windows:
+            raise Refusal(Reason.SYNTAX, f"The window {window.base} is not defined. Add WINDOW {window.base} AS (...).")
+        window.partition = [self.expression(key, scope) for key in window.partition]
+        for ordering in window.order:
+            ordering.expr = self.expression(ordering.expr, scope)
+        window.frame_bounds = [self.expression(bound, scope) for bound in window.frame_bounds]
+
+    def _aggregate(self, call: Call, scope: Scope) -> Expr:
+        if scope.aggregating or scope.clause in (Clause.WHERE, Clause.ON, Clause.GROUP):
+            place = "another aggregate" if scope.aggregating else scope.clause.value
+            advice = "Test it in HAVING, or compute it in a subquery."
+            raise Refusal(Reason.SYNTAX, f"{call.name} cannot stand in {place}. {advice}")
+        inside = scope.at(scope.clause, scope.outputs, aggregating=True)
+        call.args = [self.expression(arg, inside) for arg in call.args]
+        for ordering in call.order:
+            ordering.expr = self.expression(ordering.expr, inside)
+        call.aggregate = True
+        settle(call)
+        if (
+            scope.outer
+            and (read := references(call))
+            and all(ref.relation not in scope.block.relations for ref in read)
+        ):
+            advice = "MySQL would compute it in the outer query. Move it there, or name a column of the subquery."
+            raise Refusal(Reason.UNSUPPORTED, f"This {call.name} reads only the outer query's columns. {advice}")
+        scope.block.aggregates.append(call)
+        return call
+
+
+def query_can_fail(query: Query) -> bool:
+    if isinstance(query, Block):
+        return query.fails
+    own = any(expr.fails for expr in expressions(query)) or any(cte.recursive for cte in query.ctes)
+    return own or any(map(query_can_fail, query.operands))

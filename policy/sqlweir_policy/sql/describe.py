@@ -1,0 +1,131 @@
+"""The facts about a statement that admission and the fronts need, since they cannot see its tree."""
+
+from sqlweir_policy.catalog.model import ByColumn, Shared, Use
+from sqlweir_policy.catalog.schema import fold
+from sqlweir_policy.catalog.view import VisibleTable
+from sqlweir_policy.checked import FirstLook, Read, ResultColumn
+from sqlweir_policy.sql import literals
+from sqlweir_policy.sql.bind import Statement
+from sqlweir_policy.sql.emit import Emitter
+from sqlweir_policy.sql.keys import Keys
+from sqlweir_policy.sql.scope import row_rules
+from sqlweir_policy.sql.tree import (
+    EVERY_ROW,
+    Block,
+    Call,
+    ColumnRef,
+    JsonTable,
+    Query,
+    Relation,
+    Subquery,
+    branches,
+    expressions,
+    relations_of,
+    walk,
+)
+
+# A stored document is taken to hold this many rows; the deadline is the backstop.
+_ROWS_IN_STORED_JSON = 100
+
+
+def result_columns(query: Query) -> tuple[ResultColumn, ...]:
+    columns = []
+    for output in branches(query)[0].outputs:
+        label, expr = output.label or "", output.expr
+        if isinstance(query, Block) and isinstance(expr, ColumnRef):
+            table = expr.relation.table.table.schema.name if expr.relation.table else ""
+            columns.append(ResultColumn(label, expr.relation.database, expr.relation.name, table, expr.field.name))
+        else:
+            columns.append(ResultColumn(label))
+    return tuple(columns)
+
+
+def is_lookup(statement: Statement, keys: Keys) -> bool:
+    """Whether unique keys bound the work whatever the literals are."""
+    if len(statement.queries) > 1 or (statement.blocks[0].fails and any(t.fails for t in statement.blocks[0].where)):
+        return False
+    block = statement.blocks[0]
+    plain = all(
+        each.table and not each.table.table.schema.view and isinstance(each.table.table.owner, Shared | ByColumn)
+        for each in block.relations
+    )
+    return plain and keys.fixed(block).relations >= set(block.relations)
+
+
+def first_look(statement: Statement, emitter: Emitter) -> FirstLook | None:
+    block, scoper = statement.blocks[0], emitter.scoper
+    if len(statement.queries) > 1 or len(block.relations) != 1 or not _stops_early(block):
+        return None
+    relation = block.relations[0]
+    if not relation.table:
+        return None
+    table, owner = relation.table.table, relation.table.table.owner
+    by_tenant_alone = isinstance(owner, Shared) or (isinstance(owner, ByColumn) and not owner.null_is_shared)
+    filtered = (
+        bool(block.where or block.having or block.distinct or row_rules(table, scoper.role)) or not by_tenant_alone
+    )
+    return FirstLook(scoper.aliases[relation][0][0], filtered)
+
+
+def _stops_early(block: Block, *, from_above: bool = False) -> bool:
+    limited = from_above or (block.limit is not None and block.limit.count.sql != EVERY_ROW)
+    return limited and not block.grouped and not block.windowed
+
+
+def reads(statement: Statement, emitter: Emitter) -> dict[str, Read]:
+    limited = _limited_blocks(statement)
+    found: dict[str, Read] = {}
+    for block in statement.blocks:
+        for relation in relations_of(block.source):
+            if relation.table:
+                found |= _stored_reads(relation, relation.table, emitter, limited=block in limited)
+            rows = emitter.known_rows.get(relation) or _json_rows(relation)
+            rows = 1 if rows is None and relation in emitter.known_rows else rows
+            found[relation.alias] = Read(
+                relation.name, rows=rows, recursive=relation.recursive, limited=block in limited
+            )
+            if relation in emitter.known_rows:
+                found[f"{relation.alias}j"] = found[relation.alias]
+    return found
+
+
+def _limited_blocks(statement: Statement) -> set[Block]:
+    from_above: set[Query] = set()
+    limited = set()
+    for block in reversed(statement.blocks):
+        if _stops_early(block, from_above=block in from_above):
+            limited.add(block)
+            from_above.update(relation.query for relation in block.relations if relation.query)
+        for expr in walk(*expressions(block)) if len(statement.blocks) > 1 else ():
+            if isinstance(expr, Call) and expr.name == "EXISTS" and isinstance(expr.args[0], Subquery):
+                from_above.add(expr.args[0].query)
+    return limited
+
+
+def _stored_reads(relation: Relation, table: VisibleTable, emitter: Emitter, *, limited: bool) -> dict[str, Read]:
+    scoper = emitter.scoper
+    indexed = dict.fromkeys(key.columns[0] for key in table.keys)
+    narrow_by = tuple(name for name in indexed if table.columns[fold(name)].uses & Use.FILTER)
+    aliases = scoper.aliases.get(relation, [])
+    return {
+        alias: Read(
+            table.table.schema.name,
+            narrow_by,
+            read.owner.column.name if isinstance(read.owner, ByColumn) else None,
+            unrestricted=not scoper.restricts(read),
+            limited=limited,
+            serves=aliases[0][0] if index else None,
+        )
+        for index, (alias, read) in enumerate(aliases)
+    }
+
+
+def _json_rows(relation: Relation) -> int | None:
+    if not isinstance(relation.source, JsonTable):
+        return None
+    document = literals.text(relation.source.document)
+    return (
+        max(_ROWS_IN_STORED_JSON, relation.source.document.type.size // 8)
+        if document is None
+        else document.count(",") + 1
+    )

@@ -1,0 +1,200 @@
+"""The only place where the caller's statement becomes text.
+
+Every byte is a constant of this package, a name from the catalog, a generated name or a re-encoded literal. Every
+operator has its own parentheses and every column its table, so MySQL has nothing left to decide.
+"""
+
+from collections.abc import Sequence
+
+from sqlweir_policy.catalog.model import ByReferrers
+from sqlweir_policy.catalog.schema import fold
+from sqlweir_policy.catalog.view import VisibleTable
+from sqlweir_policy.sql.inline import inline
+from sqlweir_policy.sql.keywords import INFIX
+from sqlweir_policy.sql.scope import FLAG, Scoper
+from sqlweir_policy.sql.tree import (
+    EVERY_ROW,
+    Block,
+    Call,
+    ColumnRef,
+    Compound,
+    Cte,
+    Expr,
+    Join,
+    JsonColumn,
+    JsonTable,
+    Literal,
+    Ordering,
+    Output,
+    OutputRef,
+    Query,
+    Relation,
+    Source,
+    Subquery,
+    Window,
+)
+
+# Stands on both sides of a slot's number. No other NUL is ever emitted.
+SLOT_MARK = "\0"
+
+
+class Emitter:
+    def __init__(self, scoper: Scoper) -> None:
+        self.scoper = scoper
+        self.slots: list[Literal] = []
+        self.known_rows: dict[Relation, int] = {}
+        self._blocks: list[Block] = []
+
+    def query(self, query: Query) -> str:
+        sql = self._block(query) if isinstance(query, Block) else self._compound(query)
+        if query.ctes:
+            recursive = "RECURSIVE " if any(cte.recursive for cte in query.ctes) else ""
+            definitions = ", ".join(f"{cte.alias} AS ({self.query(cte.query)})" for cte in query.ctes)
+            sql = f"WITH {recursive}{definitions} {sql}"
+        if query.limit:
+            sql += f" LIMIT {query.limit.count.sql}" + (
+                f" OFFSET {query.limit.offset.sql}" if query.limit.offset else ""
+            )
+        return sql
+
+    def _compound(self, compound: Compound) -> str:
+        parts = []
+        for operator, operand in zip(["", *compound.operators], compound.operands, strict=True):
+            plain = (
+                compound.operators
+                and isinstance(operand, Block)
+                and not (operand.ctes or operand.order or operand.limit)
+            )
+            parts += [operator, self.query(operand) if plain else f"({self.query(operand)})"]
+        return " ".join(parts[1:]) + self._order(compound.order)
+
+    def _block(self, block: Block) -> str:
+        self._blocks.append(block)
+        hints = block.hints + [
+            f"MERGE({relation.alias})" for relation in block.relations if _has_subquery_flag(relation)
+        ]
+        sql = "SELECT " + (f"/*+ {' '.join(hints)} */ " if hints else "") + ("DISTINCT " if block.distinct else "")
+        sql += self._outputs(block.outputs + block.flags)
+        if block.source:
+            sql += f" FROM {self._source(block.source)}"
+        if block.where:
+            sql += f" WHERE {self._all(block.where)}"
+        if block.group:
+            sql += f" GROUP BY {', '.join(map(self._item, block.group))}" + (" WITH ROLLUP" if block.rollup else "")
+        if block.having:
+            sql += f" HAVING {self.expression(block.having)}"
+        if block.windows:
+            sql += " WINDOW " + ", ".join(
+                f"{self._window_name(n)} AS {self._window(w)}" for n, w in block.windows.items()
+            )
+        sql += self._order(block.order)
+        self._blocks.pop()
+        return sql
+
+    def _outputs(self, outputs: list[Output]) -> str:
+        return ", ".join([f"{self.expression(output.expr)} AS {output.alias}" for output in outputs])
+
+    def _all(self, conjuncts: list[Expr]) -> str:
+        return " AND ".join(map(self.expression, conjuncts)) or "TRUE"
+
+    def _order(self, orderings: list[Ordering]) -> str:
+        items = [self._item(ordering.expr) + " DESC" * ordering.descending for ordering in orderings]
+        return f" ORDER BY {', '.join(items)}" if items else ""
+
+    def _item(self, expr: Expr) -> str:
+        """A number that stands for a session's value must not be taken for a position."""
+        return f"({expr.sql} + 0)" if isinstance(expr, Literal) and expr.sql.isdigit() else self.expression(expr)
+
+    def _source(self, source: Source) -> str:
+        if isinstance(source, Relation):
+            return f"{self._relation(source)} AS {source.alias}"
+        left, right = self._source(source.left), self._source(source.right)
+        right = f"({right})" if isinstance(source.right, Join) else right
+        return f"{left} {source.kind.name} JOIN {right} ON {self._all(source.on)}"
+
+    def _relation(self, relation: Relation) -> str:
+        source = relation.source
+        if relation.table:
+            wrapper = self.scoper.wrapper(relation, self.expression)
+            return self._sealed(relation, wrapper) if relation.sealed else wrapper
+        if isinstance(source, Cte):
+            return source.alias
+        if isinstance(source, Block | Compound):
+            return f"{'LATERAL ' if relation.lateral else ''}({self.query(source)})"
+        if isinstance(source, JsonTable):
+            columns = "".join(
+                f"{relation.fields[fold(part.name)].sql} {part.definition}" if isinstance(part, JsonColumn) else part
+                for part in source.layout
+            )
+            return f"JSON_TABLE({self.expression(source.document)}, {source.path} {columns})"
+        assert not isinstance(source, tuple | VisibleTable)
+        sql, self.known_rows[relation] = inline(source, relation, self._blocks[-1])
+        return sql
+
+    def _sealed(self, relation: Relation, wrapper: str) -> str:
+        """The wrapper takes the relation's own alias, so that the same expressions serve inside and outside."""
+        names = [field.sql for field in relation.fields.values()] + [FLAG] * (relation.flag is not None)
+        items = [f"{relation.alias}.{name}" for name in names] + [self._outputs(relation.keys)] * bool(relation.keys)
+        hint = f"/*+ MERGE({relation.alias}) */ " if _has_subquery_flag(relation, inside_seal=True) else ""
+        where = f" WHERE {self._all(relation.filters)}" if relation.filters else ""
+        return f"(SELECT {hint}{', '.join(items) or '1'} FROM {wrapper} AS {relation.alias}{where} LIMIT {EVERY_ROW})"
+
+    def expression(self, expr: Expr) -> str:
+        if isinstance(expr, ColumnRef):
+            return f"{expr.relation.alias}.{expr.field.sql}"
+        if isinstance(expr, Call):
+            return self._call(expr)
+        if isinstance(expr, Literal):
+            if expr.start is None and expr.parameter is None:
+                return expr.sql
+            self.slots.append(expr)
+            return f"{SLOT_MARK}{len(self.slots) - 1}{SLOT_MARK}"
+        if isinstance(expr, OutputRef):
+            return expr.output.alias
+        assert isinstance(expr, Subquery)
+        return f"({self.query(expr.query)})"
+
+    def _call(self, call: Call) -> str:
+        args = [self.expression(arg) for arg in call.args]
+        if call.form is None:
+            sql = f"{call.name}({', '.join(args)})"
+        else:
+            if _continues_chain(call):
+                args[0] = args[0][1:-1]  # or a long sum would nest as deep as it is long
+            *before, closing = call.form
+            sql = (
+                "".join([text + arg for text, arg in zip(before, args, strict=True)])
+                + self._sorting(call.order)
+                + closing
+            )
+        return f"{sql} OVER {self._window(call.window)}" if call.window else sql
+
+    def _sorting(self, orderings: Sequence[Ordering]) -> str:
+        items = [self.expression(ordering.expr) + " DESC" * ordering.descending for ordering in orderings]
+        return f" ORDER BY {', '.join(items)}" if items else ""
+
+    def _window(self, window: Window) -> str:
+        base = self._window_name(window.base) if window.base else ""
+        if (
+            base
+            and not (window.partition or window.order or window.frame)
+            and window not in self._blocks[-1].windows.values()
+        ):
+            return base
+        partition = f" PARTITION BY {', '.join(map(self.expression, window.partition))}" if window.partition else ""
+        frame = window.frame.format(*map(self.expression, window.frame_bounds))
+        return f"({f'{base}{partition}{self._sorting(window.order)} {frame}'.strip()})"
+
+    def _window_name(self, name: str) -> str:
+        return f"_n{list(self._blocks[-1].windows).index(name.lower()) + 1}"
+
+
+def _continues_chain(call: Call) -> bool:
+    first = call.args[0] if call.args else None
+    return call.name in ("+", "-", "*", "/") and isinstance(first, Call) and INFIX.get(first.name) == INFIX[call.name]
+
+
+def _has_subquery_flag(relation: Relation, *, inside_seal: bool = False) -> bool:
+    """MySQL would not merge such a wrapper unasked."""
+    flagged = relation.flag is not None and relation.sealed == inside_seal
+    return flagged and relation.table is not None and isinstance(relation.table.table.owner, ByReferrers)

@@ -1,0 +1,117 @@
+"""The flags that guards test, each true on the rows of one relation that the caller may see; and seals."""
+
+from itertools import count
+
+from sqlweir_policy.sql import types
+from sqlweir_policy.sql.parse_expression import infix, postfix
+from sqlweir_policy.sql.scope import FLAG, Scoper
+from sqlweir_policy.sql.tree import (
+    EVERY_ROW,
+    Block,
+    ColumnRef,
+    Expr,
+    Field,
+    Limit,
+    Literal,
+    Output,
+    Query,
+    Relation,
+    Subquery,
+    branches,
+    case_when,
+    conditions,
+    mergeable,
+    references,
+    sites,
+    stable,
+    walk,
+)
+
+
+class Flags:
+    def __init__(self, scoper: Scoper) -> None:
+        self.scoper = scoper
+        self._stored: set[Relation] = set()
+        self._exports: dict[tuple[Query, bool], Field | None] = {}
+        self._names = count(1)
+
+    def guarded(self, expr: Expr, relations: list[Relation], block: Block) -> Expr:
+        visible = self._all_visible(relations, block)
+        return case_when(visible, expr) if visible else expr
+
+    def _all_visible(self, relations: list[Relation], block: Block) -> Expr | None:
+        # A row that an outer join has filled with NULLs is the caller's to see.
+        flags = [postfix("IS NOT FALSE", flag) for relation in relations if (flag := self._flag(relation, block))]
+        return infix("AND", *flags) if flags else None
+
+    def _flag(self, relation: Relation, block: Block) -> ColumnRef | None:
+        if relation.sealed:
+            return None
+        if relation.table:
+            return self._table_flag(relation)
+        query = relation.query
+        if not query or query.limit or relation.recursive:
+            return None
+        merges = self.merges(relation)
+        if not merges:
+            self.store(relation, block)
+        if (query, merges) not in self._exports:
+            self._exports[query, merges] = self._export(query, merges=merges)
+        field = self._exports[query, merges]
+        return ColumnRef(relation, field) if field else None
+
+    def _table_flag(self, relation: Relation) -> ColumnRef | None:
+        assert relation.table
+        if not self.scoper.restricts(relation.table.table):
+            return None
+        relation.flag = relation.flag or Field(FLAG, FLAG, types.BOOLEAN)
+        return ColumnRef(relation, relation.flag)
+
+    def _export(self, query: Query, *, merges: bool) -> Field | None:
+        """A stored table has only visible rows. Its flag is a subquery, so that MySQL moves no guard inside."""
+        blocks = branches(query)
+        if not any(block.relations for block in blocks):
+            return None
+        flag = self._all_visible(blocks[0].relations, blocks[0]) if merges else Literal("EXISTS (SELECT 1)", None)
+        if flag is None:
+            return None
+        name = f"_f{next(self._names)}"
+        for block in blocks:
+            block.flags.append(Output(flag, alias=name))
+        return Field(name, name, types.BOOLEAN)
+
+    def merges(self, relation: Relation) -> bool:
+        return relation.query is not None and mergeable(relation.query) and relation not in self._stored
+
+    def store(self, relation: Relation, block: Block) -> None:
+        """Keeps MySQL from merging a derived table."""
+        if relation not in self._stored:
+            self._stored.add(relation)
+            block.hints.append(f"NO_MERGE({relation.alias})")
+
+    def seal_all(self, block: Block) -> None:
+        for relation in block.relations:
+            self.seal(relation, block)
+
+    def seal(self, relation: Relation, block: Block) -> None:
+        query = relation.query
+        if relation.sealed or relation.recursive:
+            return
+        if isinstance(query, Block) and self.merges(relation):
+            self.seal_all(query)  # sealing the derived table itself would round its quotients
+            if not any(isinstance(expr, Subquery) for expr in walk(*conditions(query))):
+                return
+        if query:
+            query.limit = query.limit or Limit(Literal(EVERY_ROW, None))
+        elif relation.table:
+            relation.filters = self._own_conditions(relation, block)
+        relation.sealed = True
+
+    def _own_conditions(self, relation: Relation, block: Block) -> list[Expr]:
+        return [
+            self.guarded(test, [relation], block) if test.fails else test
+            for site in sites(block)
+            if relation in site.intact and relation in site.filtered
+            for test in site.conjuncts
+            if stable(test) and {reference.relation for reference in references(test)} == {relation}
+        ]

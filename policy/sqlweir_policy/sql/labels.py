@@ -1,0 +1,53 @@
+"""The names that MySQL would give the result's columns for the caller's own text."""
+
+import re
+
+from sqlweir_policy.sql.scan import Kind, scan
+from sqlweir_policy.sql.tree import ColumnRef, Expr, Literal, Name, Output, mergeable
+
+_MAX_ALIAS_BYTES = 256
+_MAX_TEXT_BYTES = 255
+_LEADING_BLANKS = "".join(map(chr, range(33))) + "\x7f"
+_OUTSIDE_UTF8MB3 = re.compile("[\ud800-\udfff\U00010000-\U0010ffff]")
+
+
+def label(output: Output, written: Expr, text: str) -> str:
+    """`written` is the select item before binding."""
+    if output.label is not None:
+        return _stored(output.label, _MAX_ALIAS_BYTES)
+    if isinstance(written, Name):
+        return _column_label(written.parts[-1], output.expr)
+    source = text[output.start : output.end]
+    if isinstance(written, Literal):
+        source = _literal_label(source)
+    return _stored(source, _MAX_TEXT_BYTES)
+
+
+def _column_label(typed: str, bound: Expr) -> str:
+    """A table's column is labelled as it was typed; a view's or a merged derived table's, as it was defined."""
+    if not isinstance(bound, ColumnRef):
+        return typed
+    table, query = bound.relation.table, bound.relation.query
+    if table:
+        return bound.field.name if table.table.schema.view else typed
+    if query:
+        return bound.field.name if mergeable(query) else typed
+    return typed if bound.relation.lateral else bound.field.name
+
+
+def _literal_label(source: str) -> str:
+    """Strings, numbers and NULL name themselves, whatever signs and parentheses surround them."""
+    first, second, *_ = *(lexeme for lexeme in scan(source) if lexeme.kind is not Kind.SYMBOL), None
+    assert first
+    if first.key.startswith("_") and second and second.kind is Kind.STRING:
+        return second.text
+    if first.key == "NULL":
+        return "NULL"
+    if first.kind in (Kind.STRING, Kind.NATIONAL_STRING, Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT, Kind.PLACEHOLDER):
+        return first.text
+    return source
+
+
+def _stored(name: str, max_bytes: int) -> str:
+    name = name.lstrip(_LEADING_BLANKS).partition("\0")[0][:max_bytes]
+    return name if name.isascii() else _OUTSIDE_UTF8MB3.sub("?", name).encode()[:max_bytes].decode(errors="ignore")

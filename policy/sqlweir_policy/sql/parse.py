@@ -1,0 +1,318 @@
+"""Text to a tree.
+
+sqlglot parses the statement's skeleton. That its parse succeeded proves little: it accepts other dialects, and drops
+or rewrites what it does not model. So its tree is only accepted if, read in order, it accounts for every lexeme
+exactly as MySQL's grammar would. That reading builds our own tree, which can hold nothing but known constructs.
+"""
+
+from msgspec import Struct
+from sqlglot import exp
+from sqlglot.errors import ParseError
+from sqlglot.parser import Parser
+
+from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.settings import Settings
+from sqlweir_policy.sql import keywords, phrases
+from sqlweir_policy.sql.advice import NOT_READ_ONLY, WRITES, misplaced
+from sqlweir_policy.sql.cursor import Cursor
+from sqlweir_policy.sql.parse_expression import ExpressionReader
+from sqlweir_policy.sql.scan import Kind, Lexeme
+from sqlweir_policy.sql.skeleton import skeleton
+from sqlweir_policy.sql.tree import (
+    Block,
+    Compound,
+    Cte,
+    Expr,
+    Join,
+    JoinKind,
+    JsonTable,
+    Limit,
+    Literal,
+    Output,
+    Query,
+    Relation,
+    Source,
+    Star,
+    conjuncts,
+)
+
+MAX_DEPTH = 48
+_QUERY_STARTS = ("SELECT", "WITH", "TABLE", "VALUES", "(")
+
+
+class Parsed(Struct):
+    query: Query
+    placeholders: int
+
+
+def parse_query(text: str, lexemes: list[Lexeme], settings: Settings, max_depth: int = MAX_DEPTH) -> Parsed:
+    cursor = Cursor(text, lexemes)
+    if cursor.key in WRITES:
+        raise Refusal(Reason.NOT_READ_ONLY, NOT_READ_ONLY)
+    if cursor.current.kind is Kind.END:
+        raise Refusal(Reason.SYNTAX, "The statement is empty. Send a SELECT.")
+    if cursor.key not in _QUERY_STARTS:
+        raise misplaced(cursor)
+    node = _sqlglot_tree(cursor, max_depth)
+    reader = _QueryReader(cursor, settings)
+    query = reader.query(node)
+    cursor.take_kind(Kind.END)
+    return Parsed(query, reader.placeholders)
+
+
+def parse_condition(text: str, lexemes: list[Lexeme]) -> Expr:
+    cursor = Cursor(text, lexemes)
+    node = _sqlglot_tree(cursor, MAX_DEPTH)
+    condition = _QueryReader(cursor, Settings()).expression(node)
+    cursor.take_kind(Kind.END)
+    return condition
+
+
+def _sqlglot_tree(cursor: Cursor, max_depth: int) -> exp.Expr | None:
+    tokens = skeleton(cursor, max_depth)
+    try:
+        (node,) = Parser().parse(tokens, "")
+    except ParseError as error:
+        cursor.move_to(error.errors[0]["line"] if error.errors else 0)
+        raise misplaced(cursor) from None
+    cursor.move_to(0)
+    return node
+
+
+class _Step(Struct):
+    """One join as it is written: its right table, and the index of the last table before its condition."""
+
+    join: Join
+    last: int
+    comma: bool = False
+
+
+class _QueryReader(ExpressionReader):
+    def subquery(self, node: exp.Expr) -> Query:
+        return self._in_parentheses(node.this if isinstance(node, exp.Subquery) else None)
+
+    def _in_parentheses(self, node: exp.Expr | None) -> Query:
+        self.cursor.expect("(")
+        query = self.query(node)
+        self.cursor.expect(")")
+        return query
+
+    def query(self, node: exp.Expr | None) -> Query:
+        if node is None:
+            raise misplaced(self.cursor)
+        ctes = self._ctes(node.args.get("with_"))
+        parenthesised = self.cursor.key == "("
+        query = self._compound(node) if isinstance(node, exp.Union) else self._operand(node)
+        order = node.args.get("order")
+        if parenthesised and not isinstance(node, exp.Union) and (ctes or order or self.cursor.key == "LIMIT"):
+            query = Compound([query], [])
+        query.ctes = ctes or query.ctes
+        if order:
+            query.order = self.orderings([ordered.this for ordered in order.expressions])
+        if self.cursor.accept("LIMIT"):
+            query.limit = self._limit()
+        return query
+
+    def _ctes(self, node: exp.Expr | None) -> list[Cte]:
+        if node is None:
+            return []
+        cursor, ctes = self.cursor, list[Cte]()
+        cursor.expect("WITH")
+        recursive = cursor.accept("RECURSIVE")
+        for cte in node.expressions:
+            if ctes:
+                cursor.expect(",")
+            name = cursor.name()
+            columns = cursor.listed(cursor.name) if cursor.key == "(" else None
+            cursor.expect("AS")
+            ctes.append(Cte(name, columns, self._in_parentheses(cte.this), recursive))
+        return ctes
+
+    def _compound(self, node: exp.Expr) -> Compound:
+        nodes = []
+        while isinstance(node, exp.Union):
+            nodes.append(node.expression)
+            node = node.this
+        compound = Compound([self._operand(node)], [])
+        for operand in reversed(nodes):
+            operator = self.cursor.one_of(keywords.SET_OPERATORS)
+            keeps_duplicates = not self.cursor.accept("DISTINCT") and self.cursor.accept("ALL")
+            compound.operators.append(f"{operator} ALL" if keeps_duplicates else operator)
+            compound.operands.append(self._operand(operand))
+        return compound
+
+    def _operand(self, node: exp.Expr) -> Query:
+        if isinstance(node, exp.Subquery):
+            return self.subquery(node)
+        if not isinstance(node, exp.Select):
+            raise misplaced(self.cursor)
+        if self.cursor.accept("TABLE"):
+            return Block([Output(Star(()))], self._table())
+        return self._values(node) if self.cursor.accept("VALUES") else self._block(node)
+
+    def _values(self, node: exp.Select) -> Query:
+        rows: list[Query] = []
+        for item in node.expressions:
+            self.cursor.expect(*((",", "ROW") if rows else ("ROW",)))
+            values = self.listed(item.expressions)
+            rows.append(Block([Output(value, f"column_{index}") for index, value in enumerate(values)]))
+        return Compound(rows, ["UNION ALL"] * (len(rows) - 1))
+
+    def _block(self, node: exp.Select) -> Block:
+        cursor, clauses, block = self.cursor, node.args, Block([])
+        cursor.expect("SELECT")
+        while cursor.key in keywords.SELECT_OPTIONS or cursor.key in ("DISTINCT", "DISTINCTROW"):
+            block.distinct |= cursor.take().key.startswith("DISTINCT")
+        for item in node.expressions:
+            if block.outputs:
+                cursor.expect(",")
+            block.outputs.append(self._output(item))
+        if source := clauses.get("from_"):
+            cursor.expect("FROM")
+            block.source = None if cursor.accept("DUAL") else self._joined(source.this, clauses.get("joins") or [])
+        if where := clauses.get("where"):
+            cursor.expect("WHERE")
+            block.where = conjuncts(self.expression(where.this))
+        if group := clauses.get("group"):
+            self._group(block, group.expressions)
+        if having := clauses.get("having"):
+            cursor.expect("HAVING")
+            block.having = self.expression(having.this)
+        for index, window in enumerate(clauses.get("windows") or ()):
+            cursor.expect("," if index else "WINDOW")
+            name = cursor.name().lower()
+            if name in block.windows:
+                raise Refusal(Reason.SYNTAX, f"The window {name} is defined twice. Rename one.")
+            cursor.expect("AS")
+            block.windows[name] = self.window(window)
+        return block
+
+    def _output(self, node: exp.Expr) -> Output:
+        cursor, start = self.cursor, self.cursor.current.start
+        if not isinstance(node, exp.Alias):
+            return Output(self.expression(node), None, start, cursor.ahead(-1).end)
+        expr = self.expression(node.this)
+        cursor.accept("AS")
+        return Output(expr, cursor.name_or_text())
+
+    def _group(self, block: Block, nodes: list[exp.Expr]) -> None:
+        cursor = self.cursor
+        cursor.expect("GROUP", "BY")
+        if cursor.key == "ROLLUP" and len(nodes) == 1 and isinstance(nodes[0], exp.Anonymous):
+            cursor.skip()
+            block.group, block.rollup = self.listed(nodes[0].expressions), True
+            return
+        for node in nodes:
+            if block.group:
+                cursor.expect(",")
+            block.group.append(self.expression(node))
+        if cursor.key == "WITH":
+            cursor.expect("WITH", "ROLLUP")
+            block.rollup = True
+
+    def _limit(self) -> Limit:
+        first = self._count()
+        if self.cursor.accept(","):
+            return Limit(self._count(), first)
+        return Limit(first, self._count() if self.cursor.accept("OFFSET") else None)
+
+    def _count(self) -> Literal:
+        count = self.constant() if self.cursor.current.kind in (Kind.INTEGER, Kind.PLACEHOLDER) else None
+        if not isinstance(count, Literal):
+            raise Refusal(Reason.SYNTAX, "LIMIT and OFFSET take whole numbers, as in LIMIT 10 OFFSET 20.")
+        return count
+
+    def _joined(self, first: exp.Expr, joins: list[exp.Expr]) -> Source:
+        """An ON or USING closes the latest join that has none, so joins can nest without parentheses."""
+        cursor, source = self.cursor, self._factor(first)
+        steps: list[_Step] = []
+        open_steps: list[_Step] = []
+        for node in [*(first.args.get("joins") or ()), *joins]:
+            if cursor.key not in ("ON", "USING"):
+                comma = cursor.accept(",")
+                kind, natural = (JoinKind.INNER, False) if comma else self._join_words()
+                steps.append(_Step(Join(kind, source, self._factor(node.this), natural=natural), len(steps), comma))
+                open_steps = [] if comma else open_steps if natural else [*open_steps, steps[-1]]
+            if cursor.key in ("ON", "USING"):
+                if not open_steps:
+                    raise misplaced(cursor)
+                closed = open_steps.pop()
+                closed.last = len(steps) - 1
+                if cursor.take().key == "ON":
+                    closed.join.on = conjuncts(self.expression(node.args.get("on")))
+                else:
+                    closed.join.using = cursor.listed(cursor.name)
+        return _nest(source, steps, 0, len(steps))
+
+    def _join_words(self) -> tuple[JoinKind, bool]:
+        cursor = self.cursor
+        natural, kind = cursor.accept("NATURAL"), JoinKind.INNER
+        if cursor.key in ("LEFT", "RIGHT"):
+            kind = JoinKind[cursor.take().key]
+            cursor.accept("OUTER")
+        elif not natural and cursor.accept("STRAIGHT_JOIN"):
+            return kind, False
+        elif not cursor.accept("INNER") and not natural:
+            cursor.accept("CROSS")
+        cursor.expect("JOIN")
+        return kind, natural
+
+    def _factor(self, node: exp.Expr) -> Source:
+        cursor = self.cursor
+        if isinstance(node, exp.Table):
+            is_call = isinstance(node.this, exp.Anonymous)
+            relation = self._json_table(node.this) if is_call else self._table()
+        elif isinstance(node, exp.Subquery) and node.args.get("alias"):
+            lateral = cursor.accept("LATERAL")
+            relation = Relation(self.subquery(node), lateral=lateral)
+        elif isinstance(node, exp.Subquery) and isinstance(node.this, exp.Table | exp.Subquery):
+            cursor.expect("(")
+            nested = self._joined(node.this, [])
+            cursor.expect(")")
+            return nested
+        else:
+            raise Refusal(Reason.SYNTAX, "Every derived table needs an alias: write (SELECT ...) AS d.")
+        if node.args.get("alias"):
+            cursor.accept("AS")
+            relation.name = cursor.name()
+            relation.columns = cursor.listed(cursor.name) if cursor.key == "(" and relation.query else None
+        return relation
+
+    def _table(self) -> Relation:
+        parts = [self.cursor.name()]
+        if self.cursor.accept("."):
+            parts.append(self.cursor.name())
+        return Relation(tuple(parts), parts[-1])
+
+    def _json_table(self, node: exp.Expr) -> Relation:
+        cursor = self.cursor
+        if cursor.key != "JSON_TABLE":
+            self.expression(node)  # a function of another dialect has its own advice
+            raise Refusal(Reason.SYNTAX, "JSON_TABLE is the only function that can stand in FROM.")
+        cursor.expect("JSON_TABLE", "(")
+        document = self.expression(node.expressions[0] if node.expressions else None)
+        cursor.expect(",")
+        table = JsonTable(document, phrases.quoted_text(cursor), phrases.json_columns(cursor))
+        cursor.expect(")")
+        return Relation(table, lateral=True)
+
+
+def _nest(source: Source, steps: list[_Step], start: int, stop: int) -> Source:
+    """Builds the joins `steps[start:stop]` onto `source`. A comma binds more loosely than JOIN."""
+    listed: list[Source] = []
+    while start < stop:
+        step = steps[start]
+        join = step.join
+        if step.comma:
+            listed.append(source)
+            source = join.right
+        elif join.kind is not JoinKind.INNER and not (join.on or join.using or join.natural):
+            raise Refusal(Reason.SYNTAX, "An outer join needs ON or USING.")
+        else:
+            join.left, join.right = source, _nest(join.right, steps, start + 1, step.last + 1)
+            source = join
+        start = step.last + 1
+    source, *rest = *listed, source
+    for right in rest:
+        source = Join(JoinKind.INNER, source, right)
+    return source

@@ -1,0 +1,385 @@
+"""Reads sqlglot's expression trees back against the lexemes. See `parse.py` for why."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+from sqlglot import exp
+
+from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.settings import Settings
+from sqlweir_policy.sql import keywords, phrases
+from sqlweir_policy.sql.advice import misplaced
+from sqlweir_policy.sql.cursor import Cursor
+from sqlweir_policy.sql.functions import signature
+from sqlweir_policy.sql.keywords import INFIX, Precedence
+from sqlweir_policy.sql.scan import Kind, syntax_error
+from sqlweir_policy.sql.tree import (
+    Call,
+    Expr,
+    Literal,
+    Name,
+    Ordering,
+    Query,
+    RuleParameter,
+    Star,
+    Subquery,
+    Variable,
+    Window,
+)
+
+_PREFIXES = {"-": "NEGATE", "~": "~", "!": "NOT", "BINARY": "BINARY"}
+_CONNECTIVES = ("AND", "OR", "XOR")
+_INTERVAL_FUNCTIONS = ("DATE_ADD", "DATE_SUB", "ADDDATE", "SUBDATE")
+
+Ranked = tuple[Expr, Precedence]
+
+
+def infix(operator: str, *operands: Expr) -> Call:
+    return Call(operator, list(operands), ("(", *[f" {operator} "] * (len(operands) - 1), ")"))
+
+
+def prefix(name: str, operand: Expr) -> Call:
+    return Call(name, [operand], ("(- " if name == "NEGATE" else f"({name} ", ")"))
+
+
+def postfix(name: str, operand: Expr) -> Call:
+    return Call(name, [operand], ("(", f" {name})"))
+
+
+class ExpressionReader(ABC):
+    def __init__(self, cursor: Cursor, settings: Settings) -> None:
+        self.cursor = cursor
+        self.settings = settings
+        self.placeholders = 0
+
+    @abstractmethod
+    def subquery(self, node: exp.Expr) -> Query:
+        """A query with its parentheses."""
+
+    def expression(self, node: exp.Expr | None) -> Expr:
+        expr = self._ranked(node)[0]
+        self._refuse_interval(expr)
+        return expr
+
+    def _refuse_interval(self, expr: Expr) -> None:
+        if isinstance(expr, Call) and expr.name == "INTERVAL" and expr.form:
+            raise Refusal(Reason.SYNTAX, "An INTERVAL must be added to a date: write date + INTERVAL 1 DAY.")
+
+    def _ranked(self, node: exp.Expr | None) -> Ranked:
+        """Operators are taken in the order in which they are written, and grouped by MySQL's own precedence."""
+        if not isinstance(node, exp.Binary | exp.In | exp.Between | exp.Not):
+            return self._unary(node)
+        return _Grouping(self, self._operands(node)).read()
+
+    def _operands(self, root: exp.Expr) -> Iterator[exp.Expr]:
+        """The operands of a tree of operators from left to right; an IN stands for its list."""
+        pending: list[tuple[exp.Expr, bool]] = [(root, False)]
+        while pending:
+            node, is_list = pending.pop()
+            if isinstance(node, exp.Binary):
+                pending += [(node.expression, False), (node.this, False)]
+            elif isinstance(node, exp.Between):
+                pending += [(node.args["high"], False), (node.args["low"], False), (node.this, False)]
+            elif isinstance(node, exp.In) and not is_list:
+                pending += [(node, True), (node.this, False)]
+            elif isinstance(node, exp.Not):
+                pending.append((node.this, False))
+            else:
+                yield node
+
+    def _unary(self, node: exp.Expr | None) -> Ranked:
+        if not isinstance(node, exp.Neg):
+            return self._suffixed(self._primary(node)), Precedence.PRIMARY
+        operator = self.cursor.one_of((*_PREFIXES, "+"))
+        if operator == "!" and self.cursor.key == "!" and self.cursor.ahead(-1).end == self.cursor.current.start:
+            raise misplaced(self.cursor)  # MySQL reads `!!` as one unknown sign, and skips it
+        operand = self.expression(node.this)
+        return (operand if operator == "+" else prefix(_PREFIXES[operator], operand)), Precedence.UNARY
+
+    def _suffixed(self, expr: Expr) -> Expr:
+        cursor = self.cursor
+        if cursor.key in ("->", "->>") and isinstance(expr, Name):
+            unquote = cursor.take().key == "->>"
+            if cursor.current.kind is not Kind.STRING:
+                raise misplaced(cursor)
+            expr = Call("JSON_EXTRACT", [expr, self.constant()])
+            expr = Call("JSON_UNQUOTE", [expr]) if unquote else expr
+        while cursor.accept("COLLATE"):
+            collation = phrases.collation(cursor)
+            expr = Call("COLLATE", [expr], ("(", f" COLLATE {collation})"), collation)
+        return expr
+
+    def _primary(self, node: exp.Expr | None) -> Expr:
+        cursor = self.cursor
+        match node:
+            case exp.Column():
+                return self._name()
+            case exp.Literal():
+                return self.constant()
+            case exp.Anonymous():
+                return self._call(node, None)
+            case exp.Window(this=exp.Anonymous() as call):
+                return self._call(call, node)
+            case exp.Paren():
+                cursor.expect("(")
+                inner = self.expression(node.this)
+                cursor.expect(")")
+                return inner
+            case exp.Tuple():
+                return Call("ROW", self.listed(node.expressions))
+            case exp.Subquery() if cursor.accept("EXISTS"):
+                return Call("EXISTS", [Subquery(self.subquery(node))], ("EXISTS ", ""))
+            case exp.Subquery():
+                return Subquery(self.subquery(node))
+            case exp.Case():
+                return self._case(node)
+        raise misplaced(cursor)
+
+    def listed(self, nodes: list[exp.Expr]) -> list[Expr]:
+        remaining = iter(nodes)
+        return self.cursor.listed(lambda: self.expression(next(remaining, None)))
+
+    def constant(self) -> Expr:
+        cursor, kind = self.cursor, self.cursor.current.kind
+        if kind is Kind.PLACEHOLDER:
+            cursor.skip()
+            self.placeholders += 1
+            return Literal("?", None, parameter=self.placeholders - 1)
+        if kind is Kind.SYSTEM_VARIABLE:
+            return Variable(cursor.take().text)
+        if kind is Kind.RULE_PARAMETER:
+            return RuleParameter(cursor.take().text)
+        if not cursor.at_literal():
+            raise misplaced(cursor)
+        return phrases.literal(cursor, self.settings.client_charset)
+
+    def _name(self) -> Expr:
+        cursor = self.cursor
+        if cursor.key in keywords.NILADIC:
+            return Call(cursor.take().key, [])
+        parts: list[str] = []
+        while not cursor.accept("*"):
+            parts.append(cursor.name())
+            if not cursor.accept("."):
+                return Name(tuple(parts))
+        return Star(tuple(parts))
+
+    def _case(self, node: exp.Case) -> Expr:
+        clauses = [("CASE", node.this)]
+        for branch in node.args["ifs"]:
+            clauses += [("WHEN", branch.this), ("THEN", branch.args.get("true"))]
+        if node.args.get("default"):
+            clauses.append(("ELSE", node.args["default"]))
+        args, form, pending = [], [], "("
+        for word, operand in clauses:
+            self.cursor.expect(word)
+            pending += f"{word} "
+            if operand is not None or word != "CASE":
+                args.append(self.expression(operand))
+                form.append(pending)
+                pending = " "
+        self.cursor.expect("END")
+        return Call("CASE" if node.this is None else "CASE OF", args, (*form, " END)"))
+
+    def _call(self, node: exp.Anonymous, over: exp.Window | None) -> Expr:
+        cursor = self.cursor
+        if cursor.key == "INTERVAL" and not cursor.at_interval_function():
+            cursor.skip()
+            amount = self.expression(node.expressions[0] if len(node.expressions) == 1 else None)
+            unit = cursor.one_of(keywords.UNITS)
+            return Call("INTERVAL", [amount], ("INTERVAL ", f" {unit}"), unit)
+        word = cursor.take()
+        name = word.key or word.text
+        signature(name if word.kind is Kind.WORD else f"`{word.text}`")
+        spaced = name in keywords.SPACE_SENSITIVE and word.end != cursor.current.start
+        if spaced and not self.settings.has_mode("IGNORE_SPACE"):
+            raise syntax_error(cursor.text, word.start, f"Remove the space between {name} and its parenthesis.")
+        cursor.expect("(")
+        call = Call(name, [])
+        self._arguments(call, node.expressions)
+        cursor.expect(")")
+        if cursor.accept("RESPECT"):
+            cursor.expect("NULLS")
+        if cursor.accept("OVER"):
+            call.window = self.window(over) if over else Window(cursor.name())
+        return call
+
+    def _arguments(self, call: Call, nodes: list[exp.Expr]) -> None:
+        cursor, name = self.cursor, call.name
+        opening = self._opening(call)
+        form = [f"{name}({opening}"]
+        for index, node in enumerate(nodes):
+            if index and name == "GROUP_CONCAT" and cursor.key == "ORDER":
+                call.order = self.orderings(nodes[index:])
+                break
+            if index:
+                separator = cursor.one_of((",", "FROM", "FOR", "IN"))
+                form.append(", " if separator == "," else f" {separator} ")
+            takes_interval = index == 1 and name in _INTERVAL_FUNCTIONS
+            call.args.append(self._ranked(node)[0] if takes_interval else self.expression(node))
+        if name == "COUNT" and not call.distinct and [getattr(arg, "qualifier", None) for arg in call.args] == [()]:
+            call.args, call.form = [], ("COUNT(*)",)
+        elif call.args:
+            call.form = (*form, f"{self._closing(call)})")
+
+    def _opening(self, call: Call) -> str:
+        cursor, name = self.cursor, call.name
+        if name in ("EXTRACT", "TIMESTAMPADD", "TIMESTAMPDIFF", "GET_FORMAT"):
+            call.detail = cursor.one_of(("DATE", "TIME", "DATETIME", "TIMESTAMP") if name[0] == "G" else keywords.UNITS)
+            cursor.expect("FROM" if name == "EXTRACT" else ",")
+            return call.detail + (" FROM " if name == "EXTRACT" else ", ")
+        if name == "TRIM" and cursor.key in ("LEADING", "TRAILING", "BOTH"):
+            return cursor.take().key + (" FROM " if cursor.accept("FROM") else " ")
+        if signature(name).aggregate and not cursor.accept("ALL"):
+            call.distinct = cursor.accept("DISTINCT")
+        return "DISTINCT " if call.distinct else ""
+
+    def _closing(self, call: Call) -> str:
+        cursor, name = self.cursor, call.name
+        if name in ("CONVERT", "CHAR") and cursor.accept("USING"):
+            call.detail = f"CHAR CHARACTER SET {(charset := phrases.charset(cursor))}"
+            return f" USING {charset}"
+        if name in ("CAST", "CONVERT"):
+            cursor.expect("AS" if name == "CAST" else ",")
+            call.detail = phrases.cast_type(cursor)
+            return f"{' AS' if name == 'CAST' else ','} {call.detail}"
+        if name == "GROUP_CONCAT" and cursor.accept("SEPARATOR"):
+            return f" SEPARATOR {phrases.quoted_text(cursor)}"
+        if name == "JSON_VALUE":
+            cursor.expect(",")
+            path = phrases.quoted_text(cursor)
+            call.detail = phrases.cast_type(cursor) if cursor.accept("RETURNING") else ""
+            return f", {path}{f' RETURNING {call.detail}' if call.detail else ''}{phrases.json_fallbacks(cursor)}"
+        return ""
+
+    def window(self, node: exp.Window) -> Window:
+        cursor = self.cursor
+        cursor.expect("(")
+        window = Window(cursor.name() if cursor.at_name() else None)
+        for index, key in enumerate(node.args.get("partition_by") or ()):
+            cursor.expect(*((",",) if index else ("PARTITION", "BY")))
+            window.partition.append(self.expression(key))
+        if order := node.args.get("order"):
+            window.order = self.orderings([ordered.this for ordered in order.expressions])
+        if cursor.key in ("ROWS", "RANGE"):
+            window.frame, window.frame_bounds = phrases.frame(cursor, self.constant)
+        cursor.expect(")")
+        return window
+
+    def orderings(self, nodes: list[exp.Expr]) -> list[Ordering]:
+        orderings: list[Ordering] = []
+        for node in nodes:
+            self.cursor.expect(*((",",) if orderings else ("ORDER", "BY")))
+            expr = self.expression(node)
+            orderings.append(Ordering(expr, not self.cursor.accept("ASC") and self.cursor.accept("DESC")))
+        return orderings
+
+
+class _Grouping:
+    """Groups one run of operands and operators. sqlglot's own grouping differs from MySQL's, and between versions."""
+
+    def __init__(self, reader: ExpressionReader, operands: Iterator[exp.Expr]) -> None:
+        self.reader = reader
+        self.cursor = reader.cursor
+        self.operands = operands
+
+    def read(self) -> Ranked:
+        ranked = self._at_least(Precedence.OR)
+        if next(self.operands, None) is not None:
+            raise misplaced(self.cursor)
+        return ranked
+
+    def _operand(self, least: int) -> Expr:
+        expr = self._at_least(least)[0]
+        self.reader._refuse_interval(expr)
+        return expr
+
+    def _at_least(self, least: int) -> Ranked:
+        cursor = self.cursor
+        if least <= Precedence.NOT and cursor.accept("NOT"):
+            left: Expr = prefix("NOT", self._operand(Precedence.NOT))
+            rank = Precedence.NOT
+        else:
+            left, rank = self.reader._unary(next(self.operands, None))
+        while (following := self._next_rank()) and following >= least:
+            # A predicate's left side is arithmetic, and nothing but a connective follows IS TRUE.
+            if rank < following or (rank == following and rank in (Precedence.PREDICATE, Precedence.TRUTH_TEST)):
+                raise misplaced(cursor)
+            if following is not Precedence.SUM:
+                self.reader._refuse_interval(left)
+            left, rank = self._operation(left, following), following
+        return left, rank
+
+    def _next_rank(self) -> Precedence | None:
+        cursor, key = self.cursor, self.cursor.key
+        if key == "IS":
+            tested = cursor.ahead(2 if cursor.ahead(1).key == "NOT" else 1).key
+            return Precedence.COMPARISON if tested == "NULL" else Precedence.TRUTH_TEST
+        if key in ("NOT", "BETWEEN", "LIKE", "REGEXP", "RLIKE") or (key == "IN" and cursor.ahead(1).key == "("):
+            return Precedence.PREDICATE
+        if (key, cursor.ahead(1).key) in (("SOUNDS", "LIKE"), ("MEMBER", "OF"), ("MEMBER", "(")):
+            return Precedence.PREDICATE
+        return INFIX.get(keywords.SYNONYMS.get(key, key))
+
+    def _operation(self, left: Expr, rank: Precedence) -> Expr:
+        cursor = self.cursor
+        if rank is Precedence.PREDICATE:
+            return self._predicate(left)
+        operator = keywords.SYNONYMS.get(cursor.key, cursor.key)
+        cursor.skip()
+        if operator == "IS":
+            next(self.operands)
+            negation = "NOT " if cursor.accept("NOT") else ""
+            return postfix(f"IS {negation}{cursor.one_of(('NULL', 'TRUE', 'FALSE', 'UNKNOWN'))}", left)
+        if rank is Precedence.COMPARISON and cursor.key in ("ANY", "SOME", "ALL") and cursor.ahead(1).key == "(":
+            quantifier = "ALL" if cursor.take().key == "ALL" else "ANY"
+            return self._quantified(f"{operator} {quantifier}", left, next(self.operands))
+        if rank is Precedence.SUM:
+            return self._sum(operator, left)
+        operands = [left, self._operand(rank + 1)]
+        while operator in _CONNECTIVES and keywords.SYNONYMS.get(cursor.key, cursor.key) == operator:
+            cursor.skip()
+            operands.append(self._operand(rank + 1))
+        return infix(operator, *operands)
+
+    def _sum(self, operator: str, left: Expr) -> Expr:
+        if isinstance(left, Call) and left.name == "INTERVAL" and left.form and operator == "+":
+            left, right = self._operand(Precedence.PRODUCT), left
+            if self._next_rank() not in (None, Precedence.AND, Precedence.OR):  # MySQL would put it inside the sum
+                raise Refusal(Reason.UNSUPPORTED, "Put the date first: write date + INTERVAL 1 DAY.")
+            return Call("DATE_ADD", [left, right])
+        self.reader._refuse_interval(left)
+        operand = self._at_least(Precedence.PRODUCT)[0]
+        if isinstance(operand, Call) and operand.name == "INTERVAL" and operand.form:
+            return Call("DATE_ADD" if operator == "+" else "DATE_SUB", [left, operand])
+        return infix(operator, left, operand)
+
+    def _quantified(self, operator: str, left: Expr, node: exp.Expr) -> Expr:
+        return Call("QUANTIFIED", [left, Subquery(self.reader.subquery(node))], ("(", f" {operator} ", ")"), operator)
+
+    def _predicate(self, left: Expr) -> Expr:
+        cursor = self.cursor
+        negation = "NOT " if cursor.accept("NOT") else ""
+        word = cursor.take().key
+        name = negation + keywords.SYNONYMS.get(word, word)
+        if word == "IN":
+            node = next(self.operands)
+            if node.args.get("query"):
+                return self._quantified(name, left, node.args["query"])
+            items = self.reader.listed(node.expressions)
+            return Call(name, [left, *items], ("(", f" {name} (", *[", "] * (len(items) - 1), "))"))
+        if word == "BETWEEN":
+            low = self._operand(Precedence.BIT_OR)
+            cursor.expect("AND")
+            return Call(name, [left, low, self._operand(Precedence.PREDICATE)], ("(", f" {name} ", " AND ", ")"))
+        if word == "MEMBER":
+            cursor.accept("OF")
+            return Call("MEMBER OF", [left, self._operand(Precedence.UNARY)], ("(", " MEMBER OF (", "))"))
+        if word == "SOUNDS":
+            cursor.skip()
+            return infix("SOUNDS LIKE", left, self._operand(Precedence.BIT_OR))
+        call = infix(name, left, self._operand(Precedence.UNARY if word == "LIKE" else Precedence.BIT_OR))
+        if word == "LIKE" and cursor.key == "ESCAPE" and cursor.ahead(1).kind is Kind.STRING:
+            cursor.skip()
+            call.form = ("(", f" {name} ", f" ESCAPE {phrases.quoted_text(cursor)})")
+        return call

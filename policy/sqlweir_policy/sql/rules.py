@@ -1,0 +1,132 @@
+"""Row rules: the `rows` and `when` conditions of the policy file, bound to their table and to the caller."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sqlweir_policy.catalog.model import Table
+from sqlweir_policy.catalog.schema import fold
+from sqlweir_policy.errors import Reason, Refusal, nearest
+from sqlweir_policy.principal import Attribute, Principal
+from sqlweir_policy.sql import functions, types
+from sqlweir_policy.sql.functions import SIGNATURES
+from sqlweir_policy.sql.keywords import COMPARISONS
+from sqlweir_policy.sql.leakproof import is_condition, settle
+from sqlweir_policy.sql.literals import constant, quote_name
+from sqlweir_policy.sql.parse import parse_condition
+from sqlweir_policy.sql.scan import scan
+from sqlweir_policy.sql.tree import Call, ColumnRef, Expr, Field, Literal, Name, Relation, RuleParameter
+from sqlweir_policy.sql.types import Family
+
+_COMPARING = COMPARISONS | {"IN", "NOT IN", "BETWEEN", "NOT BETWEEN"}
+_NOT_IN_RULES = (functions.AGGREGATE, functions.WINDOW, functions.SESSION)
+
+
+class Rule(Struct):
+    condition: Expr
+    relation: Relation  # set its alias before emitting the condition
+    follows_time_zone: bool
+
+
+def rule_values(principal: Principal) -> dict[str, Attribute]:
+    purpose = {} if principal.purpose is None else {"purpose": principal.purpose}
+    return {**dict(principal.attributes), **purpose, "subject": principal.subject}
+
+
+def bind_rule(text: str, table: Table, values: Mapping[str, Attribute] | None) -> Rule:
+    """`values` is None when the rule is only being checked."""
+    binder = _RuleBinder(table, values)
+    condition = binder.bind(parse_condition(text, scan(text)))
+    condition.fails = condition.fails or not is_condition(condition)
+    return Rule(condition, binder.relation, binder.follows_time_zone)
+
+
+class _RuleBinder:
+    def __init__(self, table: Table, values: Mapping[str, Attribute] | None) -> None:
+        self.table = table
+        self.values = values
+        self.relation = Relation(())
+        self.follows_time_zone = False
+
+    def bind(self, expr: Expr) -> Expr:
+        match expr:
+            case Name():
+                return self._column(expr.parts)
+            case Literal(parameter=None):
+                return constant(expr.reveal()) if expr.sql.startswith("'") else expr
+            case RuleParameter():
+                return self._values(expr, as_list=False)[0]
+            case Call(window=None):
+                return self._call(expr)
+        advice = "A rule reads its own table's row; reach other tables with tenant_via or tenant_referenced_by."
+        raise Refusal(Reason.UNSUPPORTED, f"It holds a subquery, window, variable or `?`. {advice}")
+
+    def _column(self, parts: tuple[str, ...]) -> ColumnRef:
+        schema = self.table.schema
+        in_table = parts[:-1] in ((), (schema.name,), (schema.database, schema.name))
+        for column in schema.columns:
+            if in_table and fold(column.name) == fold(parts[-1]):
+                field = Field(column.name, quote_name(column.name), types.column_type(column))
+                self.relation.fields[fold(column.name)] = field
+                return ColumnRef(self.relation, field, type=field.type, fails=column.computed)
+        similar = nearest(parts[-1], (column.name for column in schema.columns))
+        advice = f" Did you mean {similar}?" if similar else ""
+        raise Refusal(Reason.UNKNOWN_COLUMN, f"{schema.id} has no column {'.'.join(parts)}.{advice}")
+
+    def _values(self, parameter: RuleParameter, *, as_list: bool) -> list[Expr]:
+        if self.values is None:
+            return [constant(None)]
+        value = self.values.get(parameter.name)
+        if value is None or (isinstance(value, tuple) and not as_list):
+            raise _unfit(parameter)
+        # An empty list admits nothing, under IN and NOT IN alike.
+        return [constant(item) for item in (value or (None,) if isinstance(value, tuple) else (value,))]
+
+    def _call(self, call: Call) -> Call:
+        signature = SIGNATURES.get(call.name)
+        if signature and (signature.group in _NOT_IN_RULES or call.name == "RAND"):
+            raise Refusal(Reason.FUNCTION, f"{call.name} cannot be used in a rule. Name the caller as :subject.")
+        self.follows_time_zone |= bool(signature and signature.group == functions.CLOCK and "UTC" not in call.name)
+        self.follows_time_zone |= call.name == "FROM_UNIXTIME"
+        parameters = [arg for arg in call.args if isinstance(arg, RuleParameter)]
+        is_list = call.name in ("IN", "NOT IN")
+        bound = [
+            self._values(arg, as_list=is_list and index > 0) if isinstance(arg, RuleParameter) else [self.bind(arg)]
+            for index, arg in enumerate(call.args)
+        ]
+        if parameters and call.name in _COMPARING:
+            bound = self._compared_exactly(call, bound, parameters[0])
+        call.args = [arg for group in bound for arg in group]
+        if is_list:
+            call.form = ("(", f" {call.name} (", *[", "] * (len(call.args) - 2), "))")
+        self.follows_time_zone |= not call.name.startswith("IS ") and any(map(self._is_timestamp, call.args))
+        return settle(call)
+
+    def _compared_exactly(self, call: Call, bound: list[list[Expr]], parameter: RuleParameter) -> list[list[Expr]]:
+        """A caller's value is held to its type, and its text to its exact characters, as a tenant is."""
+        others = [group[0] for arg, group in zip(call.args, bound, strict=True) if not isinstance(arg, RuleParameter)]
+        exact = []
+        for arg, group in zip(call.args, bound, strict=True):
+            if isinstance(arg, RuleParameter):
+                if not all(types.comparable(value.type, other.type) for value in group for other in others):
+                    raise _unfit(parameter)
+                if all(other.type.family is Family.TEXT for other in others):
+                    group = [_exact_text(value) if value.type.family is Family.TEXT else value for value in group]
+            exact.append(group)
+        return exact
+
+    def _is_timestamp(self, expr: Expr) -> bool:
+        stamps = (column.name for column in self.table.schema.columns if column.data_type == "timestamp")
+        return isinstance(expr, ColumnRef) and expr.field.name in stamps
+
+
+def _exact_text(value: Expr) -> Expr:
+    return Call("COLLATE", [value], ("(", " COLLATE utf8mb4_0900_bin)"), type=replace(value.type, spells=None))
+
+
+def _unfit(parameter: RuleParameter) -> Refusal:
+    advice = "Ask the operator to set it."
+    return Refusal(
+        Reason.ACCESS, f"This table needs your login to carry a fitting value for :{parameter.name}. {advice}"
+    )

@@ -1,0 +1,147 @@
+"""Writes the wrapper through which a stored table is read: the permitted columns of the rows that the caller sees."""
+
+from collections.abc import Callable
+from itertools import count
+
+from msgspec import Struct
+
+from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Role, Shared, Table
+from sqlweir_policy.catalog.schema import ColumnSchema
+from sqlweir_policy.catalog.snapshot import Catalog
+from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.principal import Principal
+from sqlweir_policy.settings import Settings
+from sqlweir_policy.sql.literals import quote_name
+from sqlweir_policy.sql.rules import bind_rule, rule_values
+from sqlweir_policy.sql.tenants import tenant_tests
+from sqlweir_policy.sql.tree import Expr, Relation
+
+FLAG = "_ok"
+KEY = "_key"
+
+
+def row_rules(table: Table, role: Role) -> list[str]:
+    grant = role.grants.get(table.schema.id)
+    when = table.owner.when if isinstance(table.owner, ByParent) else None
+    return [rule for rule in (when, table.rows, grant.rows if grant else None) if rule]
+
+
+class _Reading(Struct):
+    """One table with what proves its rows visible."""
+
+    source: str
+    tests: list[str]
+    visible: list[str]  # the same, in a form that can be selected
+
+
+class Scoper:
+    def __init__(self, catalog: Catalog, principal: Principal, settings: Settings) -> None:
+        self.catalog = catalog
+        self.principal = principal
+        self.settings = settings
+        self.role = catalog.roles[principal.role]
+        self.strict = False  # something in the statement can fail
+        self.aliases: dict[Relation, list[tuple[str, Table]]] = {}  # the relation's own table first
+        self._numbers = count(1)
+
+    def restricts(self, table: Table) -> bool:
+        owner = table.owner
+        open_to_all = isinstance(owner, Shared) or (
+            isinstance(owner, ByColumn)
+            and self.role.all_tenants
+            and (owner.null_is_shared or not owner.column.nullable)
+        )
+        return not open_to_all or bool(row_rules(table, self.role))
+
+    def wrapper(self, relation: Relation, emit: Callable[[Expr], str]) -> str:
+        assert relation.table
+        writer = _Wrapper(self, self.aliases.setdefault(relation, []), emit)
+        columns = [(field.name, field.sql) for field in relation.fields.values()]
+        return writer.select(relation.table.table, columns, flagged=relation.flag is not None, strict=self.strict)
+
+    def next_alias(self) -> str:
+        return f"_b{next(self._numbers)}"
+
+
+class _Wrapper:
+    def __init__(self, scoper: Scoper, aliases: list[tuple[str, Table]], emit: Callable[[Expr], str]) -> None:
+        self.scoper = scoper
+        self.aliases = aliases
+        self.emit = emit
+
+    def select(self, table: Table, columns: list[tuple[str, str]], *, flagged: bool, strict: bool) -> str:
+        alias = self.scoper.next_alias()
+        self.aliases.append((alias, table))
+        rules = [self._rule(text, table, alias) for text in row_rules(table, self.scoper.role)]
+        reading = self._ownership(table, alias, flagged=flagged or any(fails for _, fails in rules), strict=strict)
+        for condition, fails in sorted(rules, key=lambda rule: rule[1]):
+            # A rule that can fail must not meet another tenant's rows either.
+            guard = _is_true(reading.visible) if fails and reading.visible else None
+            test = f"(CASE WHEN {guard} THEN {condition} END)" if guard else condition
+            reading.tests.append(test)
+            reading.visible.append(test)
+        items = [_item(f"{alias}.{quote_name(name)}", exported) for name, exported in columns]
+        items += [f"{_is_true(reading.visible)} AS {FLAG}"] * flagged
+        where = f" WHERE {' AND '.join(reading.tests)}" if reading.tests else ""
+        hint = f"/*+ MERGE({alias}p) */ " if reading.source and flagged else ""
+        stored = f"{quote_name(table.schema.database)}.{quote_name(table.schema.name)} AS {alias}"
+        return f"(SELECT {hint}{', '.join(items) or '1'} FROM {stored}{reading.source}{where})"
+
+    def _ownership(self, table: Table, alias: str, *, flagged: bool, strict: bool) -> _Reading:
+        match table.owner:
+            case Shared():
+                return _Reading("", [], [])
+            case ByColumn() as owner:
+                tenants = None if self.scoper.role.all_tenants else self.scoper.principal.tenants
+                tests = tenant_tests(owner, _column(alias, owner.column), tenants)
+                return _Reading("", tests, list(tests))
+            case ByParent(column, parent, parent_column):
+                key = _column(alias, column)
+                joined = self._keys(parent, parent_column, flagged=flagged, strict=strict)
+                # MySQL may sort this table before it joins the parent. A subquery is tested as soon as a row is read.
+                tests = [self._owned(key, parent, parent_column)] if strict else []
+                return _Reading(f" JOIN {joined} AS {alias}p ON ({alias}p.{KEY} = {key})", tests, [f"{alias}p.{FLAG}"])
+            case ByReferrers(key, referrers):
+
+                def referenced(*, at_once: bool) -> str:
+                    test = self._owned if at_once else self._exists
+                    return f"({' OR '.join(test(_column(alias, key), *referrer) for referrer in referrers)})"
+
+                tests = [referenced(at_once=False), *([referenced(at_once=True)] if strict else [])]
+                return _Reading("", tests, [referenced(at_once=True)] if flagged else [])
+
+    def _keys(self, table_id: str, column: ColumnSchema, *, flagged: bool = False, strict: bool = False) -> str:
+        return self.select(self.scoper.catalog.tables[table_id], [(column.name, KEY)], flagged=flagged, strict=strict)
+
+    def _matching(self, key: str, table_id: str, column: ColumnSchema) -> str:
+        alias = f"{self.scoper.next_alias()}p"
+        return f"SELECT 1 FROM {self._keys(table_id, column)} AS {alias} WHERE ({alias}.{KEY} = {key})"
+
+    def _exists(self, key: str, table_id: str, column: ColumnSchema) -> str:
+        return f"EXISTS ({self._matching(key, table_id, column)})"
+
+    def _owned(self, key: str, table_id: str, column: ColumnSchema) -> str:
+        return f"(({self._matching(key, table_id, column)} LIMIT 1) IS TRUE)"
+
+    def _rule(self, text: str, table: Table, alias: str) -> tuple[str, bool]:
+        scoper = self.scoper
+        rule = bind_rule(text, table, rule_values(scoper.principal))
+        server_zone = scoper.catalog.schemas[table.source].variables.get("time_zone", "SYSTEM")
+        if rule.follows_time_zone and scoper.settings.time_zone != server_zone:
+            advice = "Run SET time_zone = DEFAULT first."
+            raise Refusal(Reason.UNSUPPORTED, f"Which rows you see here depends on the server's time zone. {advice}")
+        rule.relation.alias = alias
+        return self.emit(rule.condition), rule.condition.fails
+
+
+def _column(alias: str, column: ColumnSchema) -> str:
+    return f"{alias}.{quote_name(column.name)}"
+
+
+def _item(column: str, name: str) -> str:
+    return column if column.endswith(f".{name}") else f"{column} AS {name}"
+
+
+def _is_true(tests: list[str]) -> str:
+    """Without IS TRUE, MySQL would fold a flag to a constant, as the same test stands in WHERE."""
+    return f"(({' AND '.join(tests)}) IS TRUE)" if tests else "TRUE"

@@ -1,0 +1,373 @@
+"""The statement, in the only constructs that sqlweir knows.
+
+Parsing builds it with `Name`s. Binding replaces each by a reference, resolves each relation and gives every
+expression a type. The guards then edit it, and the emitter writes it out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from enum import IntEnum, auto
+
+from msgspec import Struct
+
+from sqlweir_policy.catalog.view import VisibleColumn, VisibleTable
+from sqlweir_policy.sql import types
+from sqlweir_policy.sql.sources import VirtualTable
+from sqlweir_policy.sql.types import SqlType
+from sqlweir_policy.values import Value
+
+# MySQL neither merges a table that has a LIMIT, nor moves conditions into it. This one drops nothing.
+EVERY_ROW = "18446744073709551615"
+
+
+class Expr(Struct, kw_only=True, eq=False):
+    type: SqlType = types.OTHER
+    fails: bool = False  # evaluating it can raise an error or a warning
+
+
+class Name(Expr):
+    parts: tuple[str, ...]
+
+
+class Star(Expr):
+    qualifier: tuple[str, ...]
+
+
+class Variable(Expr):
+    name: str
+
+
+class RuleParameter(Expr):
+    name: str
+
+
+class Literal(Expr):
+    """A constant, or a placeholder's value.
+
+    A remembered review is reused for other constants of the same type. So a pass that decides by the value itself
+    must get it from `reveal`, which ties the review to that value.
+    """
+
+    sql: str
+    _value: Value
+    start: int | None = None  # where it stands in the caller's text, if it is one plain lexeme
+    parameter: int | None = None  # its place among the caller's placeholders
+    untyped: bool = False  # a placeholder of a statement that is only being prepared
+    revealed: bool = False
+
+    def reveal(self) -> Value:
+        self.revealed = True
+        return self._value
+
+
+class Ordering(Struct, eq=False):
+    expr: Expr
+    descending: bool = False
+
+
+class Window(Struct, eq=False):
+    base: str | None
+    partition: list[Expr] = []
+    order: list[Ordering] = []
+    frame: str = ""
+    frame_bounds: list[Expr] = []  # one for each `{}` of the frame
+
+
+class Call(Expr):
+    """An operator or a function. `form` holds the constant text around the arguments, unless it is `NAME(a, b)`."""
+
+    name: str
+    args: list[Expr]
+    form: tuple[str, ...] | None = None
+    detail: str = ""  # the unit, cast type or collation that the form holds
+    distinct: bool = False
+    order: Sequence[Ordering] = ()
+    window: Window | None = None
+    aggregate: bool = False  # an aggregate function without OVER
+
+
+class Subquery(Expr):
+    query: Query
+
+
+class ColumnRef(Expr):
+    relation: Relation
+    field: Field
+
+
+class OutputRef(Expr):
+    """A select item, named by its alias or its position."""
+
+    output: Output
+
+
+class Output(Struct, eq=False):
+    expr: Expr
+    label: str | None = None  # the alias; binding gives every output its label
+    start: int = 0
+    end: int = 0
+    alias: str = ""  # generated
+
+
+class Field(Struct, eq=False):
+    """A column of one relation."""
+
+    name: str
+    sql: str  # its name in the final statement
+    type: SqlType
+    fails: bool = False
+    column: VisibleColumn | None = None  # of a base table
+    outputs: Sequence[Output] = ()  # of a derived table: one for each branch
+    used: bool = False
+    origins: list[tuple[str, str]] | None = None  # kept by `edges.origins`
+
+
+class JsonColumn(Struct, eq=False):
+    name: str
+    type: SqlType
+    definition: str
+
+
+class JsonTable(Struct, eq=False):
+    document: Expr
+    path: str
+    layout: list[JsonColumn | str]  # its columns, between the constant text of NESTED clauses
+
+
+class Cte(Struct, eq=False):
+    name: str
+    columns: list[str] | None
+    query: Query
+    may_recurse: bool
+    alias: str = ""  # generated once it is used
+    recursive: bool = False
+
+
+class Relation(Struct, eq=False):
+    """One item of a FROM clause. Binding turns a dotted name into what it names."""
+
+    source: tuple[str, ...] | VisibleTable | VirtualTable | Cte | Block | Compound | JsonTable
+    name: str = ""  # the caller's alias, else the table's name
+    columns: list[str] | None = None
+    lateral: bool = False
+    database: str = ""
+    alias: str = ""  # generated
+    fields: dict[str, Field] = {}  # by folded name; a base table's are added as they are used
+    nullable: bool = False  # an outer join may extend it with NULLs
+    flag: Field | None = None  # true on the rows that the caller may see
+    sealed: bool = False  # its visible rows are stored before anything else reads them
+    filters: list[Expr] = []  # repeated inside the seal, so that they keep their indexes
+    keys: list[Output] = []  # computed inside the seal
+
+    @property
+    def query(self) -> Query | None:
+        source = self.source.query if isinstance(self.source, Cte) else self.source
+        return source if isinstance(source, Query) else None
+
+    @property
+    def recursive(self) -> bool:
+        return isinstance(self.source, Cte) and self.source.recursive
+
+    @property
+    def table(self) -> VisibleTable | None:
+        return self.source if isinstance(self.source, VisibleTable) else None
+
+
+class JoinKind(IntEnum):
+    INNER = auto()
+    LEFT = auto()
+    RIGHT = auto()
+
+
+class Join(Struct, eq=False):
+    kind: JoinKind
+    left: Source
+    right: Source
+    on: list[Expr] = []  # conjuncts
+    using: list[str] | None = None
+    natural: bool = False
+
+
+Source = Relation | Join
+
+
+class Limit(Struct, eq=False):
+    count: Literal
+    offset: Literal | None = None
+
+
+class Block(Struct, eq=False):
+    outputs: list[Output]
+    source: Source | None = None
+    distinct: bool = False
+    where: list[Expr] = []  # conjuncts
+    group: list[Expr] = []
+    rollup: bool = False
+    having: Expr | None = None
+    windows: dict[str, Window] = {}
+    ctes: list[Cte] = []
+    order: list[Ordering] = []
+    limit: Limit | None = None
+    # Set by binding.
+    relations: list[Relation] = []
+    aggregates: list[Call] = []
+    windowed: bool = False
+    outer_references: list[ColumnRef] = []  # made by it or beneath it, to blocks above it
+    fails: bool = False
+    # Set by the guards.
+    hints: list[str] = []
+    flags: list[Output] = []
+
+    @property
+    def grouped(self) -> bool:
+        return bool(self.group or self.aggregates)
+
+
+class Compound(Struct, eq=False):
+    """A chain of set operations, or one query in parentheses."""
+
+    operands: list[Query]
+    operators: list[str]
+    ctes: list[Cte] = []
+    order: list[Ordering] = []
+    limit: Limit | None = None
+
+
+Query = Block | Compound
+
+
+def conjuncts(expr: Expr) -> list[Expr]:
+    if isinstance(expr, Call) and expr.name == "AND":
+        return [conjunct for operand in expr.args for conjunct in conjuncts(operand)]
+    return [expr]
+
+
+def branches(query: Query) -> list[Block]:
+    if isinstance(query, Block):
+        return [query]
+    return [block for operand in query.operands for block in branches(operand)]
+
+
+def relations_of(source: Source | None) -> list[Relation]:
+    if isinstance(source, Join):
+        return relations_of(source.left) + relations_of(source.right)
+    return [source] if source else []
+
+
+def joins_of(source: Source | None) -> list[Join]:
+    return [*joins_of(source.left), *joins_of(source.right), source] if isinstance(source, Join) else []
+
+
+def conditions(block: Block) -> list[Expr]:
+    """The conjuncts of WHERE and of every ON."""
+    return [conjunct for join in joins_of(block.source) for conjunct in join.on] + block.where
+
+
+class Site(Struct, eq=False):
+    """One place where conditions stand: an ON, or the WHERE."""
+
+    conjuncts: list[Expr]  # the tree's own list
+    join: Join | None
+    in_reach: list[Relation]
+    intact: list[Relation]  # not yet extended with NULLs when the conditions are tested
+    filtered: list[Relation]  # their rows are dropped if they match nothing here
+
+
+def sites(block: Block) -> list[Site]:
+    found: list[Site] = []
+
+    def visit(source: Source) -> tuple[list[Relation], list[Relation]]:
+        if isinstance(source, Relation):
+            return [source], [source]
+        (left, left_intact), (right, right_intact) = visit(source.left), visit(source.right)
+        intact = left_intact + right_intact
+        kept = {JoinKind.INNER: intact, JoinKind.LEFT: left_intact, JoinKind.RIGHT: right_intact}[source.kind]
+        filtered = {JoinKind.INNER: left + right, JoinKind.LEFT: right, JoinKind.RIGHT: left}[source.kind]
+        found.append(Site(source.on, source, left + right, intact, filtered))
+        return left + right, kept
+
+    everything, intact = visit(block.source) if block.source else ([], [])
+    return [*found, Site(block.where, None, everything, intact, everything)]
+
+
+def window_operands(window: Window) -> list[Expr]:
+    return [*window.partition, *(ordering.expr for ordering in window.order), *window.frame_bounds]
+
+
+def operands(expr: Expr) -> list[Expr]:
+    if not isinstance(expr, Call):
+        return []
+    if expr.order or expr.window:
+        in_window = window_operands(expr.window) if expr.window else []
+        return [*expr.args, *(ordering.expr for ordering in expr.order), *in_window]
+    return expr.args
+
+
+def walk(*exprs: Expr) -> Iterator[Expr]:
+    """The expressions and all beneath them, down to but not into subqueries."""
+    pending = list(exprs)
+    while pending:
+        expr = pending.pop()
+        yield expr
+        if isinstance(expr, Call):
+            pending += operands(expr)
+
+
+def expressions(query: Query) -> list[Expr]:
+    """The top expression of each of a query's own clauses."""
+    found = [ordering.expr for ordering in query.order]
+    if isinstance(query, Block):
+        found += [output.expr for output in query.outputs] + conditions(query) + query.group
+        found += [query.having] if query.having else []
+        found += [expr for window in query.windows.values() for expr in window_operands(window)]
+        found += [item.source.document for item in relations_of(query.source) if isinstance(item.source, JsonTable)]
+    return found
+
+
+def references(*exprs: Expr) -> list[ColumnRef]:
+    """The columns that the expressions read, with those that their subqueries read from outside."""
+    found = []
+    for expr in walk(*exprs):
+        if isinstance(expr, ColumnRef):
+            found.append(expr)
+        elif isinstance(expr, OutputRef):
+            found += references(expr.output.expr)
+        elif isinstance(expr, Subquery):
+            found += outer_references(expr.query)
+    return found
+
+
+def outer_references(query: Query) -> list[ColumnRef]:
+    return [reference for block in branches(query) for reference in block.outer_references]
+
+
+def stable(expr: Expr) -> bool:
+    """Whether evaluating it a second time, or in another place, gives the same value at little cost."""
+    return not any(
+        isinstance(each, Subquery) or (isinstance(each, Call) and each.name == "RAND") for each in walk(expr)
+    )
+
+
+def resolved(expr: Expr) -> Expr:
+    """The expression that an alias or a position stands for."""
+    return resolved(expr.output.expr) if isinstance(expr, OutputRef) else expr
+
+
+def mergeable(query: Query) -> bool:
+    """Whether MySQL folds this derived table into the block that reads it, rather than storing its rows."""
+    if isinstance(query, Compound) or query.source is None:
+        return False
+    return not (query.grouped or query.distinct or query.having or query.limit or query.windowed)
+
+
+def single_row(query: Query) -> bool:
+    if query.limit and query.limit.count.reveal() in (0, 1):
+        return True
+    if isinstance(query, Compound):
+        return len(query.operands) == 1 and single_row(query.operands[0])
+    return query.source is None or (bool(query.aggregates) and not query.group)
+
+
+def case_when(condition: Expr, value: Expr) -> Call:
+    return Call("CASE", [condition, value], ("(CASE WHEN ", " THEN ", " END)"), type=value.type, fails=value.fails)

@@ -1,0 +1,242 @@
+"""Parses the final text again, and checks it against the catalog without trusting the passes that wrote it.
+
+It shares the parser with them and nothing else. Whatever they meant, a statement passes only if each stored table
+stands alone in a wrapper that tests its owner and its rules, and passes on no column that the role lacks.
+"""
+
+import re
+from collections.abc import Iterator
+
+from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Table
+from sqlweir_policy.catalog.schema import ColumnSchema, fold
+from sqlweir_policy.catalog.snapshot import Catalog
+from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.principal import Principal
+from sqlweir_policy.settings import Settings
+from sqlweir_policy.sql.functions import SESSION, SIGNATURES
+from sqlweir_policy.sql.parse import MAX_DEPTH, parse_condition, parse_query
+from sqlweir_policy.sql.rules import rule_values
+from sqlweir_policy.sql.scan import scan
+from sqlweir_policy.sql.tenants import stored_forms
+from sqlweir_policy.sql.tree import (
+    Block,
+    Call,
+    Expr,
+    Join,
+    JoinKind,
+    Literal,
+    Name,
+    Query,
+    Relation,
+    RuleParameter,
+    Subquery,
+    expressions,
+    relations_of,
+    walk,
+)
+
+_HINTS = re.compile(r"/\*\+(?: (?:NO_MERGE|MERGE|NO_SEMIJOIN)\((?:_[a-z]\d+p?)?\))+ \*/")
+_GENERATED = re.compile(r"_[a-z]\d+[a-z]?")
+_STORED_ALIAS = re.compile(r"_b\d+")
+_SETTINGS = Settings()
+
+
+class _Unverified(Exception):
+    pass
+
+
+def verify(sql: str, parameter_count: int, catalog: Catalog, principal: Principal) -> None:
+    text = _HINTS.sub("", sql)
+    try:
+        parsed = parse_query(text, scan(text, capped=False), _SETTINGS, max_depth=4 * MAX_DEPTH)
+        _require(parsed.placeholders == parameter_count)
+        _Verifier(catalog, principal).query(parsed.query)
+    except (_Unverified, Refusal) as failure:
+        advice = "Write it in a simpler form, and report it to the operator."
+        raise Refusal(Reason.UNSUPPORTED, f"The statement could not be rewritten safely. {advice}") from failure
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise _Unverified
+
+
+class _Verifier:
+    def __init__(self, catalog: Catalog, principal: Principal) -> None:
+        self.catalog = catalog
+        self.principal = principal
+        self.role = catalog.roles[principal.role]
+
+    def query(self, query: Query) -> None:
+        for cte in query.ctes:
+            self.query(cte.query)
+        if not isinstance(query, Block):
+            for operand in query.operands:
+                self.query(operand)
+        for relation in relations_of(query.source) if isinstance(query, Block) else ():
+            self._relation(relation)
+        for expr in walk(*expressions(query)):
+            if isinstance(expr, Subquery):
+                self.query(expr.query)
+            elif isinstance(expr, Name):
+                _require(len(expr.parts) <= 2 and _GENERATED.fullmatch(expr.parts[0]))
+            elif isinstance(expr, Call):
+                _require(expr.name not in SIGNATURES or SIGNATURES[expr.name].group != SESSION)
+            else:
+                _require(isinstance(expr, Literal))
+
+    def _relation(self, relation: Relation) -> None:
+        source = relation.source
+        _require(_GENERATED.fullmatch(relation.name) and not _STORED_ALIAS.fullmatch(relation.name))
+        if isinstance(source, tuple):  # a CTE: there is no default database in which it could be a table
+            _require(len(source) == 1 and _GENERATED.fullmatch(source[0]))
+        elif isinstance(source, Block) and (table := self._stored_table(source)):
+            grant = self.role.grants.get(table.schema.id)
+            _require(grant and grant.uses and all(grant.uses.get(name) for name in self._wrapper(source, table)))
+        elif relation.query:
+            self.query(relation.query)
+
+    def _stored_table(self, block: Block) -> Table | None:
+        first = relations_of(block.source)[:1]
+        if not first or not isinstance(first[0].source, tuple) or len(first[0].source) != 2:
+            return None
+        _require(".".join(first[0].source) in self.catalog.tables)
+        return self.catalog.tables[".".join(first[0].source)]
+
+    def _wrapper(self, block: Block, table: Table) -> list[str]:
+        """Checks that the block yields only visible rows, and returns the columns that it passes on."""
+        stored, *joined = relations_of(block.source)
+        alias = stored.name
+        _require(not (block.ctes or block.group or block.having or block.order or block.limit or block.windows))
+        _require(len(joined) == isinstance(table.owner, ByParent) and _STORED_ALIAS.fullmatch(alias))
+        self._check_owner(block, table, alias)
+        grant, owner = self.role.grants.get(table.schema.id), table.owner
+        for rule in (table.rows, grant and grant.rows, isinstance(owner, ByParent) and owner.when):
+            if isinstance(rule, str):
+                wanted = parse_condition(rule, scan(rule))
+                _require(self._has_rule(wanted, block.where, alias))
+        columns = []
+        for output in block.outputs:
+            if isinstance(output.expr, Name):
+                _require(len(output.expr.parts) == 2 and output.expr.parts[0] == alias)
+                columns.append(output.expr.parts[1])
+            else:  # a flag can only be true on the rows that come out
+                _require(
+                    isinstance(output.expr, Literal) or (_is_call(output.expr, "IS TRUE") and output.label == "_ok")
+                )
+        return columns
+
+    def _check_owner(self, block: Block, table: Table, alias: str) -> None:
+        match table.owner:
+            case ByColumn() as owner:
+                self._check_tenant(block.where, owner, (alias, owner.column.name))
+            case ByParent(column, parent, parent_column):
+                join = block.source
+                _require(isinstance(join, Join) and join.kind is JoinKind.INNER)
+                assert isinstance(join, Join)
+                _require(self._matches(join.right, join.on, (alias, column.name), parent, parent_column))
+            case ByReferrers() as owner:
+                _require(any(self._is_referenced(test, owner, (alias, owner.key.name)) for test in block.where))
+
+    def _check_tenant(self, tests: list[Expr], owner: ByColumn, column: tuple[str, str]) -> None:
+        if self.role.all_tenants:
+            needed = owner.column.nullable and not owner.null_is_shared
+            _require(not needed or any(_is_call(test, "IS NOT NULL", column) for test in tests))
+            return
+        permitted = stored_forms(owner, self.principal.tenants)
+        for test in tests:
+            if owner.null_is_shared and isinstance(test, Call) and test.name == "OR" and len(test.args) == 2:
+                test = test.args[0] if _is_call(test.args[1], "IS NULL", column) else test
+            compared, *values = test.args if isinstance(test, Call) and test.name in ("=", "IN") else [Expr()]
+            if _is_exact(compared, owner, column) and all(_value(value) in permitted for value in values):
+                return
+        raise _Unverified
+
+    def _is_referenced(self, test: Expr, owner: ByReferrers, key: tuple[str, str]) -> bool:
+        def proves(part: Expr) -> bool:
+            subquery = part.args[0] if isinstance(part, Call) and part.name == "EXISTS" else None
+            block = subquery.query if isinstance(subquery, Subquery) else None
+            plain = isinstance(block, Block) and all(isinstance(output.expr, Literal) for output in block.outputs)
+            return (
+                plain
+                and isinstance(block, Block)
+                and not block.having
+                and not block.order
+                and any(self._matches(block.source, block.where, key, *referrer) for referrer in owner.referrers)
+            )
+
+        return all(map(proves, test.args if isinstance(test, Call) and test.name == "OR" else [test]))
+
+    def _matches(
+        self, source: object, tests: list[Expr], key: tuple[str, str], table_id: str, column: ColumnSchema
+    ) -> bool:
+        """Whether the source is the wrapper of that table, joined on that column to the key."""
+        block = source.source if isinstance(source, Relation) else None
+        if not isinstance(source, Relation) or not isinstance(block, Block):
+            return False
+        table = self._stored_table(block)
+        if table is None or table.schema.id != table_id or self._wrapper(block, table) != [column.name]:
+            return False
+        return any(_is_call(test, "=", (source.name, block.outputs[0].label or ""), key) for test in tests)
+
+    def _has_rule(self, rule: Expr, tests: list[Expr], alias: str) -> bool:
+        guarded = [
+            test.args[1] for test in tests if isinstance(test, Call) and test.name == "CASE" and len(test.args) == 2
+        ]
+        if any(self._is_rule(rule, test, alias) for test in tests + guarded):
+            return True
+        return (
+            isinstance(rule, Call)
+            and rule.name == "AND"
+            and all(self._has_rule(part, tests, alias) for part in rule.args)
+        )
+
+    def _is_rule(self, rule: Expr, test: Expr, alias: str) -> bool:
+        if isinstance(rule, Name):
+            return isinstance(test, Name) and test.parts[0] == alias and fold(test.parts[-1]) == fold(rule.parts[-1])
+        if isinstance(rule, Literal):
+            return _value(test) == rule.reveal()
+        if not (isinstance(rule, Call) and isinstance(test, Call)) or (rule.name, rule.detail) != (
+            test.name,
+            test.detail,
+        ):
+            return False
+        wanted = list(self._with_values(rule.args))
+        return len(wanted) == len(test.args) and all(
+            self._is_rule(a, b, alias) for a, b in zip(wanted, test.args, strict=True)
+        )
+
+    def _with_values(self, args: list[Expr]) -> Iterator[Expr]:
+        for arg in args:
+            if isinstance(arg, RuleParameter):
+                value = rule_values(self.principal)[arg.name]
+                yield from (Literal("", item) for item in (value or (None,) if isinstance(value, tuple) else (value,)))
+            else:
+                yield arg
+
+
+def _is_call(expr: Expr, name: str, *columns: tuple[str, str]) -> bool:
+    if not isinstance(expr, Call) or expr.name != name:
+        return False
+    return not columns or [arg.parts if isinstance(arg, Name) else None for arg in expr.args] == list(columns)
+
+
+def _is_exact(expr: Expr, owner: ByColumn, column: tuple[str, str]) -> bool:
+    """Whether the expression is the tenant column, in a form that no collation can make equal to another tenant."""
+    if not owner.column.collation:
+        return isinstance(expr, Name) and expr.parts == column
+    if not isinstance(expr, Call) or (expr.name, expr.detail) != ("COLLATE", "utf8mb4_0900_bin"):
+        return False
+    inner = expr.args[0]
+    if owner.format and isinstance(inner, Call) and inner.name == "LOWER":
+        inner = inner.args[0]
+    return isinstance(inner, Call) and inner.detail.endswith(" utf8mb4") and _is_call(inner, "CONVERT", column)
+
+
+def _value(expr: Expr) -> object:
+    """A constant's value; any other expression stands for itself, and so equals none."""
+    if isinstance(expr, Call) and (expr.name, expr.detail) == ("COLLATE", "utf8mb4_0900_bin"):
+        return _value(expr.args[0])
+    if isinstance(expr, Call) and expr.name == "NEGATE" and isinstance(value := _value(expr.args[0]), int | float):
+        return -value
+    return expr.reveal() if isinstance(expr, Literal) and expr.parameter is None else expr

@@ -1,0 +1,139 @@
+"""Remembers reviews, so that a statement which differs from an earlier one only in its literals costs microseconds.
+
+A remembered review is found under everything that its verdict depended on: the caller, the session's settings, the
+text around the literals, each literal's type, and the value of each literal that a pass asked for. The catalog is
+not in the key, as each catalog has its own templates.
+"""
+
+import re
+from collections.abc import Hashable, Sequence
+
+from msgspec import Struct
+
+from sqlweir_policy.budget import Budget
+from sqlweir_policy.checked import Shape
+from sqlweir_policy.sql.emit import SLOT_MARK
+from sqlweir_policy.sql.literals import value_type
+from sqlweir_policy.sql.scan import LETTER
+from sqlweir_policy.sql.tree import Literal
+from sqlweir_policy.sql.types import number_type, text_type
+from sqlweir_policy.values import Value
+
+MAX_TEXT_LENGTH = 16_384
+MAX_REMEMBERED_CHARACTERS = 8_000_000
+_OVERHEAD_CHARACTERS = 1000
+
+# Literals whose text is already their emitted spelling. This also matches inside comments and quoted names, which
+# does no harm: a match becomes a slot only where the scanner found the very same literal, and else stays in the key.
+_LITERAL = re.compile(
+    rf"""(?=['0-9])(?<![{LETTER}'.])(
+        '[^'\\\x00\x1a]*+'(?!')
+      | (?:[1-9][0-9]{{0,17}}+|0)(?:\.[0-9]{{1,18}}+)?+(?![{LETTER}.'])
+    )""",
+    re.VERBOSE,
+)
+
+
+class Template(Struct):
+    shape: Shape
+    budget: Budget
+    layout: str  # the final SQL, with `{n}` for the text's nth literal
+    parameter_order: tuple[int, ...]
+
+    def fill(self, literals: Sequence[str], parameters: Sequence[Value]) -> tuple[str, tuple[Value, ...]]:
+        return self.layout.format(*literals), tuple([parameters[index] for index in self.parameter_order])
+
+
+class Split(Struct):
+    """A statement, cut around its literals."""
+
+    key: Hashable
+    pieces: list[str]  # text and literals by turns
+    literals: list[str]
+    parameters: Sequence[Value]
+
+
+def split(text: str, context: Hashable, parameters: Sequence[Value] | None) -> Split:
+    pieces = _LITERAL.split(text) if len(text) <= MAX_TEXT_LENGTH else [text]
+    literals = pieces[1::2]
+    typed: list[Hashable] = [*pieces]
+    typed[1::2] = map(_literal_class, literals)
+    parameter_types = None if parameters is None else tuple(map(_parameter_class, parameters))
+    return Split((context, parameter_types, *typed), pieces, literals, parameters or ())
+
+
+def _literal_class(literal: str) -> Hashable:
+    if literal[0] == "'":
+        return text_type(literal[1:-1])
+    return number_type(literal) if "." in literal or literal == "0" else len(literal)
+
+
+def _parameter_class(value: Value) -> Hashable:
+    return len(str(value)) if type(value) is int and value > 0 else value_type(value)
+
+
+def build(
+    statement: Split, marked_sql: str, slots: list[Literal], spans: list[tuple[int, int]], shape: Shape, budget: Budget
+) -> tuple[Template, "Pins"]:
+    """`spans` are the parts of the text on which the review depends as they stand."""
+    places, position = {}, 0
+    for index, piece in enumerate(statement.pieces):
+        if index % 2 and not any(start <= position < end for start, end in spans):
+            places[position] = index // 2
+        position += len(piece)
+    parts = marked_sql.replace("{", "{{").replace("}", "}}").split(SLOT_MARK)
+    free, order = set(), []
+    for index in range(1, len(parts), 2):
+        literal = slots[int(parts[index])]
+        place = None if literal.revealed or literal.start is None else places.get(literal.start)
+        if literal.parameter is not None:
+            order.append(literal.parameter)
+        if place is not None and statement.literals[place] == literal.sql:
+            free.add(place)
+            parts[index] = f"{{{place}}}"
+        else:
+            parts[index] = literal.sql.replace("{", "{{").replace("}", "}}")
+    free_parameters = {slot.parameter for slot in slots if not slot.revealed}
+    pins = Pins(
+        tuple(place for place in range(len(statement.literals)) if place not in free),
+        tuple(place for place in range(len(statement.parameters)) if place not in free_parameters),
+    )
+    return Template(shape, budget, "".join(parts), tuple(order)), pins
+
+
+class Pins(Struct, frozen=True):
+    """The places of the literals and parameters whose values a review depended on."""
+
+    literals: tuple[int, ...]
+    parameters: tuple[int, ...]
+
+    def values(self, statement: Split) -> Hashable:
+        if not self.literals and not self.parameters:
+            return None
+        literals = [statement.literals[place] for place in self.literals]
+        return (*literals, *[repr(statement.parameters[place]) for place in self.parameters])
+
+
+class Templates:
+    def __init__(self) -> None:
+        self._families: dict[Hashable, tuple[Pins, dict[Hashable, Template]]] = {}
+        self._size = 0
+
+    def find(self, statement: Split) -> Template | None:
+        family = self._families.get(statement.key)
+        return family[1].get(family[0].values(statement)) if family else None
+
+    def remember(self, statement: Split, template: Template, pins: Pins) -> None:
+        length = sum(map(len, statement.pieces)) + sum(
+            len(repr(statement.parameters[place])) for place in pins.parameters
+        )
+        if length > MAX_TEXT_LENGTH:
+            return
+        # Forgetting everything at once keeps a hit free of bookkeeping; what is in use returns with its next review.
+        if self._size > MAX_REMEMBERED_CHARACTERS:
+            self._families, self._size = {}, 0
+        self._size += length + len(template.layout) + _OVERHEAD_CHARACTERS
+        family = self._families.get(statement.key)
+        if family is None or family[0] != pins:
+            family = self._families[statement.key] = (pins, {})
+        family[1][pins.values(statement)] = template
