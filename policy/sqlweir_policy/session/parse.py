@@ -65,8 +65,7 @@ def _end(reader: Reader) -> End:
 def _rollback(reader: Reader) -> End | Savepoint:
     if not reader.accept("WORK TO", "TO"):
         return _end(reader)
-    if reader.peek(1).text:
-        reader.accept("SAVEPOINT")
+    reader.accept("SAVEPOINT")
     return Savepoint("ROLLBACK", _savepoint_name(reader))
 
 

@@ -36,7 +36,7 @@ def _characteristic(reader: Reader) -> Assignment:
 def _item(reader: Reader) -> Assignment | Names:
     if reader.accept("NAMES"):
         charset = _name_or_default(reader)
-        return Names(charset, _name_or_default(reader) if reader.accept("COLLATE") else None)
+        return Names(charset, reader.name_or_text() if reader.accept("COLLATE") else None)
     if reader.accept("CHARACTER SET", "CHAR SET", "CHARSET"):
         return Names(_name_or_default(reader), connection=False)
     variable = _variable(reader)

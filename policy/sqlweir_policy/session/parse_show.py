@@ -25,6 +25,7 @@ _OF_TABLE = {
 }
 _OF_DATABASE = {
     **{topic: topic for topic in ("TABLES", "FULL TABLES", "TABLE STATUS", "TRIGGERS", "EVENTS")},
+    **{f"EXTENDED {topic}": topic for topic in ("TABLES", "FULL TABLES")},
     "FULL TRIGGERS": "TRIGGERS",
 }
 _OF_SERVER = {

@@ -51,7 +51,7 @@ class Describer(Struct, frozen=True):
             return Rows(_CREATE_VIEW, [(table.name, self._ddl.view(table), "utf8mb4", "utf8mb4_0900_ai_ci")])
         if show.kind == "VIEW":
             raise Refusal(Reason.SQL_ERROR, f"'{table.id}' is not a view. Use SHOW CREATE TABLE.", 1347, "HY000")
-        return Rows(_CREATE_TABLE, [(table.name, self._ddl.table(table))])
+        return Rows(_CREATE_TABLE, [(show.table, self._ddl.table(table))])
 
     def create_database(self, show: ShowCreateDatabase) -> Rows:
         name = self._database(show.database)

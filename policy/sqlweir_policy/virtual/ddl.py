@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 
-from sqlweir_policy.catalog.schema import CheckSchema, ColumnSchema, ForeignKeySchema, IndexSchema, TableSchema
+from sqlweir_policy.catalog.schema import CheckSchema, ColumnSchema, ForeignKeySchema, IndexSchema, TableSchema, fold
 from sqlweir_policy.virtual.charsets import Charsets
 
 _ESCAPES = str.maketrans({"\0": "\\0", "\n": "\\n", "\r": "\\r", "\\": "\\\\", "'": "''"})
 _UNESCAPES = {"0": "\0", "n": "\n", "r": "\r", "Z": "\x1a"}
 _GENERATED = re.compile(r"(VIRTUAL|STORED) GENERATED")
 _ON_UPDATE = re.compile(r"on update (\S+)")
+_TEXT_OR_NAME = re.compile(r"'(?:[^'\\]|\\.)*+'|`((?:[^`]|``)++)`", re.DOTALL)
 _NOW = re.compile(r"CURRENT_TIMESTAMP(\(\d\))?")
 
 
@@ -18,7 +19,12 @@ def quote_name(name: str, quote: str = "`") -> str:
     return quote + name.replace(quote, quote * 2) + quote
 
 
-def unescape(expression: str) -> str:
+def columns_in(expression: str) -> set[str]:
+    """The folded names that an expression reads. MySQL prints each in backticks."""
+    return {fold(name.replace("``", "`")) for name in _TEXT_OR_NAME.findall(_unescape(expression)) if name}
+
+
+def _unescape(expression: str) -> str:
     """An expression's own text. information_schema escapes it once more, and reads its UTF-8 as Latin-1."""
     text = re.sub(r"\\(.)", lambda escape: _UNESCAPES.get(escape[1], escape[1]), expression, flags=re.DOTALL)
     with suppress(UnicodeError):
@@ -73,7 +79,7 @@ class Ddl:
         elif column.collation and column.collation != self._charsets.default_collation[column.charset or ""]:
             words.append(f"COLLATE {column.collation}")
         if generated := _GENERATED.search(column.extra):
-            words.append(f"GENERATED ALWAYS AS ({self._expression(column.generation)}) {generated[1]}")
+            words.append(f"GENERATED ALWAYS AS ({_unescape(column.generation)}) {generated[1]}")
         if not column.nullable:
             words.append("NOT NULL")
         elif column.data_type == "timestamp":
@@ -97,17 +103,11 @@ class Ddl:
         if default is None:
             return "NULL" if column.nullable and not column.data_type.endswith(("text", "blob")) else None
         if "DEFAULT_GENERATED" in column.extra:
-            return default if _NOW.fullmatch(default) else f"({self._expression(default)})"
+            return default if _NOW.fullmatch(default) else f"({_unescape(default)})"
         if column.data_type in ("binary", "varbinary"):
             value = bytes.fromhex(default[2:]) if default.startswith("0x") else default.encode()
             return _bytes_literal(value.ljust(column.max_length or 0, b"\0") if column.data_type == "binary" else value)
         return default if column.data_type == "bit" else _literal(default)
-
-    def _expression(self, expression: str) -> str:
-        def requote(found: re.Match[str]) -> str:
-            return self._name(found[1].replace("``", "`")) if found[1] else found[0]
-
-        return re.sub(r"'(?:[^'\\]|\\.)*'|`((?:[^`]|``)+)`", requote, unescape(expression))
 
     def _index(self, index: IndexSchema) -> str:
         parts = ",".join(
@@ -135,7 +135,7 @@ class Ddl:
 
     def _check(self, check: CheckSchema) -> str:
         enforcement = "" if check.enforced else " /*!80016 NOT ENFORCED */"
-        return f"CONSTRAINT {self._name(check.name)} CHECK ({self._expression(check.clause)}){enforcement}"
+        return f"CONSTRAINT {self._name(check.name)} CHECK ({_unescape(check.clause)}){enforcement}"
 
     def _options(self, table: TableSchema) -> str:
         words = [f"ENGINE={table.engine}"]

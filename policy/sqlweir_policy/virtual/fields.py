@@ -34,6 +34,7 @@ _ANY_DECIMALS = 31
 
 # A data type's code, its flags, and its usual length.
 _GEOMETRY = (255, _BLOB | _BINARY, _LONGEST)
+_NULL = (6, _BINARY, 0)  # information_schema lists a column that is always NULL as varbinary(0)
 _TYPES = {
     "tinyint": (1, 0, 4),
     "smallint": (2, 0, 6),
@@ -73,7 +74,9 @@ def field(label: str, definition: str) -> Field:
 
 def field_of(column: ColumnSchema, key: str = "") -> Field:
     """`key` is the column's COLUMN_KEY."""
-    code, flags, usual_length = _TYPES.get(column.data_type, _GEOMETRY)
+    code, flags, usual_length = (
+        _NULL if column.column_type == "varbinary(0)" else _TYPES.get(column.data_type, _GEOMETRY)
+    )
     flags |= _KEY_FLAGS[key]
     flags |= 0 if column.nullable else _NOT_NULL
     flags |= _AUTO_INCREMENT if "auto_increment" in column.extra else 0

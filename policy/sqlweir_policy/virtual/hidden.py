@@ -1,4 +1,4 @@
-"""Finds the names of hidden tables and columns in comments, in the names of keys, and in expressions."""
+"""Finds the names of hidden tables and columns in comments and in the names of keys."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.catalog.view import View, VisibleTable
-from sqlweir_policy.virtual.ddl import unescape
+from sqlweir_policy.virtual.ddl import columns_in
 
 # `api_key`, `ApiKey` and "API key" have the same words. Other scripts may not mark words, so there each letter is one.
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W_]")
@@ -30,9 +30,6 @@ class HiddenNames:
     def comment(self, text: str) -> str:
         return "" if self._mentioned(text) else text
 
-    def in_expression(self, expression: str) -> bool:
-        return any(reads(expression, column) for column in self._own)
-
     def _mentioned(self, text: str) -> bool:
         return any(
             phrase in self._columns or (phrase in self._tables and phrase not in self._shown)
@@ -40,15 +37,14 @@ class HiddenNames:
         )
 
 
-def reads(expression: str, column: str) -> bool:
-    """MySQL prints each column of an expression in backticks. information_schema garbles whatever is not ASCII."""
-    if not column.isascii() and not expression.isascii():
-        return True
-    return fold("`" + column.replace("`", "``") + "`") in fold(unescape(expression))
-
-
 def _hidden_columns(visible: VisibleTable) -> set[str]:
-    return {fold(column.name) for column in visible.table.schema.columns} - visible.columns.keys()
+    """A key or an expression can name a column that the upstream account itself may not see."""
+    schema = visible.table.schema
+    names = {fold(column.name) for column in schema.columns}
+    names.update(fold(name) for index in schema.indexes for name in index.columns if name)
+    names.update(*(columns_in(check.clause) for check in schema.checks))
+    names.update(*(columns_in(column.generation) for column in schema.columns if column.generation))
+    return names - visible.columns.keys()
 
 
 @lru_cache(maxsize=8)

@@ -14,7 +14,8 @@ from msgspec.structs import replace
 from sqlweir_policy.catalog.model import AGGREGATE_ONLY, CONDITION_ONLY, PUBLIC, ByColumn, Use
 from sqlweir_policy.catalog.schema import CheckSchema, ColumnSchema, ForeignKeySchema, IndexSchema, TableSchema, fold
 from sqlweir_policy.catalog.view import Key, View, VisibleTable
-from sqlweir_policy.virtual.hidden import HiddenNames, reads
+from sqlweir_policy.virtual.ddl import columns_in
+from sqlweir_policy.virtual.hidden import HiddenNames
 
 _PRESET_NOTES = {
     CONDITION_ONLY: "Condition only: compare it with a literal in WHERE, or join on it; it cannot be selected.",
@@ -33,12 +34,13 @@ _GENERATED = re.compile(r"(VIRTUAL|STORED) GENERATED ?")
 
 def redact(view: View, visible: VisibleTable) -> TableSchema:
     schema, hidden = visible.table.schema, HiddenNames(view, visible)
+    checks = (check for check in schema.checks if not _is_withheld(check.clause, visible))
     return replace(
         schema,
         columns=tuple(_column(visible, column.schema, column.uses, hidden) for column in visible.columns.values()),
         indexes=_indexes(visible, hidden),
         foreign_keys=_numbered(_foreign_keys(view, visible), f"{schema.name}_ibfk_", hidden),
-        checks=_numbered(_checks(visible, hidden), f"{schema.name}_chk_", hidden),
+        checks=_numbered(checks, f"{schema.name}_chk_", hidden),
         comment=hidden.comment(schema.comment),
     )
 
@@ -60,12 +62,12 @@ def _column(visible: VisibleTable, column: ColumnSchema, uses: Use, hidden: Hidd
     comment = " ".join(filter(None, (_usage_note(uses), hidden.comment(column.comment))))
     column = replace(column, comment=comment)
     is_tenant = column.name == _tenant_column(visible)
-    if column.generation and (is_tenant or hidden.in_expression(column.generation)):
+    if column.generation and (is_tenant or _is_withheld(column.generation, visible)):
         column = replace(column, generation="", extra=_GENERATED.sub("", column.extra))
-    if column.default and (is_tenant or hidden.in_expression(column.default)):
+    if is_tenant or ("DEFAULT_GENERATED" in column.extra and _is_withheld(column.default or "", visible)):
         column = replace(column, default=None, extra=column.extra.removeprefix("DEFAULT_GENERATED").lstrip())
     if is_tenant and column.data_type == "enum":  # its type lists the other tenants
-        column = replace(column, data_type="varchar", column_type="varchar(255)", max_length=255, octet_length=None)
+        column = replace(column, data_type="varchar", column_type="varchar(255)", max_length=255, octet_length=1020)
     return column
 
 
@@ -135,11 +137,9 @@ def _is_hidden_tenant(visible: VisibleTable, column: str) -> bool:
     return column == _tenant_column(visible) and fold(column) not in visible.columns
 
 
-def _checks(visible: VisibleTable, hidden: HiddenNames) -> Iterator[CheckSchema]:
-    tenant = _tenant_column(visible)
-    for check in visible.table.schema.checks:
-        if not hidden.in_expression(check.clause) and not (tenant and reads(check.clause, tenant)):
-            yield check
+def _is_withheld(expression: str, visible: VisibleTable) -> bool:
+    """An expression over the tenant column may name other tenants."""
+    return not columns_in(expression) <= visible.columns.keys() - {fold(_tenant_column(visible) or "")}
 
 
 Constraint = TypeVar("Constraint", ForeignKeySchema, CheckSchema)
