@@ -7,6 +7,7 @@ from pathlib import Path
 import pymysql
 from msgspec import Struct
 
+from sqlweir_policy.authoring.vet import vet
 from sqlweir_policy.catalog.document import UserEntry
 from sqlweir_policy.catalog.findings import Finding, Findings, Key, PolicyError
 from sqlweir_policy.catalog.load import compile_policy
@@ -14,7 +15,8 @@ from sqlweir_policy.catalog.schema import Schema
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.catalog.users import principal_of
 from sqlweir_proxy.files import Document, read_document
-from sqlweir_proxy.settings import Account, Secret, Server, SettingError, Source, Verifier
+from sqlweir_proxy.settings import Account, Secret, Server, ServerSection, SettingError, Source, Verifier
+from sqlweir_proxy.upstream.fitness import unfitness
 from sqlweir_proxy.upstream.introspect import read_schema
 
 SCHEMA_TIMEOUT_SECONDS = 60
@@ -32,19 +34,20 @@ class Config(Struct, frozen=True):
 def load_config(path: Path) -> Config:
     """Blocks while it reads the schemas. Raises `PolicyError`, with every fault that it could find."""
     findings = Findings()
-    return assemble(read_document(path, findings), path.parent, findings)
+    document = read_document(path, findings)
+    config = assemble(document, path.parent, findings, accounts=read_accounts(document, path.parent, findings))
+    findings.raise_faults()
+    return config
 
 
-def assemble(document: Document, folder: Path, findings: Findings) -> Config:
-    server = None
+def assemble(document: Document, folder: Path, findings: Findings, *, accounts: Mapping[str, Account]) -> Config:
+    """Goes on past faults for as long as it can. If `findings` then has one, the result is only fit for more checks."""
+    server = ServerSection().resolve(folder.absolute())
     with _settings_of(("server",), findings):
         server = document.server.resolve(folder.absolute())
         server.configured_signing_key()
-    accounts = _accounts(document, folder, findings)
     sources = resolve_sources(document, folder, findings)
     catalog = catalog_of(document, read_schemas(sources, document.tables, findings), findings)
-    if server is None or findings.has_fault():
-        raise PolicyError(findings)
     return Config(server, sources, accounts, catalog, tuple(findings))
 
 
@@ -56,24 +59,33 @@ def resolve_sources(document: Document, folder: Path, findings: Findings) -> dic
             sources[name] = section.resolve(name, folder.absolute())
     if not document.sources and not findings.has_fault(("sources",)):
         findings.fault(("sources",), 'Name the database: add [sources.main] with url = "mysql://USER@HOST:PORT".')
-    if findings.has_fault(("sources",)):
+    if not sources or len(sources) < len(document.sources):
         raise PolicyError(findings)
     return sources
 
 
 def read_schemas(sources: Mapping[str, Source], tables: Iterable[str], findings: Findings) -> dict[str, Schema]:
     """The schemas of the databases that these "db.table" names lie in. Raises `PolicyError` unless all can be read."""
-    databases = sorted({name[:at] for name in tables for at, letter in enumerate(name) if letter == "."})
+    databases = databases_of(tables)
     schemas = {}
     for name, source in sources.items():
         with connected(source, findings) as connection:
+            for problem in unfitness(connection, databases):
+                findings.fault(("sources", name, "url"), problem)
             schemas[name] = read_schema(connection, databases)
     return schemas
 
 
 def catalog_of(document: Document, schemas: Mapping[str, Schema], findings: Findings) -> Catalog:
     ceilings = {name: source.budget for name, source in document.sources.items()}
-    return compile_policy(document, schemas, ceilings, findings)
+    catalog = compile_policy(document, schemas, ceilings, findings)
+    vet(document, catalog, findings)
+    return catalog
+
+
+def databases_of(tables: Iterable[str]) -> list[str]:
+    """A name with several dots could be split at any of them."""
+    return sorted({name[:at] for name in tables for at, letter in enumerate(name) if letter == "."})
 
 
 @contextmanager
@@ -99,7 +111,7 @@ def _settings_of(section: Key, findings: Findings) -> Iterator[None]:
         findings.fault((*section, error.key), error.problem)
 
 
-def _accounts(document: Document, folder: Path, findings: Findings) -> dict[str, Account]:
+def read_accounts(document: Document, folder: Path, findings: Findings) -> dict[str, Account]:
     accounts = {}
     for name, user in document.users.items():
         key = ("users", name)

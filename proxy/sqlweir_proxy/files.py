@@ -35,7 +35,8 @@ def read_document(path: Path, findings: Findings) -> Document:
     """Raises `PolicyError` for a file that cannot be read at all. Other faults go to `findings`."""
     merged = parse(read_text(path), path)
     origins: dict[Key, Path] = {(): path}
-    for included in included_files(path, merged, findings):
+    patterns = decode({"include": merged.get("include", [])}, Document, findings).include
+    for included in included_files(path, patterns, findings):
         part = parse(read_text(included), included)
         if part.pop("include", None) is not None:
             findings.fault(("include",), f"{included} includes files too. List them all in {path}.")
@@ -68,8 +69,7 @@ def parse(text: str, path: Path) -> dict[str, Any]:
         _unreadable(f"{path} is not valid TOML: {error}.{_syntax_advice(text, str(error))}")
 
 
-def included_files(path: Path, document: dict[str, Any], findings: Findings) -> list[Path]:
-    patterns = decode({"include": document.get("include", [])}, Document, findings).include
+def included_files(path: Path, patterns: Names, findings: Findings) -> list[Path]:
     files = {path.resolve(): path}
     for n, pattern in enumerate(patterns):
         matches = [] if "\0" in pattern else sorted(glob.glob(pattern, root_dir=path.parent, recursive=True))

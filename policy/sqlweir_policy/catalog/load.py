@@ -43,7 +43,7 @@ def compile_policy(
         budgets,
         schemas,
         policy_version=_policy_version(policy, ceilings),
-        catalog_version=_digest({name: structs.replace(table.schema, created=None) for name, table in tables.items()}),
+        catalog_version=_digest({name: table.schema for name, table in tables.items()}),
         tenant_limits={tenant_name(name): given(entry.budget) for name, entry in policy.tenants.items()},
         ceilings={source: given(limits) for source, limits in ceilings.items()},
     )

@@ -35,7 +35,7 @@ class Names:
         self._folds = any(schema.folds_table_names for schema in schemas.values())
         self._suggestions_left = MAX_SUGGESTIONS
         self._entries: dict[str, Listed | None] = {}  # None for an entry whose table is gone
-        live = {
+        self._live = {
             source: {self._form(table_id): table for table_id, table in schema.tables.items()}
             for source, schema in schemas.items()
         }
@@ -43,7 +43,7 @@ class Names:
             if self._form(name) in self._entries:
                 findings.fault(("tables", name), "This table is listed twice: the database ignores the case of names.")
             else:
-                self._entries[self._form(name)] = self._find(name, entry, live)
+                self._entries[self._form(name)] = self._find(name, entry)
         self.listed = {listed.id: listed for listed in self._entries.values() if listed}
 
     def is_entry(self, name: str) -> bool:
@@ -52,7 +52,9 @@ class Names:
     def table(self, name: str, key: Key) -> Listed | None:
         """None if the table is gone, which its own entry reports, or if it has no entry, which is a fault of `key`."""
         if not self.is_entry(name) and not self._findings.has_fault(("tables", name)):
-            fix = self._suggest(name, self._entries) or f" Add [{spell(('tables', name))}] with its owner."
+            exists = any(self._form(name) in tables for tables in self._live.values())
+            fix = "" if exists else self._suggest(name, self._entries)
+            fix = fix or f" Add [{spell(('tables', name))}] with its owner."
             self._findings.fault(key, f"The table {quoted(name)} is not listed under [tables].{fix}")
         return self._entries.get(self._form(name))
 
@@ -72,8 +74,8 @@ class Names:
         self._suggestions_left -= 1
         return suggestion(name, known) if self._suggestions_left >= 0 else ""
 
-    def _find(self, name: str, entry: TableEntry, live: Mapping[str, Mapping[str, TableSchema]]) -> Listed | None:
-        key = ("tables", name)
+    def _find(self, name: str, entry: TableEntry) -> Listed | None:
+        key, live = ("tables", name), self._live
         source = next(iter(live)) if entry.source is None and len(live) == 1 else entry.source
         if "." not in name:
             if not self._findings.has_fault(key):

@@ -69,7 +69,6 @@ class TableSchema(Struct, frozen=True):
     checks: tuple[CheckSchema, ...] = ()
     database_collation: str | None = None
     row_format: str | None = None
-    created: str | None = None
 
     @property
     def id(self) -> str:

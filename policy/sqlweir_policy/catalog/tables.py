@@ -8,7 +8,7 @@ from sqlweir_policy.catalog.document import Via
 from sqlweir_policy.catalog.findings import Findings, Key, quoted
 from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Owner, Shared, Table
 from sqlweir_policy.catalog.names import Listed, Names
-from sqlweir_policy.catalog.schema import ColumnSchema, Schema
+from sqlweir_policy.catalog.schema import ColumnSchema, Schema, fold
 
 MAX_CHAIN = 16  # each link is one more join in every read
 OWNER_KEYS = ("tenant", "tenant_via", "tenant_referenced_by", "shared")
@@ -29,7 +29,7 @@ def resolve_tables(names: Names, schemas: Mapping[str, Schema], tenanted: bool, 
             entry = listed.entry
             tables[listed.id] = Table(listed.schema, listed.source, owner, entry.rows, units, time, entry.max_days)
     tables = _grounded(tables, names, findings)
-    leaking = {table_id for table_id in tables if _leaks_as_view(tables[table_id], names, schemas, findings)}
+    leaking = _leaking_views(tables, names, schemas, findings)
     return _grounded(
         {table_id: table for table_id, table in tables.items() if table_id not in leaking}, names, findings
     )
@@ -247,15 +247,36 @@ def _owners_first(tables: Mapping[str, Table], names: Names, findings: Findings)
                 del graph[table_id]
 
 
-def _leaks_as_view(table: Table, names: Names, schemas: Mapping[str, Schema], findings: Findings) -> bool:
-    if not table.schema.view or not isinstance(table.owner, Shared):
-        return False
-    reads = (names.listed.get(read or "") for read in beneath(table.schema.id, schemas[table.source]))
-    owned = [read.id for read in reads if read and any(getattr(read.entry, name) for name in OWNER_KEYS[:3])]
-    if owned:
-        findings.fault(
-            (*names.listed[table.schema.id].key, "shared"),
-            f"This view reads {', '.join(sorted(owned))}, so it would show the rows of every tenant. "
-            "Name the view's tenant column, or remove the entry.",
-        )
-    return bool(owned)
+def _leaking_views(
+    tables: Mapping[str, Table], names: Names, schemas: Mapping[str, Schema], findings: Findings
+) -> set[str]:
+    """The views that are listed as shared, but read the rows of tenants."""
+    tenant_columns = tenant_column_names(tables)
+
+    def is_owned(table_id: str, schema: Schema) -> bool:
+        if listed := names.listed.get(table_id):
+            return any(getattr(listed.entry, name) for name in OWNER_KEYS if name != "shared")
+        table = schema.tables.get(table_id)
+        return bool(table and any(fold(column.name) in tenant_columns for column in table.columns))
+
+    leaking = set()
+    for table_id, table in tables.items():
+        if table.schema.view and isinstance(table.owner, Shared):
+            schema = schemas[table.source]
+            if owned := sorted(read for read in beneath(table_id, schema) if read and is_owned(read, schema)):
+                leaking.add(table_id)
+                findings.fault(
+                    (*names.listed[table_id].key, "shared"),
+                    f"This view reads {', '.join(owned)}, so it would show the rows of every tenant. "
+                    "Name the view's tenant column, or remove the entry.",
+                )
+    return leaking
+
+
+def tenant_column_names(tables: Mapping[str, Table]) -> set[str]:
+    """Folded, and without the key of the table of tenants itself: not every `id` is a tenant."""
+    return {
+        fold(table.owner.column.name)
+        for table in tables.values()
+        if isinstance(table.owner, ByColumn) and keys.primary_key(table.schema) != (table.owner.column.name,)
+    }

@@ -40,6 +40,10 @@ def add_config_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def main(words: Sequence[str] | None = None) -> int:
     try:
         arguments = _parse(sys.argv[1:] if words is None else words)

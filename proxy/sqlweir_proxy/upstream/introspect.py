@@ -29,8 +29,8 @@ Row = tuple[Any, ...]
 Name = tuple[str, str]  # a database and a table
 
 # Each selects the database and the table first. None asks for statistics, which would open every table.
-_TABLES = """SELECT table_schema, table_name, engine, table_collation, table_comment, row_format,
-    CAST(create_time AS CHAR) FROM information_schema.tables"""
+_TABLES = """SELECT table_schema, table_name, engine, table_collation, table_comment, row_format
+    FROM information_schema.tables"""
 _COLUMNS = """SELECT table_schema, table_name, ordinal_position, column_name, data_type, column_type, is_nullable,
     character_set_name, collation_name, character_maximum_length, numeric_precision, numeric_scale, datetime_precision,
     column_default, extra, column_comment, character_octet_length, generation_expression, srs_id
@@ -113,7 +113,7 @@ class _Reading:
         return {name: self._table(name) for name in self._names}
 
     def _table(self, name: Name) -> TableSchema:
-        engine, collation, comment, row_format, created = self._tables[name][0]
+        engine, collation, comment, row_format = self._tables[name][0]
         view = None
         if name in self._views:
             reads = _reads(self.definitions[name])
@@ -131,7 +131,6 @@ class _Reading:
             checks=tuple(CheckSchema(key, clause, on == "YES") for key, clause, on in self._checks.get(name, [])),
             database_collation=self._collations.get(name[0]),
             row_format=row_format,
-            created=created,
         )
 
     def _foreign_keys(self, name: Name) -> Iterator[ForeignKeySchema]:

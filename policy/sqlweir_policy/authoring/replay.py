@@ -1,0 +1,97 @@
+"""Judges audit records by another policy. A record holds no text, so this goes by its tables, uses and joins."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import msgspec
+from msgspec import Struct
+
+from sqlweir_policy.catalog.document import Policy
+from sqlweir_policy.catalog.model import Role, Use
+from sqlweir_policy.catalog.snapshot import Catalog
+
+
+class Recorded(Struct, frozen=True):
+    """What of an audit record matters here."""
+
+    subject: str
+    verdict: str
+    fingerprint: str
+    trace_id: str
+    tables: tuple[str, ...] = ()
+    uses: Mapping[str, tuple[str, ...]] = {}
+    joins: tuple[str, ...] = ()
+
+
+class Refused(Struct):
+    why: str
+    trace_id: str = ""  # of the last one
+    count: int = 0
+
+
+class Replay:
+    """Its memory grows with the distinct statements of each user, not with the log."""
+
+    def __init__(self, policy: Policy, catalog: Catalog) -> None:
+        self._policy = policy
+        self._catalog = catalog
+        self._decoder = msgspec.json.Decoder(Recorded)
+        self._verdicts: dict[object, str | None] = {}
+        self.records = self.allowed = self.unreadable = 0
+        self.refused: dict[str, dict[str, Refused]] = defaultdict(dict)  # by user, then by fingerprint
+
+    def add(self, line: bytes) -> None:
+        try:
+            record = self._decoder.decode(line)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            self.unreadable += bool(line.strip())
+            return
+        self.records += 1
+        if record.verdict != "allowed":
+            return
+        self.allowed += 1
+        key = (record.subject, record.tables, tuple(record.uses.items()), record.joins)
+        if key not in self._verdicts:
+            self._verdicts[key] = self._objection(record)
+        if why := self._verdicts[key]:
+            refused = self.refused[record.subject].setdefault(record.fingerprint, Refused(why))
+            refused.count += 1
+            refused.trace_id = record.trace_id
+
+    def _objection(self, record: Recorded) -> str | None:
+        user = self._policy.users.get(record.subject)
+        if user is None or user.revoked:
+            return "the user is revoked" if user else "the user is gone"
+        role = self._catalog.roles[user.role]
+        if role.sql == "none" and record.tables:
+            return f'the role {role.name} has sql = "none"'
+        problems = [*self._on_tables(record, role), *self._on_joins(record, role)]
+        return "; ".join(problems) or None
+
+    def _on_tables(self, record: Recorded, role: Role) -> list[str]:
+        problems = []
+        for table_id in record.tables:
+            grant = role.grants.get(table_id)
+            if grant and grant.uses:
+                problems += self._on_columns(record, table_id, grant.uses)
+            elif not table_id.lower().startswith("information_schema."):
+                problems.append(f"{table_id} is hidden")
+        return problems
+
+    def _on_columns(self, record: Recorded, table_id: str, granted: Mapping[str, Use]) -> list[str]:
+        problems = []
+        for column, uses in record.uses.items():
+            name = column.removeprefix(f"{table_id}.")
+            if name == column:
+                continue
+            if name not in granted:
+                problems.append(f"{column} is hidden")
+            elif lost := [use for use in uses if not granted[name] & Use.__members__.get(use.upper(), 0)]:
+                problems.append(f"{column} is not open to {', '.join(lost)}")
+        table = self._catalog.tables[table_id]
+        if table.max_days and "filter" not in record.uses.get(f"{table_id}.{table.time}", ()):
+            problems.append(f"{table_id} needs a range of {table.time}")
+        return problems
+
+    def _on_joins(self, record: Recorded, role: Role) -> list[str]:
+        return []

@@ -1,0 +1,146 @@
+"""Validate the file against the live database, and list every fault with its key and its fix.
+
+The exit status is 1 for a fault, or for drift that has hidden a table. Warnings alone give 0.
+
+examples:
+  sqlweir check
+  sqlweir check --data
+  sqlweir check -c new.toml --against sqlweir.toml --audit audit.jsonl
+"""
+
+import argparse
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import pymysql
+
+from sqlweir_policy.authoring.advice import advise, some
+from sqlweir_policy.authoring.census import Count, counts
+from sqlweir_policy.authoring.changes import exposures
+from sqlweir_policy.authoring.replay import Replay
+from sqlweir_policy.catalog.findings import Finding, Findings, Level, PolicyError
+from sqlweir_policy.catalog.snapshot import Catalog
+from sqlweir_proxy.cli.main import CommandError, add_config_argument, counted
+from sqlweir_proxy.config import SCHEMA_TIMEOUT_SECONDS, Config, assemble, catalog_of, connected, read_accounts
+from sqlweir_proxy.files import Document, included_files, read_document
+
+COUNT_SECONDS = SCHEMA_TIMEOUT_SECONDS // 2  # MySQL must stop a count before the connection gives up on it
+MAX_RECORD_BYTES = 1 << 24
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_argument(parser)
+    parser.add_argument(
+        "--data",
+        action="store_true",
+        help=f"count orphans and references that cross tenants; each count may scan a table for {COUNT_SECONDS} s",
+    )
+    parser.add_argument("--against", type=Path, metavar="OLD", help="list what the file shows that OLD did not")
+    parser.add_argument("--audit", type=Path, metavar="LOG", help="list the recorded statements that it would refuse")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    path, findings = arguments.config, Findings()
+    try:
+        document = read_document(path, findings)
+        config = assemble(document, path.parent, findings, accounts=read_accounts(document, path.parent, findings))
+        advise(config.catalog, findings)
+        findings.raise_faults()
+        if arguments.data:
+            _count(config, findings)
+    except PolicyError as error:
+        return _report(path, list(error.findings), None)
+    status = _report(path, list(findings), _size(document, config.catalog))
+    if arguments.against:
+        _compare(arguments.against, path, document, config.catalog)
+    if arguments.audit:
+        _replay(arguments.audit, Replay(document, config.catalog))
+    return status
+
+
+def _size(document: Document, catalog: Catalog) -> str:
+    sizes = {"table": catalog.tables, "role": catalog.roles, "user": document.users}
+    return ", ".join(counted(len(items), noun) for noun, items in sizes.items())
+
+
+def _report(path: Path, findings: list[Finding], size: str | None) -> int:
+    for finding in sorted(findings, key=lambda finding: list(Level).index(finding.level)):
+        print(finding)
+    levels = Counter(finding.level for finding in findings)
+    faults, warnings = levels.total() - levels[Level.WARNING], counted(levels[Level.WARNING], "warning")
+    print(
+        f"{path} has {counted(faults, 'fault')} and {warnings}." if faults else f"{path} is valid: {size}, {warnings}."
+    )
+    if any("that the source's account may read" in finding.problem for finding in findings):
+        print(f"If a grant is missing, `sqlweir init ADMIN_URL -c {path} --update` prints the grants that it needs.")
+    return int(faults > 0)
+
+
+def _count(config: Config, findings: Findings) -> None:
+    wanted = list(counts(config.catalog))
+    for name, source in config.sources.items():
+        with connected(source, findings) as connection, connection.cursor() as cursor:
+            # Row rules are written for MySQL's default quoting, whatever the server's own mode is.
+            cursor.execute(
+                f"SET transaction_read_only = ON, sql_mode = '', max_execution_time = {COUNT_SECONDS * 1000}"
+            )
+            for count in wanted:
+                if count.source == name:
+                    _run_count(cursor, count, findings)
+
+
+def _run_count(cursor: pymysql.cursors.Cursor, count: Count, findings: Findings) -> None:
+    try:
+        cursor.execute(count.sql)
+    except pymysql.MySQLError as error:
+        if not cursor.connection.open:
+            raise
+        findings.warn(count.key, f"Could not count {count.what}: {error.args[-1]}")
+    else:
+        if number := cursor.fetchall()[0][0]:
+            findings.warn(count.key, f"{count.what[0].upper()}{count.what[1:]}: {number:,}. {count.effect}")
+
+
+def _compare(old_path: Path, path: Path, document: Document, catalog: Catalog) -> None:
+    old_findings = Findings()
+    old = read_document(old_path, old_findings)
+    # The old file only has to say what it showed. Whatever of it no longer loads counts as not shown.
+    found = exposures(old, catalog_of(old, catalog.schemas, old_findings), document, catalog)
+    print(f"\nNewly exposed since {old_path}:" if found else f"\nNothing is newly exposed since {old_path}.")
+    for heading, lines in found.items():
+        print(f"  {heading}", *(f"    {line}" for line in lines), sep="\n")
+    if old_findings.has_fault():
+        print(f"{old_path} has faults of its own, so this may be incomplete. `sqlweir check -c {old_path}` lists them.")
+    old_parts, parts = (
+        {file.resolve() for file in included_files(main, each.include, Findings())}
+        for main, each in ((old_path, old), (path, document))
+    )
+    if common := old_parts & parts:
+        print(
+            f"Both include {some(map(str, common))}, where a change cannot show. Compare with a copy of the old folder."
+        )
+
+
+def _replay(log: Path, replay: Replay) -> None:
+    for line in _lines(log):
+        replay.add(line)
+    if replay.unreadable and not replay.records:
+        raise CommandError(f"{log} holds no audit record. Name the file that [server] audit names.")
+    refused = sum(refusal.count for refusals in replay.refused.values() for refusal in refusals.values())
+    print(f"\n{refused:,} of the {counted(replay.allowed, 'allowed statement')} in {log} would now be refused.")
+    for subject, refusals in sorted(replay.refused.items()):
+        print(f"  user {subject}")
+        for fingerprint, refusal in sorted(refusals.items(), key=lambda item: -item[1].count):
+            print(f"    {refusal.count:,} x {fingerprint} (last trace {refusal.trace_id}): {refusal.why}")
+    if replay.unreadable:
+        print(f"Skipped, as not audit records: {counted(replay.unreadable, 'line')}.")
+
+
+def _lines(log: Path) -> Iterator[bytes]:
+    try:
+        with log.open("rb") as file:
+            while line := file.readline(MAX_RECORD_BYTES):
+                yield line
+    except OSError as error:
+        raise CommandError(f"Cannot read {log}: {error.strerror}.") from None

@@ -1,0 +1,92 @@
+"""The file on disk: as editors save it, and with the files that it includes."""
+
+import pytest
+
+from sqlweir_policy.catalog.findings import Findings, PolicyError
+from sqlweir_proxy.files import read_document
+
+CLEAN = '''# Zoë's policy
+[tables."shop.größen"]
+tenant = "org"
+rows = """
+a = 1
+AND b = 2"""
+'''
+
+
+def read(path):
+    findings = Findings()
+    return read_document(path, findings), [str(finding) for finding in findings]
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return folder / "main.toml"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_file_saved_on_windows_reads_as_a_clean_one(tmp_path, encoding, newline):
+    (tmp_path / "clean").write_bytes(CLEAN.encode())
+    (tmp_path / "saved").write_bytes(CLEAN.replace("\n", newline).encode(encoding))
+    document, found = read(tmp_path / "saved")
+    assert (document, found) == read(tmp_path / "clean") and "shop.größen" in document.tables
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"\n" + CLEAN.encode("cp1252"), "not UTF-8 at line 2"),
+        ("[users.a]\nrole = “r”\n".encode(), "typographic quotes"),
+        ('[users.a]\nrole\u00a0= "r"\n'.encode(), "U+00A0"),
+        (b'[server]\nstate = "C:\\sqlweir"\n', "single quotes"),
+        (b"[roles", "not valid TOML"),
+        (b"[roles.a]\n[roles.a]\n", "line 2"),
+        (b"a = " + b"[" * 100_000, "deeply"),
+        (b"a = " + b"9" * 5000, "not valid TOML"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_unreadable_file_is_named_with_the_cause(tmp_path, data, cause):
+    (tmp_path / "x.toml").write_bytes(data)
+    with pytest.raises(PolicyError) as raised:
+        read(tmp_path / "x.toml")
+    assert "x.toml" in str(raised.value) and cause in str(raised.value)
+
+
+def test_a_missing_file_or_a_folder_is_named(tmp_path):
+    with pytest.raises(PolicyError, match="sqlweir init"):
+        read(tmp_path / "none.toml")
+    with pytest.raises(PolicyError, match="Cannot read"):
+        read(tmp_path)
+
+
+def test_included_files_are_merged_at_every_depth(tmp_path):
+    join = '[[joins]]\nfrom = "{}"\nto = "b"\n'
+    files = {
+        "main.toml": 'include = ["*.toml", "parts/*.toml", "parts/a.toml"]\n[roles.r]\nsql = "basic"\n'
+        + join.format(1),
+        "parts/a.toml": '[roles.r.tables."a.b"]\npublic = ["x"]\n' + join.format(2),
+        "parts/b.toml": '[roles.r.tables."a.b"]\nrows = "x > 1"',
+    }
+    document, found = read(write(tmp_path / "odd [folder]", files))
+    grant = document.roles["r"].tables["a.b"]
+    assert not found and (document.roles["r"].sql, grant.public, grant.rows) == ("basic", ("x",), "x > 1")
+    assert [join.child for join in document.joins] == ["1", "2"]
+
+
+def test_a_key_given_twice_names_both_files(tmp_path):
+    grant = '[roles.r.tables."a.b"]\npublic = ["x"]'
+    _, (fault,) = read(write(tmp_path, {"main.toml": 'include = ["?.toml"]', "a.toml": grant, "b.toml": grant}))
+    assert fault.startswith('fault: roles.r.tables."a.b".public') and "a.toml and" in fault and "b.toml" in fault
+
+
+@pytest.mark.parametrize(
+    ("include", "cause"),
+    [('["polcy/*.toml"]', "No file matches"), ('"a.toml"', "a list"), ('["a.toml"]', "includes files too")],
+)
+def test_an_include_that_cannot_be_followed_is_a_fault(tmp_path, include, cause):
+    _, (fault,) = read(write(tmp_path, {"main.toml": f"include = {include}", "a.toml": "include = []"}))
+    assert fault.startswith("fault: include") and cause in fault
