@@ -98,9 +98,10 @@ def test_show_has_the_labels_and_types_of_mysql(local, root, sql):
 
 
 @pytest.mark.parametrize("sql", ["SHOW EVENTS", "SHOW FUNCTION STATUS", "SHOW PROCEDURE STATUS LIKE '%'"])
-def test_stored_programs_are_not_listed(local, twin, sql):
+def test_stored_programs_are_not_listed(local, root, sql):
+    root.select_db("session_seen")
     got = local.ask(sql)
-    assert set(got.labels) - {"Language"} == set(ask(twin, sql).labels) - {"Language"}  # which MySQL 8.0 lacks
+    assert set(got.labels) - {"Language"} == set(ask(root, sql).labels) - {"Language"}  # which MySQL 8.0 lacks
     assert got.rows == []
 
 
