@@ -4,22 +4,35 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from sqlweir_policy.authoring.references import find_references
+from sqlweir_policy.authoring.vet import consulted_tables, unmet_rules
 from sqlweir_policy.authoring.words import looks_personal
 from sqlweir_policy.catalog import keys
+from sqlweir_policy.catalog.document import Policy
 from sqlweir_policy.catalog.findings import Findings, Key
 from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Shared, Table
 from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.catalog.tables import beneath, tenant_column_names
+from sqlweir_policy.catalog.users import principal_of
+from sqlweir_policy.sql.scope import row_rules
 
 Advice = Iterator[tuple[Key, str]]  # the key is relative to the table's entry
 
 
-def advise(catalog: Catalog, findings: Findings) -> None:
+def advise(policy: Policy, catalog: Catalog, findings: Findings) -> None:
     adviser = _Adviser(catalog)
     for table_id, table in catalog.tables.items():
         for key, problem in (*adviser.on_owner(table), *adviser.on_view(table)):
             findings.warn(("tables", table_id, *key), problem)
+    ruled = {
+        name: [table_id for table_id in consulted_tables(role, catalog) if row_rules(catalog.tables[table_id], role)]
+        for name, role in catalog.roles.items()
+    }
+    for name, user in policy.users.items():
+        if user.role in ruled and not user.revoked:
+            for table_id, value in unmet_rules(principal_of(name, user), ruled[user.role], catalog):
+                problem = f"A row rule of {table_id} names {value}, which this user lacks or has in another type."
+                findings.warn(("users", name), f"{problem} Their queries of it are refused until you set it.")
 
 
 def some(names: Iterable[str], limit: int = 4) -> str:

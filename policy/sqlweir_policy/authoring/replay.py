@@ -2,13 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import product
 
 import msgspec
 from msgspec import Struct
 
+from sqlweir_policy.authoring.vet import unmet_rules
 from sqlweir_policy.catalog.document import Policy
 from sqlweir_policy.catalog.model import Role, Use
 from sqlweir_policy.catalog.snapshot import Catalog
+from sqlweir_policy.catalog.users import principal_of
+from sqlweir_policy.sql.edges import Origin, edges_of
 
 
 class Recorded(Struct, frozen=True):
@@ -65,7 +69,9 @@ class Replay:
         role = self._catalog.roles[user.role]
         if role.sql == "none" and record.tables:
             return f'the role {role.name} has sql = "none"'
-        problems = [*self._on_tables(record, role), *self._on_joins(record, role)]
+        unmet = unmet_rules(principal_of(record.subject, user), record.tables, self._catalog)
+        problems = self._on_tables(record, role) or self._on_joins(record, role)
+        problems += [f"a row rule of {table_id} needs {value}" for table_id, value in unmet]
         return "; ".join(problems) or None
 
     def _on_tables(self, record: Recorded, role: Role) -> list[str]:
@@ -94,4 +100,25 @@ class Replay:
         return problems
 
     def _on_joins(self, record: Recorded, role: Role) -> list[str]:
-        return []
+        """The tables that its equalities tie together must stay tied by those of them that are declared."""
+        if role.joins == "any":
+            return []
+        edges = edges_of(self._catalog.view(role.name))
+        joins = {text: ends for text in record.joins if (ends := _ends(text, record.tables))}
+        declared = [(a[0], b[0]) for a, b in joins.values() if a == b or edges.relates(a, b)]
+        return [f"{text} is no declared join" for text, (a, b) in joins.items() if not _are_tied(a[0], b[0], declared)]
+
+
+def _ends(join: str, tables: tuple[str, ...]) -> tuple[Origin, Origin] | None:
+    for left, right in product(tables, repeat=2):
+        first, found, second = join.partition(f"={right}.")
+        if found and first.startswith(f"{left}."):
+            return (left, first.removeprefix(f"{left}.")), (right, second)
+    return None
+
+
+def _are_tied(start: str, goal: str, links: list[tuple[str, str]]) -> bool:
+    reached: set[str] = set()
+    while fresh := {b for link in links for a, b in (link, link[::-1]) if a == start or a in reached} - reached:
+        reached |= fresh
+    return goal in reached

@@ -1,16 +1,51 @@
 """The checks of a policy that need SQL's rules: row rules, and tenants against the types of their columns."""
 
+import re
+from collections.abc import Iterable, Iterator
+
 from sqlweir_policy.catalog.document import Policy
 from sqlweir_policy.catalog.findings import Findings, quoted
 from sqlweir_policy.catalog.model import ByColumn, Role
+from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.catalog.tables import with_owners
 from sqlweir_policy.catalog.users import principal_of
+from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.principal import Principal
+from sqlweir_policy.review import rule_faults
+from sqlweir_policy.sql.rules import bind_rule, rule_values
+from sqlweir_policy.sql.scope import row_rules
 from sqlweir_policy.sql.tenants import tenant_problem
 
 
 def vet(policy: Policy, catalog: Catalog, findings: Findings) -> None:
+    _vet_rules(policy, catalog, findings)
     _vet_tenants(policy, catalog, findings)
+
+
+def unmet_rules(principal: Principal, table_ids: Iterable[str], catalog: Catalog) -> Iterator[tuple[str, str]]:
+    """The tables, of these and their owners, whose row rules name a value that the principal lacks, with its name."""
+    role, values = catalog.roles[principal.role], rule_values(principal)
+    for table_id in with_owners(table_ids, catalog.tables):
+        table = catalog.tables[table_id]
+        for rule in (rule for rule in row_rules(table, role) if ":" in rule):
+            try:
+                bind_rule(rule, table, values)
+            except Refusal as refusal:
+                if refusal.reason is Reason.ACCESS:
+                    yield table_id, "".join(re.findall(r":\w+", refusal.advice)[:1])
+
+
+def _vet_rules(policy: Policy, catalog: Catalog, findings: Findings) -> None:
+    for fault in rule_faults(catalog):
+        if fault.role is None:
+            key = ("tenant_via", "when") if fault.key == "when" else ("rows",)
+            findings.fault(("tables", fault.table, *key), fault.problem)
+            continue
+        # A role that only inherits the rule has no key to correct.
+        for name, grant in policy.roles[fault.role].tables.items():
+            if grant.rows is not None and fold(name) == fold(fault.table):
+                findings.fault(("roles", fault.role, "tables", name, "rows"), fault.problem)
 
 
 def consulted_tables(role: Role, catalog: Catalog) -> list[str]:

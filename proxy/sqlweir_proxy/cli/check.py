@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         document = read_document(path, findings)
         config = assemble(document, path.parent, findings, accounts=read_accounts(document, path.parent, findings))
-        advise(config.catalog, findings)
+        advise(document, config.catalog, findings)
         findings.raise_faults()
         if arguments.data:
             _count(config, findings)

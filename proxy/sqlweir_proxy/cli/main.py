@@ -5,6 +5,7 @@ A command is the sibling module of its name, imported only when it is run. Its d
 """
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -45,6 +46,8 @@ def counted(number: int, noun: str) -> str:
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no reason to fail
     try:
         arguments = _parse(sys.argv[1:] if words is None else words)
         status: int = arguments.run(arguments)

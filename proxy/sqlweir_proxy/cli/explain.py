@@ -1,0 +1,87 @@
+"""Show why a statement is allowed or refused for a user: each column's use, the final SQL and the plan.
+
+The statement is reviewed and planned as the proxy would, but not run or audited. What this prints can describe
+other tenants, so it is for operators only. The exit status is 1 if the statement is refused.
+
+example:
+  sqlweir explain --user ana "SELECT status, COUNT(*) FROM orders GROUP BY status"
+"""
+
+import argparse
+import sys
+from collections.abc import Iterator
+
+from sqlweir_policy.catalog.findings import Findings, quoted, suggestion
+from sqlweir_policy.catalog.snapshot import Catalog
+from sqlweir_policy.catalog.users import principal_of
+from sqlweir_policy.checked import CheckedQuery
+from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.plan.admit import Admission, Verdict
+from sqlweir_policy.principal import Principal
+from sqlweir_policy.session import Client, Session
+from sqlweir_proxy import worker
+from sqlweir_proxy.cli.main import CommandError, add_config_argument
+from sqlweir_proxy.config import assemble
+from sqlweir_proxy.files import read_document
+
+UTF8MB4_0900_AI_CI = 255
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("sql", metavar="SQL", help="the statement, or - to read it from standard input")
+    add_config_argument(parser)
+    parser.add_argument("--user", required=True, metavar="NAME", help="a user of the file; no password is needed")
+    parser.add_argument("--database", metavar="NAME", help="the default database; by default the user's only one")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    findings = Findings()
+    document = read_document(arguments.config, findings)
+    config = assemble(document, arguments.config.parent, findings, accounts={})
+    findings.raise_faults()
+    for finding in findings:
+        print(finding, file=sys.stderr)  # drift is often why a table or column is unknown
+    if (user := document.users.get(arguments.user)) is None:
+        raise CommandError(f"There is no user {quoted(arguments.user)}.{suggestion(arguments.user, document.users)}")
+    text = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape") if arguments.sql == "-" else arguments.sql
+    try:
+        if user.revoked:
+            raise Refusal(Reason.ACCESS, "The user is revoked.")
+        session = _session(principal_of(arguments.user, user), config.catalog, arguments.database)
+        if session.command(text):
+            _show([("verdict", "no query: the proxy answers this itself, and nothing reaches the database")])
+            return 0
+        query, admission = worker.explain(config, session, text)
+    except Refusal as refusal:
+        _show([("verdict", "refused"), ("why", str(refusal))])
+        return 1
+    _show(list(_facts(query, admission)))
+    return int(admission.verdict is not Verdict.ALLOW)
+
+
+def _session(principal: Principal, catalog: Catalog, database: str | None) -> Session:
+    source, schema = next(iter(catalog.schemas.items()))
+    session = Session(principal, schema, Client(0, "localhost", UTF8MB4_0900_AI_CI), catalog.budget(principal, source))
+    view = catalog.view(principal.role)
+    if database or len(view.databases) == 1:
+        session.use(database or view.databases[0], view)
+    return session
+
+
+def _facts(query: CheckedQuery, admission: Admission) -> Iterator[tuple[str, str]]:
+    shape = query.shape
+    if admission.verdict is not Verdict.ALLOW:
+        yield from [("verdict", "refused"), ("why", str(admission.refusal))]
+    elif admission.probe:
+        yield "verdict", f"allowed, if it ends within probe_ms = {query.budget.probe_ms}"
+    else:
+        yield "verdict", "allowed"
+    yield from (("use", f"{column}: {', '.join(uses)}") for column, uses in shape.uses.items())
+    yield from (("join", join) for join in shape.joins)
+    yield from (("notice", notice) for notice in shape.notices)
+    yield from [("plan", admission.summary), ("final SQL", query.sql), ("fingerprint", shape.fingerprint)]
+
+
+def _show(facts: list[tuple[str, str]]) -> None:
+    for label, text in facts:
+        print(f"{label + ':':<13}{text}")
