@@ -12,8 +12,9 @@ from sqlweir_policy.budget import Budget
 from sqlweir_policy.checked import CheckedQuery, Shape
 from sqlweir_policy.errors import Refusal
 from sqlweir_policy.plan.advice import not_understood, too_costly
+from sqlweir_policy.plan.flow import Flow, Kind
 from sqlweir_policy.plan.read import Block, Table, UnreadablePlan, read_plan
-from sqlweir_policy.plan.work import Charge, Kind, Work
+from sqlweir_policy.plan.work import Work
 
 
 class Verdict(StrEnum):
@@ -55,12 +56,12 @@ def _judge(plan: Block, shape: Shape, budget: Budget) -> Admission:
     return Admission(Verdict.REJECT, summary, refusal=refusal)
 
 
-def _totals(charges: list[Charge]) -> dict[Kind, float]:
+def _totals(charges: list[tuple[Kind, Flow]]) -> dict[Kind, float]:
     """Scans are judged by the longest. Each other kind of work adds up over the whole plan."""
     totals: dict[Kind, float] = {}
-    for charge in charges:
-        so_far = totals.get(charge.kind, 0)
-        totals[charge.kind] = max(so_far, charge.rows) if charge.kind is Kind.SCAN else so_far + charge.rows
+    for kind, flow in charges:
+        so_far = totals.get(kind, 0)
+        totals[kind] = max(so_far, flow.rows) if kind is Kind.SCAN else so_far + flow.rows
     return totals
 
 
@@ -68,10 +69,10 @@ def _excess(totals: dict[Kind, float], scan_rows: int, other_rows: int) -> list[
     return [kind for kind, rows in totals.items() if not rows <= (scan_rows if kind is Kind.SCAN else other_rows)]
 
 
-def _blamed(charges: list[Charge], excess: list[Kind]) -> set[str]:
+def _blamed(charges: list[tuple[Kind, Flow]], excess: list[Kind]) -> set[str]:
     """The tables behind the largest charge of each kind that is over its limit."""
-    largest = (max((c for c in charges if c.kind is kind), key=lambda charge: charge.rows) for kind in excess)
-    return {alias for charge in largest for alias in charge.sources}
+    largest = dict(sorted(charges, key=lambda charge: charge[1].rows))
+    return {alias for kind in excess for alias in largest[kind].sources}
 
 
 def _stops_early(work: Work, shape: Shape) -> bool:

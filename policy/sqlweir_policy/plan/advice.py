@@ -6,7 +6,7 @@ plan was rejected or a probe ran out of time. All that a plan contributes is whi
 
 from collections.abc import Collection
 
-from sqlweir_policy.checked import Shape
+from sqlweir_policy.checked import Read, Shape
 from sqlweir_policy.errors import Reason, Refusal
 
 _MOST_COLUMNS = 6
@@ -14,14 +14,12 @@ _MOST_COLUMNS = 6
 
 def too_costly(shape: Shape, aliases: Collection[str] = ()) -> Refusal:
     """Names the tables behind `aliases` or, if there are none, every table of the statement."""
-    tables = {alias: read for alias, read in shape.reads.items() if read.rows is None and not read.recursive}
-    blamed = [read for alias, read in tables.items() if alias in aliases] or list(tables.values())
-    columns: dict[str, tuple[str, ...]] = {}
-    for read in blamed:
-        columns[read.name] = columns.get(read.name) or read.narrow_by
+    tables = {alias: read for alias, read in shape.reads.items() if _is_table(read)}
+    blamed = {read.name for alias, read in tables.items() if alias in aliases}
+    columns = {read.name: read.narrow_by for read in tables.values() if read.name in blamed or not blamed}
     advice = ["This query would do more work than its budget allows."]
     advice += [_narrow(name, indexed) for name, indexed in columns.items()]
-    if len(tables) > 1:
+    if len({read.serves or alias for alias, read in tables.items()}) > 1:
         advice.append("Join tables, and correlate subqueries, by equality on indexed columns.")
     if any(read.recursive for read in shape.reads.values()):
         advice.append("Make the recursive CTE produce fewer rows, and do not join it to itself.")
@@ -34,6 +32,11 @@ def not_understood() -> Refusal:
         "The cost of this query cannot be judged from the database's plan for it. "
         "Write it more simply, or as several queries.",
     )
+
+
+def _is_table(read: Read) -> bool:
+    """Not so a derived table, a CTE, or the wrapper around a table."""
+    return bool(read.tenant_column or read.unrestricted or read.serves or read.narrow_by or read.rows)
 
 
 def _narrow(table: str, indexed: tuple[str, ...]) -> str:

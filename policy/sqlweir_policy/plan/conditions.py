@@ -10,12 +10,13 @@ from enum import Enum, auto
 _STRING = r"'(?:[^'\\]|\\.)*'"
 _NAME = r"`((?:[^`]|``)*)`"
 _COLUMN = rf"(?:`(?:[^`]|``)*`\.)?{_NAME}\.{_NAME}"
+_ANTIJOIN = r"found_match\(\w+\), \([^()']+ is null\)"
 # MySQL adds `is not null` for each column that it looks up in the next table.
-_COLUMNS = re.compile(rf"{_STRING}|{_COLUMN}( is not null)?", re.DOTALL)
+_COLUMNS = re.compile(rf"{_STRING}|{_ANTIJOIN}|{_COLUMN}( is not null)?", re.DOTALL)
 _TOKENS = re.compile(rf"{_STRING}|{_COLUMN}|{_NAME}|(\w?\(|\)| = | <=> | or | xor |case )", re.DOTALL)
 
 
-class Test(Enum):
+class Role(Enum):
     """The most telling thing that a step's condition does."""
 
     SCOPE = auto()  # nothing, or only the tenant test
@@ -23,15 +24,15 @@ class Test(Enum):
     JOIN = auto()  # compares with an earlier table
 
 
-def test_of(condition: str, alias: str, tenant_column: str | None) -> Test:
-    found = Test.SCOPE
+def role_of(condition: str, alias: str, tenant_column: str | None) -> Role:
+    found = Role.SCOPE
     for table, column, only_not_null in _COLUMNS.findall(condition):
         if not table:
             continue
         if table != alias:
-            return Test.JOIN
+            return Role.JOIN
         if column != tenant_column and not only_not_null:
-            found = Test.FILTER
+            found = Role.FILTER
     return found
 
 

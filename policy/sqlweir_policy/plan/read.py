@@ -6,13 +6,13 @@ a plan that nobody reads. Keys that say nothing about the amount of work are `Ra
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Raw, Struct, field
 
-Rows = Annotated[float, Meta(ge=0, le=1e30)]
-Percent = Annotated[float, Meta(ge=0, le=1e30)]  # a semijoin may claim more than 100
+Amount = Annotated[float, Meta(ge=0, le=1e30)]
 
 AccessType = Literal[
     "system",
@@ -60,33 +60,34 @@ class _Part(Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
 
 
 class Table(_Part):
-    """One step of a join."""
+    """How one table is read."""
 
     table_name: str = ""
     access_type: AccessType | None = None
     key: str | None = None
     used_key_parts: tuple[str, ...] = ()
     ref: tuple[str, ...] = ()
-    rows_examined_per_scan: Rows | None = None
-    rows_produced_per_join: Rows = 0
-    filtered: Percent = 100
+    rows_examined_per_scan: Amount | None = None
+    rows_produced_per_join: Amount = 0
+    filtered: Amount = 100  # percent
     index_condition: str = ""
     attached_condition: str = ""
     attached_subqueries: tuple[Block, ...] = ()
     materialized_from_subquery: Block | None = None
+    nested_loop: tuple[Table, ...] = ()  # beside a message, a nameless table lists the block's derived tables
     table_function: Literal["json_table"] | None = None
     using_join_buffer: str = ""
     range_checked_for_each_record: str = ""
     first_match: str | bool = False
     not_exists: bool = False
     distinct: bool = False
-    loosescan: bool = False
     backward_index_scan: Raw = _SKIPPED
     const_row_not_found: Raw = _SKIPPED
     ft_hints: Raw = _SKIPPED
     full_scan_on_null_key: Raw = field(default=_SKIPPED, name="full_scan_on_NULL_key")
     impossible_on_condition: Raw = _SKIPPED
     key_length: Raw = _SKIPPED
+    loosescan: Raw = _SKIPPED
     partitions: Raw = _SKIPPED
     possible_keys: Raw = _SKIPPED
     pushed_condition: Raw = _SKIPPED
@@ -98,6 +99,50 @@ class Table(_Part):
     using_index_for_skip_scan: Raw = _SKIPPED
     using_mrr: Raw = field(default=_SKIPPED, name="using_MRR")
 
+    def __post_init__(self) -> None:
+        if self.nested_loop and (self.access_type or self.materialized_from_subquery):
+            raise ValueError("a table that lists others is nothing itself")
+
+    def is_hashed(self) -> bool:
+        return self.using_join_buffer == "hash join"
+
+    def is_buffered(self) -> bool:
+        """Whether the table is read once for many outer rows."""
+        return self.is_hashed() or self.using_join_buffer == "Block Nested Loop"
+
+    def stops_at_a_match(self) -> bool:
+        return bool(self.first_match) or self.not_exists or self.distinct
+
+
+class Step(Struct, forbid_unknown_fields=True, gc=False):
+    """An entry of a join: a table, or the several steps from which a semijoin's duplicates are removed."""
+
+    table: Table | None = None
+    duplicates_removal: Join | None = None
+
+    def __post_init__(self) -> None:
+        if (self.table is None) == (self.duplicates_removal is None):
+            raise ValueError("a step is either a table or a weedout")
+
+
+class Join(_Part):
+    table: Table | None = None
+    nested_loop: tuple[Step, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.table and self.nested_loop:
+            raise ValueError("a join has one table or several")
+
+    def steps(self) -> tuple[Step, ...]:
+        return (Step(self.table),) if self.table else self.nested_loop
+
+    def tables(self) -> Iterator[Table]:
+        for step in self.steps():
+            if step.table:
+                yield step.table
+            elif step.duplicates_removal:
+                yield from step.duplicates_removal.tables()
+
 
 class Window(_Part):
     frame_buffer: Raw = _SKIPPED
@@ -108,7 +153,7 @@ class Window(_Part):
     name: Raw = _SKIPPED
 
 
-class Block(_Part):
+class Block(Join):
     """A query block, an operation on one, or an entry of a list. MySQL nests these freely, so they share a type."""
 
     query_block: Block | None = None
@@ -122,13 +167,12 @@ class Block(_Part):
     except_result: Block | None = None
     unary_result: Block | None = None
     query_specifications: tuple[Block, ...] = ()
-    nested_loop: tuple[Block, ...] = ()
-    table: Table | None = None
     message: Message | None = None
     sharing_temporary_table_with: Block | None = None
     recursive: bool = False
     windows: tuple[Window, ...] = ()
     select_list_subqueries: tuple[Block, ...] = ()
+    attached_subqueries: tuple[Block, ...] = ()
     group_by_subqueries: tuple[Block, ...] = ()
     having_subqueries: tuple[Block, ...] = ()
     order_by_subqueries: tuple[Block, ...] = ()
@@ -155,11 +199,37 @@ class Block(_Part):
     def subqueries(self) -> tuple[Block, ...]:
         return (
             self.select_list_subqueries
+            + self.attached_subqueries
             + self.group_by_subqueries
             + self.having_subqueries
             + self.order_by_subqueries
             + self.optimized_away_subqueries
         )
+
+    def is_recursive(self) -> bool:
+        return self.query_block is not None and self.query_block.recursive
+
+    def number(self) -> int | None:
+        """What a derived table goes by where it is shared: the number of its first SELECT."""
+        if self.select_id is not None and not self.query_specifications:
+            return self.select_id
+        nested = self.inputs() or self.query_specifications
+        return nested[0].number() if nested else None
+
+    def derived_table(self, number: int | None) -> Block | None:
+        """A CTE is described at one use only, and not at all if that use is in a block known to be empty."""
+        return next((body for body in self._derived_tables() if number is not None and body.number() == number), None)
+
+    def _derived_tables(self) -> Iterator[Block]:
+        nested = [*self.inputs(), *self.query_specifications, *self.subqueries()]
+        for table in self.tables():
+            nested += table.attached_subqueries
+            for listed in table.nested_loop or (table,):
+                if body := listed.materialized_from_subquery:
+                    nested.append(body)
+                    yield body
+        for block in nested:
+            yield from block._derived_tables()
 
 
 class _Plan(Struct, forbid_unknown_fields=True):

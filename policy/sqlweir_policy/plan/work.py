@@ -2,64 +2,30 @@
 
 MySQL's own cost leaves out subqueries, recursion and table functions, so the rows are multiplied out here.
 Some factors are only guesses: what an unindexed filter keeps, how many groups there are, how soon a LIMIT is met.
-The same walk therefore gives two answers, the expected work and the least that can be hoped for.
+The same walk therefore gives two answers: the expected work or, if `hopeful`, the least that can be hoped for.
 """
 
-from collections.abc import Iterator, Mapping
-from enum import StrEnum
-
-from msgspec import Struct
+from collections.abc import Mapping
 
 from sqlweir_policy.checked import Read
-from sqlweir_policy.plan.conditions import Test, is_equijoin, test_of
-from sqlweir_policy.plan.read import Block, Table, UnreadablePlan
+from sqlweir_policy.plan.conditions import Role, is_equijoin, role_of
+from sqlweir_policy.plan.flow import ONCE, ONE, Flow, Kind, Runs
+from sqlweir_policy.plan.read import Block, Join, Step, Table, UnreadablePlan
 
 _ROWS_PER_GROUP = 10
-_LUCKY_FILTER = 0.01  # the share of MySQL's guess that an unindexed filter may really keep
-_ENDLESS = 1e12  # rows of a recursion that grows with every round
+_LUCK = 0.01  # the share of MySQL's guess that an unindexed filter may really keep
+_LEAST_PERCENT = 0.005  # what a plan rounds to 0.00
+_ENDLESS = 1e12  # rows where nothing gives a bound
 _UNLISTED = Read(name="")  # a table inside a view, or one of MySQL's own
 _ONE_ROW = ("system", "const", "eq_ref", "unique_subquery")
 _LOOKUPS = (*_ONE_ROW, "ref", "ref_or_null", "index_subquery")
-
-
-class Kind(StrEnum):
-    SCAN = "scan"
-    JOIN = "join"
-    TEMPORARY = "temporary"
-    SORT = "sort"
-    SUBQUERY = "subquery"
-    RECURSION = "recursion"
-
-
-class Flow(Struct, frozen=True, gc=False):
-    """Rows on their way through a plan, and the aliases of the tables that make them so many."""
-
-    rows: float
-    sources: frozenset[str] = frozenset()
-
-
-class Charge(Struct, frozen=True, gc=False):
-    kind: Kind
-    rows: float
-    sources: frozenset[str]
-
-
-class _Runs(Struct, frozen=True, gc=False):
-    """How often a block runs. All that a repeated block does counts as the kind of work that repeats it."""
-
-    times: Flow
-    kind: Kind | None = None
-
-
-_ONE = Flow(1)
-_ONCE = _Runs(_ONE)
 
 
 class Work:
     """One walk over a plan."""
 
     def __init__(self, plan: Block, reads: Mapping[str, Read], max_recursion: int, *, hopeful: bool) -> None:
-        self.charges: list[Charge] = []
+        self.charges: list[tuple[Kind, Flow]] = []
         self.steps: list[Table] = []
         self._plan = plan
         self._reads = reads
@@ -67,17 +33,21 @@ class Work:
         self._hopeful = hopeful
         self._corrections = 0  # of row counts that MySQL cannot know
         self._stored: dict[int | None, tuple[Flow, bool]] = {}
-        self._block(plan, _ONCE)
+        self._block(plan, ONCE)
 
-    def _charge(self, kind: Kind, flow: Flow, runs: _Runs) -> None:
-        times = runs.times
-        self.charges.append(Charge(runs.kind or kind, flow.rows * times.rows, flow.sources | times.sources))
+    def _charge(self, kind: Kind, flow: Flow, runs: Runs) -> None:
+        self.charges.append((kind, flow) if runs is ONCE else (runs.kind or kind, flow.times(runs.count)))
 
-    def _block(self, block: Block, runs: _Runs, grouping: bool = False) -> Flow:
-        """Charges for a block, and returns the rows of one run."""
-        taken = self._input(block, runs)
-        given = Flow(self._groups(taken.rows), taken.sources) if grouping else taken
-        if block.using_temporary_table and not block.query_block:  # a materialized table is charged by its reader
+    def _read(self, table: Table) -> Read:
+        return self._reads.get(table.table_name, _UNLISTED)
+
+    # Blocks. Each method charges for all runs of its part of the plan, and returns the rows of one run.
+
+    def _block(self, block: Block, runs: Runs, grouping: bool = False) -> Flow:
+        given = taken = self._input(block, runs)
+        if grouping:
+            given = taken.resized(1 if self._hopeful else max(1, taken.rows / _ROWS_PER_GROUP))
+        if block.using_temporary_table and not block.query_block:  # a derived table is charged where it is read
             self._charge(Kind.TEMPORARY, taken, runs)
         if block.using_filesort:
             self._charge(Kind.SORT, given if block.using_temporary_table else taken, runs)
@@ -86,107 +56,126 @@ class Work:
                 self._charge(Kind.TEMPORARY, taken, runs)
             if window.using_filesort:
                 self._charge(Kind.SORT, taken, runs)
-        for subquery in block.subqueries():
-            self._subquery(subquery, given if self._hopeful else taken, runs)
+        # The plan does not say whether a subquery is inside an aggregate or beside it.
+        self._subqueries(block.subqueries(), given if self._hopeful else taken, runs)
         return given
 
-    def _input(self, block: Block, runs: _Runs) -> Flow:
+    def _input(self, block: Block, runs: Runs) -> Flow:
         inputs = block.inputs()
-        if len(inputs) + bool(block.table) + bool(block.nested_loop) + bool(block.query_specifications) > 1:
+        if len(inputs) + bool(block.table or block.nested_loop) + bool(block.query_specifications) > 1:
             raise UnreadablePlan("a block with several inputs")
-        if block.table:
-            return self._step(block.table, None, runs)
-        if block.nested_loop:
-            return self._join(block.nested_loop, None, runs)
-        if block.query_specifications:
-            return self._set_operation(block.query_specifications, runs)
         if inputs:
             return self._block(inputs[0], runs, grouping=bool(block.grouping_operation or block.duplicates_removal))
+        if block.query_specifications:
+            return self._set_operation(block.query_specifications, runs)
+        if block.table or block.nested_loop:
+            return self._first_rows(block, runs) if self._may_stop(block) else self._join(block, ONE, runs)
         if block.message:
-            return _ONE
+            return ONE
         raise UnreadablePlan("a block without an input")
 
-    def _groups(self, rows: float) -> float:
-        return 1 if self._hopeful else max(1, rows / _ROWS_PER_GROUP)
+    def _subqueries(self, subqueries: tuple[Block, ...], outer: Flow, runs: Runs) -> None:
+        for subquery in subqueries:
+            self._block(subquery, runs.for_each(outer) if subquery.dependent or not subquery.cacheable else ONCE)
 
-    def _subquery(self, subquery: Block, outer: Flow, runs: _Runs) -> None:
-        repeats = subquery.dependent or not subquery.cacheable
-        self._block(subquery, _repeated(runs, outer) if repeats else _ONCE)
-
-    def _set_operation(self, branches: tuple[Block, ...], runs: _Runs) -> Flow:
-        first = _sum([self._block(branch, runs) for branch in branches if not _is_recursive(branch)])
-        recursive = [branch for branch in branches if _is_recursive(branch)]
+    def _set_operation(self, branches: tuple[Block, ...], runs: Runs) -> Flow:
+        first = Flow.total([self._block(branch, runs) for branch in branches if not branch.is_recursive()])
+        recursive = [branch for branch in branches if branch.is_recursive()]
         return self._recursion(first, recursive, runs) if recursive else first
 
-    def _recursion(self, first: Flow, branches: list[Block], runs: _Runs) -> Flow:
-        """Each row of the result goes through the recursive branches once, which the plan describes for one row."""
+    def _recursion(self, first: Flow, branches: list[Block], runs: Runs) -> Flow:
+        """Each row of the result goes through the recursive branches once. They are costed for one, then scaled."""
         self._corrections += 1
         start = len(self.charges)
-        growth = _sum([self._block(branch, _Runs(_ONE, Kind.RECURSION)) for branch in branches])
+        growth = Flow.total([self._block(branch, Runs(ONE, Kind.RECURSION)) for branch in branches])
         rows = _ENDLESS if growth.rows > 1 and self._rounds > 1 else first.rows * self._rounds
         result = Flow(rows, first.sources | growth.sources)
-        each_row = _Runs(_product(runs.times, result))
-        charges, self.charges[start:] = self.charges[start:], []
-        for charge in charges:
-            repeated = charge.kind is Kind.RECURSION  # not so a subquery that is the same in every round
-            self._charge(charge.kind, Flow(charge.rows, charge.sources), each_row if repeated else _ONCE)
+        self.charges[start:] = [
+            (kind, flow.times(result).times(runs.count) if kind is Kind.RECURSION else flow)
+            for kind, flow in self.charges[start:]
+        ]
         return result
 
-    def _join(self, entries: tuple[Block, ...], prefix: Flow | None, runs: _Runs) -> Flow:
-        for entry in entries:
-            weedout = entry.duplicates_removal
-            if entry.inputs() != ([weedout] if weedout else []) or entry.subqueries():
-                raise UnreadablePlan("an operation inside a join")
-            if weedout:
-                joined = self._join(weedout.nested_loop or (weedout,), prefix, runs)
-                self._charge(Kind.TEMPORARY, joined, runs)
-                for subquery in weedout.subqueries() if weedout.nested_loop else ():
-                    self._subquery(subquery, joined, runs)
-                prefix = joined
-            elif entry.table:
-                prefix = self._step(entry.table, prefix, runs)
-            else:
-                raise UnreadablePlan("a join step without a table")
-        return prefix or _ONE
+    # Joins
 
-    def _step(self, table: Table, prefix: Flow | None, runs: _Runs) -> Flow:
-        """Charges for joining one more table to the rows so far, and returns the rows that come out."""
+    def _join(self, join: Join, rows: Flow, runs: Runs) -> Flow:
+        for step in join.steps():
+            if step.table:
+                rows = self._step(step.table, rows, runs)
+            elif step.duplicates_removal:
+                rows = self._join(step.duplicates_removal, rows, runs)
+                self._charge(Kind.TEMPORARY, rows, runs)
+        return rows
+
+    def _may_stop(self, block: Block) -> bool:
+        """Whether to hope that a LIMIT or an EXISTS ends this join at its first rows."""
+        if not self._hopeful or (block.using_filesort and block.using_temporary_table):
+            return False
+        return any(self._read(table).limited for table in block.tables())
+
+    def _first_rows(self, block: Block, runs: Runs) -> Flow:
+        unsorted = block.using_filesort  # without a temporary table, only the first table is sorted
+        for table in block.tables():
+            scan = self._scan(table, self._read(table), ONE, runs)
+            if unsorted and scan.rows > 1:
+                self._charge(Kind.SCAN, scan, runs)
+                unsorted = False
+            self._subqueries(table.attached_subqueries, ONE, runs)
+        return ONE
+
+    def _step(self, table: Table, outer: Flow, runs: Runs) -> Flow:
+        """Joins one more table to the rows so far."""
         self.steps.append(table)
-        read = self._reads.get(table.table_name, _UNLISTED)
-        outer = prefix or _ONE
+        read = self._read(table)
+        role = role_of(table.index_condition + table.attached_condition, table.table_name, read.tenant_column)
         scan = self._scan(table, read, outer, runs)
-        test = test_of(table.index_condition + table.attached_condition, table.table_name, read.tenant_column)
-        joined = _product(outer, scan)
-        kept = max(1, joined.rows * self._share_kept(table, read, test))
-        stops_at_a_match = table.first_match or table.not_exists or table.distinct
-
+        pairs = outer.times(scan)
+        kept = pairs.resized(max(1, pairs.rows * self._share_kept(table, read, role)))
         if outer.rows <= 1:
             self._charge(Kind.SCAN, scan, runs)
-        elif _is_buffered(table):
+        elif table.is_buffered():
             self._charge(Kind.SCAN, scan, runs)
-            if test is not Test.JOIN:
-                compared = kept
-            elif table.using_join_buffer == "hash join" and is_equijoin(table.attached_condition, table.table_name):
-                compared = kept = min(kept, outer.rows) if self._hopeful else kept
-            else:
-                compared = kept if self._hopeful else joined.rows
-            if stops_at_a_match and self._hopeful:
-                compared = outer.rows
-            self._charge(Kind.JOIN, Flow(compared, joined.sources), runs)
-        elif stops_at_a_match and (self._hopeful or (test is Test.SCOPE and table.access_type in _LOOKUPS)):
+            kept = self._buffered_join(table, role, outer, pairs, kept, runs)
+        elif table.stops_at_a_match() and (self._hopeful or (role is Role.SCOPE and table.access_type in _LOOKUPS)):
             self._charge(Kind.JOIN, outer, runs)
         else:
-            self._charge(Kind.JOIN, joined, runs)
+            self._charge(Kind.SCAN if self._is_one_read(table, outer) else Kind.JOIN, pairs, runs)
+        if table.stops_at_a_match():
+            kept = outer.resized(min(kept.rows, outer.rows))
+        self._subqueries(table.attached_subqueries, kept, runs)
+        return kept
 
-        result = Flow(min(kept, outer.rows), outer.sources) if stops_at_a_match else Flow(kept, joined.sources)
-        for subquery in table.attached_subqueries:
-            self._subquery(subquery, result, runs)
-        return result
+    def _buffered_join(self, table: Table, role: Role, outer: Flow, pairs: Flow, kept: Flow, runs: Runs) -> Flow:
+        """A hash join reads its table once. But without an equality to hash on, it compares every pair."""
+        hashed = role is Role.JOIN and table.is_hashed() and is_equijoin(table.attached_condition, table.table_name)
+        if self._hopeful and (hashed or table.stops_at_a_match()):
+            kept = kept.resized(min(kept.rows, outer.rows))  # the keys may be unique
+        every_pair = role is Role.JOIN and not hashed and not self._hopeful
+        self._charge(Kind.JOIN, pairs if every_pair else kept, runs)
+        return kept
 
-    def _scan(self, table: Table, read: Read, outer: Flow, runs: _Runs) -> Flow:
+    def _is_one_read(self, table: Table, outer: Flow) -> bool:
+        """Whether this join only ties a table to the parents that own it, which to the caller is a single pass."""
+        aliases = {table.table_name, *outer.sources}
+        served = {self._reads.get(alias, _UNLISTED).serves or alias for alias in aliases}
+        return len(served) == 1 < len(aliases) and table.access_type in _LOOKUPS
+
+    def _share_kept(self, table: Table, read: Read, role: Role) -> float:
+        if read.recursive and not table.materialized_from_subquery:
+            return 1  # its filter ends the recursion; until then it keeps every row
+        if role is Role.SCOPE and table.access_type in _LOOKUPS:
+            return 1  # what a tenant's row refers to is that tenant's too
+        share = min(max(table.filtered, _LEAST_PERCENT), 100) / 100
+        return share * _LUCK if self._hopeful and role is Role.FILTER else share
+
+    # Tables
+
+    def _scan(self, table: Table, read: Read, outer: Flow, runs: Runs) -> Flow:
         """The rows that a step reads for one row of the tables before it."""
         if table.materialized_from_subquery:
             return self._derived(table, table.materialized_from_subquery, outer, runs)
+        if table.nested_loop:
+            return self._join(Join(nested_loop=tuple(map(Step, table.nested_loop))), ONE, runs)
         rows = table.rows_examined_per_scan
         if rows is None or table.access_type is None:
             raise UnreadablePlan("a table without an estimate")
@@ -196,21 +185,19 @@ class Work:
             self._corrections += 1
             rows = min(rows, read.rows) if self._hopeful else read.rows
         elif read.recursive:
-            return _ONE
+            rows = 1
         elif table.access_type == "index" and outer.rows <= 1 and table.filtered:
             # Under a LIMIT, MySQL assumes that matches come early, but still gives the output of the whole pass.
             rows = max(rows, table.rows_produced_per_join * 100 / table.filtered)
         elif table.range_checked_for_each_record and self._hopeful:
-            rows *= _LUCKY_FILTER
-        return Flow(rows, frozenset([table.table_name])) if rows > 1 else _ONE
+            rows *= _LUCK
+        return Flow(rows, frozenset([table.table_name])) if rows > 1 else ONE
 
-    def _derived(self, table: Table, body: Block, outer: Flow, runs: _Runs) -> Flow:
-        if table.table_name.startswith("<materialized"):
-            runs = _ONCE  # only the lookup in it depends on the outer row
-        elif body.dependent:
-            runs = _repeated(runs, outer)
-        elif not table.table_name.startswith("<subquery"):
-            runs = _ONCE
+    def _derived(self, table: Table, body: Block, outer: Flow, runs: Runs) -> Flow:
+        if body.dependent and not table.table_name.startswith("<materialized"):  # there, only the lookup depends
+            runs = runs.for_each(outer)
+        elif not table.table_name.startswith("<subquery"):  # a semijoin's table is filled anew with its block
+            runs = ONCE
         stored, corrected = self._materialize(body, runs)
         self._corrections += corrected
         estimate = table.rows_examined_per_scan
@@ -223,75 +210,20 @@ class Work:
         else:
             rows = min(estimate, stored.rows)  # MySQL knows of a LIMIT or an aggregate, which the plan does not show
         if not body.sharing_temporary_table_with:
-            whole = table.access_type in ("ALL", "system", None)
-            self._charge(Kind.TEMPORARY, Flow(rows, stored.sources) if whole else stored, runs)
-        return Flow(rows, stored.sources) if rows > 1 else _ONE
+            read_whole = table.access_type in ("ALL", "system", None)
+            self._charge(Kind.TEMPORARY, stored.resized(rows) if read_whole else stored, runs)
+        return stored.resized(rows) if rows > 1 else ONE
 
-    def _materialize(self, body: Block, runs: _Runs) -> tuple[Flow, bool]:
+    def _materialize(self, body: Block, runs: Runs) -> tuple[Flow, bool]:
         """The rows of a derived table, and whether MySQL's count of them is wrong. A CTE is filled only once."""
-        if body.sharing_temporary_table_with:
-            select_id = body.sharing_temporary_table_with.select_id
-            if select_id not in self._stored:
-                self._materialize(_definition(self._plan, select_id), _ONCE)
-            return self._stored[select_id]
-        select_id = _first_select_id(body)
-        if select_id is None or select_id not in self._stored:
+        shared = body.sharing_temporary_table_with
+        number = shared.select_id if shared else body.number()
+        if number is None or number not in self._stored:
+            definition = self._plan.derived_table(number) if shared else body
+            if definition is None:
+                self._charge(Kind.TEMPORARY, ONE if self._hopeful else Flow(_ENDLESS), ONCE)
+                return ONE, False
             before = self._corrections
-            self._stored[select_id] = _ONE, False  # so that a plan that refers to itself cannot loop
-            self._stored[select_id] = self._block(body, runs), self._corrections > before
-        return self._stored[select_id]
-
-    def _share_kept(self, table: Table, read: Read, test: Test) -> float:
-        if read.recursive and not table.materialized_from_subquery:
-            return 1  # its filter ends the recursion; until then it keeps every row
-        if test is Test.SCOPE and table.access_type in _LOOKUPS:
-            return 1  # what a tenant's row refers to is that tenant's too
-        share = min(max(table.filtered, 0.005), 100) / 100
-        return share * _LUCKY_FILTER if self._hopeful and test is Test.FILTER else share
-
-
-def _product(left: Flow, right: Flow) -> Flow:
-    return Flow(left.rows * right.rows, left.sources | right.sources)
-
-
-def _sum(flows: list[Flow]) -> Flow:
-    return Flow(sum(flow.rows for flow in flows), frozenset().union(*(flow.sources for flow in flows)))
-
-
-def _repeated(runs: _Runs, outer: Flow) -> _Runs:
-    return _Runs(_product(runs.times, outer), runs.kind or Kind.SUBQUERY) if outer.rows > 1 else runs
-
-
-def _is_buffered(table: Table) -> bool:
-    return table.using_join_buffer in ("hash join", "Block Nested Loop")
-
-
-def _is_recursive(branch: Block) -> bool:
-    return branch.query_block is not None and branch.query_block.recursive
-
-
-def _first_select_id(body: Block) -> int | None:
-    """The number by which a plan refers to a derived table."""
-    while True:
-        nested = body.inputs() or body.query_specifications
-        if not nested or (body.select_id is not None and not body.query_specifications):
-            return body.select_id
-        body = nested[0]
-
-
-def _definition(plan: Block, select_id: int | None) -> Block:
-    for body in _derived_tables(plan):
-        if select_id is not None and _first_select_id(body) == select_id:
-            return body
-    raise UnreadablePlan("a shared table that is not described")
-
-
-def _derived_tables(block: Block) -> Iterator[Block]:
-    nested = [*block.inputs(), *block.query_specifications, *block.nested_loop, *block.subqueries()]
-    if block.table:
-        nested += block.table.attached_subqueries
-        if body := block.table.materialized_from_subquery:
-            nested.append(body)
-            yield body
-    for inner in nested:
-        yield from _derived_tables(inner)
+            self._stored[number] = ONE, False  # so that a plan that refers to itself cannot loop
+            self._stored[number] = self._block(definition, runs), self._corrections > before
+        return self._stored[number]
