@@ -120,6 +120,11 @@ def test_a_mistake_gives_one_fault_with_its_key_and_cause(compiled, text, key, c
     assert len(faults) == 1 and faults[0].startswith(f"fault: {key}: ") and cause in faults[0], faults
 
 
+def test_any_column_may_be_the_partner_of_a_content_type_unless_named_after_its_parent(compiled):
+    assert not compiled(VIA_PERSON + VIA_NOTE)[1]
+    assert "content_type_id" in compiled(VIA_NOTE.replace("app.notes", "app.people"))[1][0]
+
+
 def test_every_fault_is_reported_at_once(schema):
     text = BASE + NOTES + 'tenat = "x"\n[roles.r]\nsql = 1\nextends = "q"\n[users.u]\nrole = "z"'
     with pytest.raises(PolicyError) as raised:

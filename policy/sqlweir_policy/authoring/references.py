@@ -10,6 +10,7 @@ from sqlweir_policy.catalog import keys
 from sqlweir_policy.catalog.schema import ColumnSchema, TableSchema, fold
 
 KEY_WORDS = ("uuid", "guid", "id", "key", "code", "number", "no", "slug", "name")
+SHORTEST_TAIL = 6  # or `paid` would end as `aid` does
 # `stripe_customer_id` is a key in somebody else's database.
 FOREIGN_SYSTEMS = frozenset({"external", "ext", "remote", "legacy", "old", "stripe", "paypal", "github", "google"})
 
@@ -124,8 +125,12 @@ class _Index:
         if name == ("parent", "id") and "parent" not in self._by_noun and (own := child.identifier("id")):
             return (child, own, False) if own is not column and _joinable(column, own) else None
         # The whole name first, then without its leading words: `billing_address_id` ends as `address_id` does.
-        for start in range(len(name)):
-            for parent, target, conventional in self._candidates(child, "".join(name[start:])):
+        endings = ["".join(name[start:]) for start in range(len(name))]
+        if len(name) == 1:  # `citedpaperid` marks no words
+            tails = (name[0][start:] for start in range(1, len(name[0]) - SHORTEST_TAIL + 1))
+            endings += [tail for tail in tails if tail in self._by_identifier]
+        for start, ending in enumerate(endings):
+            for parent, target, conventional in self._candidates(child, ending):
                 if target is column:
                     return None
                 if _joinable(column, target):
@@ -135,8 +140,9 @@ class _Index:
     def _candidates(self, child: _Target, text: str) -> Iterator[tuple[_Target, ColumnSchema, bool]]:
         stem, ending = _split_key(text)
         conventional = ending in ("id", "uuid")
+        # A column may bear a table's bare name, as `from_airport` does. In the plural, it is a count: `up_votes`.
         for noun, key_word in ((stem, ending), (text, "")):
-            named = self._by_noun.get(singular(noun), []) if noun else []
+            named = self._by_noun.get(singular(noun), []) if noun and (key_word or singular(noun) == noun) else []
             if len(named) == 1 and (key_word or named[0] is not child) and (target := named[0].identifier(key_word)):
                 yield named[0], target, conventional and bool(key_word)
         if len(same_name := self._by_identifier.get(text, [])) == 1:

@@ -51,8 +51,8 @@ class Replay:
             self.unreadable += bool(line.strip())
             return
         self.records += 1
-        if record.verdict != "allowed":
-            return
+        if record.verdict != "allowed" or not record.tables:
+            return  # what drivers send on connecting depends on no policy
         self.allowed += 1
         key = (record.subject, record.tables, tuple(record.uses.items()), record.joins)
         if key not in self._verdicts:
@@ -67,7 +67,7 @@ class Replay:
         if user is None or user.revoked:
             return "the user is revoked" if user else "the user is gone"
         role = self._catalog.roles[user.role]
-        if role.sql == "none" and record.tables:
+        if role.sql == "none":
             return f'the role {role.name} has sql = "none"'
         unmet = unmet_rules(principal_of(record.subject, user), record.tables, self._catalog)
         problems = self._on_tables(record, role) or self._on_joins(record, role)

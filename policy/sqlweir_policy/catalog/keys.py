@@ -39,17 +39,21 @@ def starts_index(table: TableSchema, column: str) -> bool:
     )
 
 
-def type_sibling(table: TableSchema, column: str) -> str | None:
-    """The column that says which table a polymorphic column references: Rails' `*_type`, Django's `content_type_id`."""
-    if any(column in key.columns for key in table.foreign_keys):
-        return None  # the database itself holds it to one table
+def type_sibling(table: TableSchema, column: str, parent: str | None = None) -> str | None:
+    """The column that says which table a polymorphic column references: Rails' `*_type`, Django's `content_type_id`.
+
+    Django pairs the latter with a column of any name. So a column that is said to reference the table `parent` counts
+    as its partner unless it is named after that table.
+    """
     stem = re.sub(r"(id|pk|uuid|key)$", "", _letters(column))
-    wanted = {f"{stem}type", f"{stem.removesuffix('object')}contenttypeid", f"{stem}contenttypeid"}
-    if stem.endswith("object") or stem in ("content", "target", "entity", "item", "record", "resource"):
+    if not stem or any(column in key.columns for key in table.foreign_keys):
+        return None  # it is the table's own key, or the database holds it to one table
+    wanted = {f"{stem}{word}" for word in ("type", "kind", "table", "contenttypeid")}
+    wanted.add(f"{stem.removesuffix('object')}contenttypeid")
+    if stem.endswith("object") or (parent and stem.removesuffix("y") not in _letters(parent)):
         wanted.add("contenttypeid")
-    return next(
-        (other.name for other in table.columns if other.name != column and _letters(other.name) in wanted), None
-    )
+    siblings = (other.name for other in table.columns if other.name != column and _letters(other.name) in wanted)
+    return next(siblings, None)
 
 
 def mentions(rule: str | None, column: str) -> bool:

@@ -1,10 +1,11 @@
 """Finds what a policy file names in the live schemas, matching names as MySQL does."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from sqlweir_policy.catalog.document import TableEntry
 from sqlweir_policy.catalog.findings import Findings, Key, quoted, spell, suggestion
 from sqlweir_policy.catalog.schema import ColumnSchema, Schema, TableSchema, fold
+from sqlweir_policy.errors import nearest
 
 # Comparing a name with thousands of others is slow, and when many are missing the cause is no slip of the finger.
 MAX_SUGGESTIONS = 20
@@ -70,9 +71,15 @@ class Names:
     def _form(self, name: str) -> str:
         return fold(name) if self._folds else name
 
-    def _suggest(self, name: str, known: Mapping[str, object]) -> str:
+    def _suggest(self, name: str, known: Iterable[str]) -> str:
         self._suggestions_left -= 1
-        return suggestion(name, known) if self._suggestions_left >= 0 else ""
+        if self._suggestions_left < 0:
+            return ""
+        # The database's name alone would make any two of its tables look alike.
+        database, _, table = name.partition(".")
+        by_table = {each.partition(".")[2]: each for each in sorted(known, key=lambda each: each.startswith(database))}
+        match = nearest(table or name, by_table)
+        return f" Did you mean {quoted(by_table[match])}?" if match else ""
 
     def _find(self, name: str, entry: TableEntry) -> Listed | None:
         key, live = ("tables", name), self._live

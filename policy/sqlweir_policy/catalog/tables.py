@@ -156,13 +156,13 @@ class _Resolver:
     def _by_parent(self, via: Via) -> ByParent:
         key = self._key("tenant_via", "references")
         column = self._column(self._listed, via.column, self._key("tenant_via", "column"))
-        if not via.when and (sibling := keys.type_sibling(self._listed.schema, column.name)):
+        parent, target = self._other_end(via.references, key)
+        if not via.when and (sibling := keys.type_sibling(self._listed.schema, column.name, parent.schema.name)):
             self._findings.fault(
                 self._key("tenant_via"),
                 f'{column.name} is polymorphic: {sibling} says which table it references. Add when = "{sibling} = ..." '
                 'with the value for this owner, or when = "TRUE" if it only ever references one table.',
             )
-        parent, target = self._other_end(via.references, key)
         if not keys.is_unique(parent.schema, [target.name]):
             raise self._fault(
                 key,
@@ -188,7 +188,7 @@ class _Resolver:
     def _referrer(self, reference: str, ours: ColumnSchema, key: Key) -> tuple[str, ColumnSchema]:
         table, column = self._other_end(reference, key)
         self._check_comparable(ours, column, key)
-        sibling = keys.type_sibling(table.schema, column.name)
+        sibling = keys.type_sibling(table.schema, column.name, self._listed.schema.name)
         if sibling and not keys.mentions(table.entry.rows, sibling):
             problem = f"{table.id}.{column.name} is polymorphic: {sibling} says which table it references."
             raise self._fault(key, f"{problem} List another column, or fix {sibling} in the rows key of {table.id}.")

@@ -72,7 +72,7 @@ def _report(path: Path, findings: list[Finding], size: str | None) -> int:
     print(
         f"{path} has {counted(faults, 'fault')} and {warnings}." if faults else f"{path} is valid: {size}, {warnings}."
     )
-    if any("that the source's account may read" in finding.problem for finding in findings):
+    if any("account may read" in finding.problem for finding in findings):
         print(f"If a grant is missing, `sqlweir init ADMIN_URL -c {path} --update` prints the grants that it needs.")
     return int(faults > 0)
 
@@ -128,7 +128,7 @@ def _replay(log: Path, replay: Replay) -> None:
     if replay.unreadable and not replay.records:
         raise CommandError(f"{log} holds no audit record. Name the file that [server] audit names.")
     refused = sum(refusal.count for refusals in replay.refused.values() for refusal in refusals.values())
-    print(f"\n{refused:,} of the {counted(replay.allowed, 'allowed statement')} in {log} would now be refused.")
+    print(f"\n{refused:,} of the {counted(replay.allowed, 'allowed read')} of tables in {log} would now be refused.")
     for subject, refusals in sorted(replay.refused.items()):
         print(f"  user {subject}")
         for fingerprint, refusal in sorted(refusals.items(), key=lambda item: -item[1].count):
