@@ -99,17 +99,20 @@ def named_values(values: Iterable[tuple[str, str]]) -> Listed:
 
 def relabelled(table: SystemTable, show: Listing) -> Listed:
     """`show` spells its database and table as the dictionary does."""
-    pairs = [label.partition("=") for label in TOPICS[show.topic][1].split(",")]
-    names = [name or label.upper() for label, _, name in pairs]
-    by_name = {column.name: column for column in table.columns}
-    columns = [replace(by_name[name], name=label) for name, (label, _, _) in zip(names, pairs, strict=True)]
+    source = table.columns
+    position = {column.name: at for at, column in enumerate(source)}
+    pairs = (label.partition("=") for label in TOPICS[show.topic][1].split(","))
+    labels = {label: position[name or label.upper()] for label, _, name in pairs}
+    columns = [replace(source[at], name=label) for label, at in labels.items()]
     if show.topic in ("DATABASES", "TABLES", "FULL TABLES"):
         pattern = "" if show.like is None else f" ({show.like})"
         columns[0] = replace(columns[0], name=f"{columns[0].name}{show.database or ''}{pattern}"[:255])
     place = {"TABLE_SCHEMA": show.database, "TABLE_NAME": show.table}
-    wanted = {name: value for name, value in place.items() if value}
-    records = table.records({name: frozenset([value]) for name, value in wanted.items()})
-    cells = [tuple(map(row.get, names)) for row in records if wanted.items() <= row.items()]
+    wanted = {name: value for name, value in place.items() if value and name in position}
+    rows = table.rows({name: frozenset([value]) for name, value in wanted.items()})
+    for name, value in wanted.items():
+        rows = [row for row in rows if row[position[name]] == value]
+    cells = [tuple(map(row.__getitem__, labels.values())) for row in rows]
     if show.topic in ("CHARACTER SET", "COLLATION"):
         cells.sort(key=lambda row: str(row[0]).upper())
     return Listed(columns, cells)

@@ -1,11 +1,12 @@
 """The databases and tables that exist for one role, each described once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from sqlweir_policy.catalog.schema import TableSchema, ViewSchema, fold
 from sqlweir_policy.catalog.view import View
 from sqlweir_policy.errors import Reason, Refusal, nearest
+from sqlweir_policy.sql.sources import Cell
 from sqlweir_policy.virtual.layouts import LAYOUTS, layout
 from sqlweir_policy.virtual.redact import redact
 
@@ -52,6 +53,8 @@ class Dictionary:
         self.databases = Names(names, view)
         self._names = {database: Names(tables, view) for database, tables in names.items()}
         self._described: dict[tuple[str, str], TableSchema] = {}
+        # What a table adds to one of information_schema, by the name of that, and its own database and name.
+        self.rows: dict[tuple[str, str, str], Sequence[Sequence[Cell]]] = {}
 
     def database(self, name: str) -> str:
         """The database's own spelling of `name`. A hidden one is refused in the same words as an absent one."""

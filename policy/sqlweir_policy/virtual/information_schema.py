@@ -25,22 +25,28 @@ class SystemTable(Struct, frozen=True):
         return layout(self.name, self.dictionary.view.folds_table_names)
 
     def rows(self, wanted: Wanted) -> Sequence[Sequence[Cell]]:
-        names = [column.name for column in self.columns]
-        return [tuple(map(row.get, names)) for row in self.records(wanted)]
-
-    def records(self, wanted: Wanted) -> Iterable[Row]:
-        if rows_of := ROWS_OF_TABLE.get(self.name):
-            return (row for table in self._tables(wanted) for row in rows_of(table, self.dictionary))
+        if self.name in ROWS_OF_TABLE:
+            return [row for table in self._tables(wanted) for row in self._rows_of(table)]
         match self.name:
             case "SCHEMATA":
-                return self._schemata()
+                return self._laid_out(self._schemata())
             case "TABLE_PRIVILEGES":
-                return self._table_privileges()
+                return self._laid_out(self._table_privileges())
             case "USER_PRIVILEGES":
-                return [self._privilege("USAGE")]
-        source = "COLLATIONS" if self.name == "COLLATION_CHARACTER_SET_APPLICABILITY" else self.name
+                return self._laid_out([self._privilege("USAGE")])
+            case "COLLATION_CHARACTER_SET_APPLICABILITY":
+                return [row[:2] for row in self.upstream.listings["COLLATIONS"]]
+        return self.upstream.listings.get(self.name, ())
+
+    def _laid_out(self, rows: Iterable[Row]) -> Sequence[Sequence[Cell]]:
         names = [column.name for column in self.columns]
-        return (dict(zip(names, row, strict=False)) for row in self.upstream.listings.get(source, ()))
+        return [tuple(map(row.get, names)) for row in rows]
+
+    def _rows_of(self, table: TableSchema) -> Sequence[Sequence[Cell]]:
+        key, made = (self.name, table.database, table.name), self.dictionary.rows
+        if key not in made:
+            made[key] = self._laid_out(ROWS_OF_TABLE[self.name](table, self.dictionary))
+        return made[key]
 
     def _tables(self, wanted: Wanted) -> Iterator[TableSchema]:
         databases = wanted.get("TABLE_SCHEMA", wanted.get("CONSTRAINT_SCHEMA"))

@@ -41,7 +41,7 @@ LAYOUTS = {
     "EVENTS": """
         EVENT_CATALOG name; EVENT_SCHEMA name; EVENT_NAME varchar(64); DEFINER varchar(288) bin;
         TIME_ZONE varchar(64) bin; EVENT_BODY varchar(3); EVENT_DEFINITION longtext bin; EVENT_TYPE varchar(9);
-        EXECUTE_AT datetime?; INTERVAL_VALUE varchar(256)?; INTERVAL_FIELD enum('') bin?; SQL_MODE set('') bin;
+        EXECUTE_AT datetime?; INTERVAL_VALUE varchar(256)?; INTERVAL_FIELD char(18) bin?; SQL_MODE char(255) bin;
         STARTS datetime?; ENDS datetime?; STATUS varchar(21) bin; ON_COMPLETION varchar(12); CREATED timestamp;
         LAST_ALTERED timestamp; LAST_EXECUTED datetime?; EVENT_COMMENT varchar(2048) bin; ORIGINATOR int unsigned;
         CHARACTER_SET_CLIENT varchar(64); COLLATION_CONNECTION varchar(64); DATABASE_COLLATION varchar(64)
@@ -96,7 +96,7 @@ LAYOUTS = {
         IS_DETERMINISTIC varchar(3);
         SQL_DATA_ACCESS enum('CONTAINS SQL','NO SQL','READS SQL DATA','MODIFIES SQL DATA') bin; SQL_PATH varbinary(0)?;
         SECURITY_TYPE enum('DEFAULT','INVOKER','DEFINER') bin; CREATED timestamp; LAST_ALTERED timestamp;
-        SQL_MODE set('') bin; ROUTINE_COMMENT text bin; DEFINER varchar(288) bin; CHARACTER_SET_CLIENT varchar(64);
+        SQL_MODE char(255) bin; ROUTINE_COMMENT text bin; DEFINER varchar(288) bin; CHARACTER_SET_CLIENT varchar(64);
         COLLATION_CONNECTION varchar(64); DATABASE_COLLATION varchar(64)
     """,
     "SCHEMATA": """
@@ -137,7 +137,7 @@ LAYOUTS = {
         ACTION_STATEMENT longtext bin; ACTION_ORIENTATION varchar(3); ACTION_TIMING enum('BEFORE','AFTER') bin;
         ACTION_REFERENCE_OLD_TABLE varbinary(0)?; ACTION_REFERENCE_NEW_TABLE varbinary(0)?;
         ACTION_REFERENCE_OLD_ROW varchar(3); ACTION_REFERENCE_NEW_ROW varchar(3); CREATED timestamp(2);
-        SQL_MODE set('') bin; DEFINER varchar(288) bin; CHARACTER_SET_CLIENT varchar(64);
+        SQL_MODE char(255) bin; DEFINER varchar(288) bin; CHARACTER_SET_CLIENT varchar(64);
         COLLATION_CONNECTION varchar(64); DATABASE_COLLATION varchar(64)
     """,
     "USER_PRIVILEGES": """
@@ -174,10 +174,10 @@ def column(name: str, definition: str) -> ColumnSchema:
     parts = _TYPE.fullmatch(definition)
     assert parts, definition
     kind, size = parts["kind"], parts["size"]
-    if kind in ("enum", "set"):
+    if kind == "enum":
         length: int | None = max(map(len, size[1:-1].split("','")))
     else:
-        length = int(size) if kind in ("varchar", "varbinary") else _TEXT_LENGTHS.get(kind)
+        length = int(size) if kind in ("char", "varchar", "varbinary") else _TEXT_LENGTHS.get(kind)
     collation = None if length is None or kind == "varbinary" else _COLLATIONS[parts["collation"]]
     digits = _DIGITS.get(parts["type"])
     return ColumnSchema(

@@ -88,11 +88,11 @@ def _indexes(visible: VisibleTable, hidden: HiddenNames) -> tuple[IndexSchema, .
                 comment=hidden.comment(index.comment),
             )
         )
-    return tuple(sorted(indexes, key=lambda index: _rank(index, visible)))
+    return tuple(sorted(indexes, key=lambda index: (_rank(index, visible), fold(index.name))))
 
 
 def _rank(index: IndexSchema, visible: VisibleTable) -> tuple[bool, ...]:
-    """MySQL keeps a table's keys in this order."""
+    """MySQL keeps the kinds of key in this order."""
     nullable = any(visible.columns[fold(name)].schema.nullable for name in index.columns if name)
     return (
         index.name != "PRIMARY",
