@@ -14,6 +14,7 @@ from pathlib import Path
 from sqlweir_proxy.settings import MIN_SIGNING_KEY_BYTES, Server, SettingError
 
 _CERTIFICATE_LIFE = timedelta(days=3650)
+_PRIVATE_PART = b"-----BEGIN PRIVATE"
 
 
 def signing_key(server: Server) -> bytes:
@@ -32,12 +33,15 @@ def tls_context(server: Server) -> ssl.SSLContext:
     context.num_tickets = 0  # clients do not resume, and tickets slow each login
     certificate = server.tls_cert or server.state / "tls.pem"
     if server.tls_cert is None:
-        _read_or_create(certificate, _self_signed)
+        public_part = _read_or_create(certificate, _self_signed).partition(_PRIVATE_PART)[0]
+        _read_or_create(server.state / "tls.crt", lambda: public_part)  # to hand to clients
     try:
         context.load_cert_chain(certificate, server.tls_key, password="")
     except OSError as error:
         if server.tls_cert is None:
-            raise SettingError("state", f"{certificate} is damaged. Delete it to have a new one made.") from None
+            raise SettingError(
+                "state", f"{certificate} is damaged. Delete it and tls.crt to have them made anew."
+            ) from None
         cause = "they must be a matching pair, in PEM format, without a passphrase"
         if not isinstance(error, ssl.SSLError):
             cause = error.strerror or cause

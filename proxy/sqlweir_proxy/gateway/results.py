@@ -9,12 +9,19 @@ from sqlweir_policy.checked import CheckedQuery, Shape
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.charsets import CODECS
-from sqlweir_proxy.wire.constants import FieldFlag
+from sqlweir_proxy.wire.constants import BINARY_COLLATION, FieldFlag, FieldType
 from sqlweir_proxy.wire.responses import Column
 from sqlweir_proxy.wire.results import Cap
 
 # The other flags tell of keys, which may be hidden or hold hidden columns.
 _TYPE_FLAGS = sum(FieldFlag)
+_STORED_WIDTHS: dict[int, int] = {
+    FieldType.DATE: 10,
+    FieldType.TIME: 10,
+    FieldType.DATETIME: 19,
+    FieldType.TIMESTAMP: 19,
+    FieldType.JSON: (1 << 32) - 1,
+}
 _GROUP_CONCAT_WAS_CUT = 1260
 
 
@@ -30,7 +37,7 @@ def callers_columns(shape: Shape, upstream: Sequence[Column], codec: str) -> tup
     """MySQL's types under the caller's names: those in `upstream` are generated ones."""
     return tuple(
         structs.replace(
-            column,
+            _as_stored(column) if names.table else column,
             flags=column.flags & _TYPE_FLAGS,
             label=names.label.encode(codec, "replace"),
             database=names.database.encode(codec, "replace"),
@@ -40,6 +47,14 @@ def callers_columns(shape: Shape, upstream: Sequence[Column], codec: str) -> tup
         )
         for names, column in zip(shape.columns, upstream, strict=True)
     )
+
+
+def _as_stored(column: Column) -> Column:
+    """Read through the derived table that scopes it, a date, time or JSON column is described as text."""
+    if column.type not in _STORED_WIDTHS:
+        return column
+    fraction = column.decimals + 1 if column.decimals and column.type != FieldType.JSON else 0
+    return structs.replace(column, collation=BINARY_COLLATION, width=_STORED_WIDTHS[column.type] + fraction)
 
 
 def client_has_left() -> Refusal:

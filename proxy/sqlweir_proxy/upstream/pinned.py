@@ -24,15 +24,21 @@ def session_state(settings: Settings, budget: Budget) -> bytes:
     concatenation = min(settings.group_concat_max_len or budget.max_value_bytes, budget.max_value_bytes)
     backstop = min(max(budget.plan_ms, budget.execute_ms), budget.total_ms) + BACKSTOP_MARGIN_MS
     return (
-        "SET SESSION character_set_client = 'utf8mb4',"
-        f" collation_connection = {_quoted(settings.collation)},"
-        f" character_set_results = {_quoted(settings.results_charset) if settings.results_charset else 'NULL'},"
+        f"SET {_names(settings)}, character_set_client = 'utf8mb4',"
         f" time_zone = {_quoted(settings.time_zone)},"
         f" sql_mode = {_quoted(settings.sql_mode)},"
         f" group_concat_max_len = {concatenation},"
         f" cte_max_recursion_depth = {min(budget.max_recursion, _MAX_UINT32)},"
         f" max_execution_time = {min(backstop, _MAX_UINT32)}"
     ).encode()
+
+
+def _names(settings: Settings) -> str:
+    results, collation = settings.results_charset, settings.collation
+    if results and collation.startswith(f"{results}_"):  # only this form makes results bear the client's collation
+        return f"NAMES {_quoted(results)} COLLATE {_quoted(collation)}"
+    results = _quoted(results) if results else "NULL"
+    return f"collation_connection = {_quoted(collation)}, character_set_results = {results}"
 
 
 def _quoted(setting: str) -> str:

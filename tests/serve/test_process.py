@@ -1,0 +1,134 @@
+"""Starting, listening, a failing database, and stopping."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from dataclasses import replace
+
+import pymysql
+import pytest
+
+from tests.serve import shop
+from tests.serve.forwarder import Forwarder
+from tests.serve.raw import OK, Raw
+from tests.support.database import create_reader, load, rows, wait_for
+from tests.support.proxy import PASSWORD, SQLWEIR, serve, write_config
+
+
+def refusal_to_start(folder, policy, reader):
+    command = [sys.executable, SQLWEIR, "serve", "-c", write_config(folder, policy, reader)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 1
+    assert "Traceback" not in done.stderr
+    return done.stderr
+
+
+def test_an_account_that_can_write_is_refused_with_the_grants_to_use(mysql, served_reader, tmp_path):
+    writer = create_reader(mysql, shop.DATABASE)
+    load(mysql, f"GRANT INSERT ON {shop.DATABASE}.orders TO {writer.user}")
+    complaint = refusal_to_start(tmp_path, shop.policy(), writer)
+    assert "it holds INSERT" in complaint
+    assert f"GRANT SELECT, SHOW VIEW ON `{shop.DATABASE}`.* TO" in complaint
+
+
+@pytest.mark.parametrize("key", ["listen", "audit", "state", "socket", "tls_cert"])
+def test_a_setting_that_cannot_be_used_is_named(proxy, served_reader, tmp_path, key):
+    (tmp_path / "file").write_text("not a folder, a socket or a certificate")
+    server = {
+        "listen": {"listen": f"{proxy.host}:{proxy.port}"},
+        "audit": {"audit": "file/audit.jsonl"},
+        "state": {"state": "file"},
+        "socket": {"socket": "file"},
+        "tls_cert": {"tls_cert": "file", "tls_key": "file"},
+    }
+    assert f"server.{key}: " in refusal_to_start(tmp_path, shop.policy(server[key]), served_reader)
+    assert (tmp_path / "file").is_file()
+
+
+def test_a_unix_socket_tls_to_the_database_and_a_cap_on_connections(mysql, served_reader, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("u")
+    with socket.socket(socket.AF_UNIX) as abandoned:
+        abandoned.bind(os.fspath(folder / "s"))
+    server = {"socket": "s", "max_connections": 2, "audit": "stdout"}
+    with serve(folder, shop.policy(server, tls="verify-ca", tls_ca=str(mysql.data / "ca.pem")), served_reader) as proxy:
+        login = {"unix_socket": str(folder / "s"), "user": "ana", "password": PASSWORD}
+        with pymysql.connect(**login) as first, pymysql.connect(**login):
+            assert len(rows(first, "SELECT note FROM served.events")) == 30_000
+            with pytest.raises(pymysql.MySQLError, match="1040"):
+                proxy.connect("ana")
+        assert '"rows":30000' in proxy.log()
+    assert not (folder / "s").exists()
+
+
+def test_a_database_that_fails_is_recovered_from(mysql, served_reader, connect, watch, tmp_path):
+    with Forwarder(mysql) as path, serve(tmp_path, shop.policy(), replace(served_reader, port=path.port)) as proxy:
+        client = connect(server=proxy)
+        client.send(b"\x03SELECT a.note FROM events a JOIN events b")
+        client.read(), client.read(), client.read()
+        path.cut()
+        assert client.rest_of_list().reason == "unavailable"
+        assert not watch.busy()
+
+        path.target = None
+        path.cut()
+        assert client.query("SELECT 1").reason == "unavailable"
+        assert client.query("SHOW TABLES").rows
+        path.target = mysql
+
+        client.send(b"\x03" + shop.RUNAWAY.encode())
+        (thread,) = watch.wait_until_running()
+        path.freeze()
+        assert connect(server=proxy).query(f"KILL QUERY {client.id}") == OK
+        assert client.reply().code == 1317
+        record = proxy.audit()[-1]
+        assert (record["state"], record["stop"]["thread"], record["stop"]["evicted"]) == (
+            "FAILED_UNCERTAIN",
+            thread,
+            True,
+        )
+        assert f"{record['trace_id']} may still run in thread {thread}" in proxy.log()
+
+        path.thaw()
+        assert client.query("SELECT COUNT(*) FROM orders").cells == [[b"2"]]
+        load(mysql, f"KILL {thread}")
+        wait_for(lambda: not watch.busy())
+
+
+def test_sigterm_lets_statements_finish(served_reader, connect, root, watch, tmp_path):
+    with serve(tmp_path, shop.policy({"drain_ms": 100_000}), served_reader) as proxy:
+        waiting, idle = connect(server=proxy), connect(server=proxy)
+        assert waiting.query("SELECT id FROM events WHERE id = 1").rows
+        rows(root, "LOCK TABLES served.events WRITE")
+        waiting.send(b"\x03SELECT id FROM events WHERE id = 2")
+        wait_for(watch.busy)
+        proxy.process.terminate()
+        wait_for(lambda: "stopping" in proxy.log())
+        assert idle.query("SELECT 1").reason == "unavailable"
+        with pytest.raises(ConnectionError):
+            Raw(proxy)
+        rows(root, "UNLOCK TABLES")
+        assert waiting.reply().cells == [[b"2"]]
+        assert proxy.process.wait(60) == 0
+
+
+@pytest.mark.parametrize(("sent", "drain_ms"), [(signal.SIGTERM, 50), (signal.SIGINT, 100_000)])
+def test_a_shutdown_stops_what_is_left(served_reader, connect, watch, tmp_path, sent, drain_ms):
+    with serve(tmp_path, shop.policy({"drain_ms": drain_ms}), served_reader) as proxy:
+        client = connect(server=proxy)
+        client.send(b"\x03" + shop.RUNAWAY.encode())
+        watch.wait_until_running()
+        proxy.process.send_signal(sent)
+        assert client.reply().code == 1317
+        assert proxy.process.wait(60) == 0
+        assert not watch.busy()
+        assert proxy.audit()[-1]["state"] == "CANCELLED"
+
+
+def test_the_database_stops_a_statement_whose_proxy_has_died(served_reader, connect, watch, tmp_path):
+    with serve(tmp_path, shop.policy(), served_reader) as proxy:
+        connect("hasty_in_all", server=proxy).send(b"\x03" + shop.RUNAWAY.encode())
+        watch.wait_until_running()
+        proxy.process.kill()
+        wait_for(lambda: not watch.busy())
