@@ -6,7 +6,7 @@ operator has its own parentheses and every column its table, so MySQL has nothin
 
 from collections.abc import Sequence
 
-from sqlweir_policy.catalog.model import ByReferrers
+from sqlweir_policy.catalog.model import ByParent, ByReferrers
 from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.catalog.view import VisibleTable
 from sqlweir_policy.sql.inline import inline
@@ -195,6 +195,6 @@ def _continues_chain(call: Call) -> bool:
 
 
 def _has_subquery_flag(relation: Relation, *, inside_seal: bool = False) -> bool:
-    """MySQL would not merge such a wrapper unasked."""
+    """Whether its wrapper may select a subquery, in which case MySQL would not merge it unasked."""
     flagged = relation.flag is not None and relation.sealed == inside_seal
-    return flagged and relation.table is not None and isinstance(relation.table.table.owner, ByReferrers)
+    return flagged and relation.table is not None and isinstance(relation.table.table.owner, ByParent | ByReferrers)

@@ -45,12 +45,10 @@ class Flags:
         return infix("AND", *flags) if flags else None
 
     def _flag(self, relation: Relation, block: Block) -> ColumnRef | None:
-        if relation.sealed:
-            return None
         if relation.table:
             return self._table_flag(relation)
         query = relation.query
-        if not query or query.limit or relation.recursive:
+        if not query or relation.recursive:
             return None
         merges = self.merges(relation)
         if not merges:
@@ -68,7 +66,10 @@ class Flags:
         return ColumnRef(relation, relation.flag)
 
     def _export(self, query: Query, *, merges: bool) -> Field | None:
-        """A stored table has only visible rows. Its flag is a subquery, so that MySQL moves no guard inside."""
+        """A stored table has only visible rows, yet a guard must wait for one.
+
+        Its flag is a subquery, as MySQL would otherwise move the guard inside and fold it away.
+        """
         blocks = branches(query)
         if not any(block.relations for block in blocks):
             return None

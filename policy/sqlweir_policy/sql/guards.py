@@ -125,6 +125,7 @@ class _Guards:
             settle(test)
         if test.fails:
             self.flags.seal_all(block)
+            test.fails = False  # on hidden rows, since none is left to meet
 
     def _hoist_constants(self, test: Call, block: Block) -> None:
         """Computes operands that read no row of this block in a table of one row."""

@@ -80,7 +80,10 @@ class _Checker:
             reached = reached | added
         for relation in own:
             if relation not in reached:
-                raise self._refusal(self.tables(relation), [table for each in reached for table in self.tables(each)])
+                names = ", ".join(sorted(each.name for each in reached))
+                problem = f"{relation.name} is not tied to {names}{' of the outer query' if outer else ''}"
+                others = [table for each in reached for table in self.tables(each)]
+                raise self._refusal(problem, self.tables(relation), others)
 
     def check_membership(self, left: Expr, subquery: Expr) -> None:
         assert isinstance(subquery, Subquery)
@@ -92,7 +95,9 @@ class _Checker:
                 for pair in product(origins(value), origins(output.expr))
             ]
             if pairs and not any(ours == theirs or self.edges.relates(ours, theirs) for ours, theirs in pairs):
-                raise self._refusal([pairs[0][0][0]], [pairs[0][1][0]])
+                ours, theirs = pairs[0]
+                problem = f"{_short('.'.join(ours))} is not tied to {_short('.'.join(theirs))}"
+                raise self._refusal(problem, [ours[0]], [theirs[0]])
 
     def _links(self, tests: list[Expr], block: Block) -> set[_Link]:
         links: set[_Link] = set()
@@ -145,7 +150,7 @@ class _Checker:
                 self._tables[relation] = list(dict.fromkeys(table for each in inner for table in self.tables(each)))
         return self._tables[relation]
 
-    def _refusal(self, tables: list[str], others: list[str]) -> Refusal:
+    def _refusal(self, problem: str, tables: list[str], others: list[str]) -> Refusal:
         edges = [edge for edge in self.view.edges if edge.child in tables + others or edge.parent in tables + others]
         edges.sort(key=lambda edge: -sum(bool({edge.child, edge.parent} & set(side)) for side in (tables, others)))
         written = [
@@ -156,8 +161,7 @@ class _Checker:
             for edge in edges[:8]
         ]
         advice = f"Join along: {'; '.join(written)}." if written else "These tables have none; query each by itself."
-        names = ", ".join(sorted(set(map(_short, others))))
-        return Refusal(Reason.JOIN, f"{_short(tables[0])} is not tied to {names} by a declared join. {advice}")
+        return Refusal(Reason.JOIN, f"{problem} by a declared join. {advice}")
 
 
 def _short(table_id: str) -> str:

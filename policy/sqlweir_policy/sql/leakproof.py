@@ -37,7 +37,7 @@ Typing = tuple[SqlType, bool]  # the result's type, and whether the call itself 
 
 def settle(call: Call) -> Call:
     """Sets the type of a call whose operands have theirs."""
-    rule = None if call.name == "INTERVAL" and not call.detail else _OPERATORS.get(call.name)
+    rule = _OPERATORS.get(call.name)
     call.type, total = rule(call) if rule else _function(call, SIGNATURES[call.name])
     call.fails = not total or any(operand.fails for operand in operands(call))
     if call.type.size > MAX_BUILT_LENGTH and call.type.family not in NUMBERS:
@@ -197,7 +197,7 @@ _OPERATORS: dict[str, Callable[[Call], Typing]] = {
     **dict.fromkeys(("|", "&", "^", "<<", ">>", "~"), _bits),
     **dict.fromkeys(("CASE", "CASE OF"), _case),
     "%": lambda call: _function(call, SIGNATURES["MOD"]),
-    "INTERVAL": lambda call: (call.args[0].type, converts(call.args[0].type, (Family.INTEGER,))),
+    "DURATION": lambda call: (call.args[0].type, converts(call.args[0].type, (Family.INTEGER,))),
     "NEGATE": _negation,
     "COLLATE": _collated,
     "BINARY": _binary,

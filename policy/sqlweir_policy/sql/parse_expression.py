@@ -25,6 +25,7 @@ from sqlweir_policy.sql.tree import (
     Subquery,
     Variable,
     Window,
+    is_duration,
 )
 
 _PREFIXES = {"-": "NEGATE", "~": "~", "!": "NOT", "BINARY": "BINARY"}
@@ -46,6 +47,11 @@ def postfix(name: str, operand: Expr) -> Call:
     return Call(name, [operand], ("(", f" {name})"))
 
 
+def _refuse_duration(expr: Expr) -> None:
+    if is_duration(expr):
+        raise Refusal(Reason.SYNTAX, "An INTERVAL must be added to a date: write date + INTERVAL 1 DAY.")
+
+
 class ExpressionReader(ABC):
     def __init__(self, cursor: Cursor, settings: Settings) -> None:
         self.cursor = cursor
@@ -58,17 +64,13 @@ class ExpressionReader(ABC):
 
     def expression(self, node: exp.Expr | None) -> Expr:
         expr = self._ranked(node)[0]
-        self._refuse_interval(expr)
+        _refuse_duration(expr)
         return expr
-
-    def _refuse_interval(self, expr: Expr) -> None:
-        if isinstance(expr, Call) and expr.name == "INTERVAL" and expr.form:
-            raise Refusal(Reason.SYNTAX, "An INTERVAL must be added to a date: write date + INTERVAL 1 DAY.")
 
     def _ranked(self, node: exp.Expr | None) -> Ranked:
         """Operators are taken in the order in which they are written, and grouped by MySQL's own precedence."""
         if not isinstance(node, exp.Binary | exp.In | exp.Between | exp.Not):
-            return self._unary(node)
+            return self.unary(node)
         return _Grouping(self, self._operands(node)).read()
 
     def _operands(self, root: exp.Expr) -> Iterator[exp.Expr]:
@@ -87,9 +89,11 @@ class ExpressionReader(ABC):
             else:
                 yield node
 
-    def _unary(self, node: exp.Expr | None) -> Ranked:
+    def unary(self, node: exp.Expr | None) -> Ranked:
         if not isinstance(node, exp.Neg):
             return self._suffixed(self._primary(node)), Precedence.PRIMARY
+        if self.cursor.accept("EXISTS"):
+            return Call("EXISTS", [Subquery(self.subquery(node.this))], ("EXISTS ", "")), Precedence.PRIMARY
         operator = self.cursor.one_of((*_PREFIXES, "+"))
         if operator == "!" and self.cursor.key == "!" and self.cursor.ahead(-1).end == self.cursor.current.start:
             raise misplaced(self.cursor)  # MySQL reads `!!` as one unknown sign, and skips it
@@ -127,8 +131,6 @@ class ExpressionReader(ABC):
                 return inner
             case exp.Tuple():
                 return Call("ROW", self.listed(node.expressions))
-            case exp.Subquery() if cursor.accept("EXISTS"):
-                return Call("EXISTS", [Subquery(self.subquery(node))], ("EXISTS ", ""))
             case exp.Subquery():
                 return Subquery(self.subquery(node))
             case exp.Case():
@@ -187,7 +189,7 @@ class ExpressionReader(ABC):
             cursor.skip()
             amount = self.expression(node.expressions[0] if len(node.expressions) == 1 else None)
             unit = cursor.one_of(keywords.UNITS)
-            return Call("INTERVAL", [amount], ("INTERVAL ", f" {unit}"), unit)
+            return Call("DURATION", [amount], ("INTERVAL ", f" {unit}"), unit)
         word = cursor.take()
         name = word.key or word.text
         signature(name if word.kind is Kind.WORD else f"`{word.text}`")
@@ -291,7 +293,7 @@ class _Grouping:
 
     def _operand(self, least: int) -> Expr:
         expr = self._at_least(least)[0]
-        self.reader._refuse_interval(expr)
+        _refuse_duration(expr)
         return expr
 
     def _at_least(self, least: int) -> Ranked:
@@ -300,13 +302,13 @@ class _Grouping:
             left: Expr = prefix("NOT", self._operand(Precedence.NOT))
             rank = Precedence.NOT
         else:
-            left, rank = self.reader._unary(next(self.operands, None))
+            left, rank = self.reader.unary(next(self.operands, None))
         while (following := self._next_rank()) and following >= least:
             # A predicate's left side is arithmetic, and nothing but a connective follows IS TRUE.
             if rank < following or (rank == following and rank in (Precedence.PREDICATE, Precedence.TRUTH_TEST)):
                 raise misplaced(cursor)
             if following is not Precedence.SUM:
-                self.reader._refuse_interval(left)
+                _refuse_duration(left)
             left, rank = self._operation(left, following), following
         return left, rank
 
@@ -343,14 +345,14 @@ class _Grouping:
         return infix(operator, *operands)
 
     def _sum(self, operator: str, left: Expr) -> Expr:
-        if isinstance(left, Call) and left.name == "INTERVAL" and left.form and operator == "+":
+        if is_duration(left) and operator == "+":
             left, right = self._operand(Precedence.PRODUCT), left
             if self._next_rank() not in (None, Precedence.AND, Precedence.OR):  # MySQL would put it inside the sum
                 raise Refusal(Reason.UNSUPPORTED, "Put the date first: write date + INTERVAL 1 DAY.")
             return Call("DATE_ADD", [left, right])
-        self.reader._refuse_interval(left)
+        _refuse_duration(left)
         operand = self._at_least(Precedence.PRODUCT)[0]
-        if isinstance(operand, Call) and operand.name == "INTERVAL" and operand.form:
+        if is_duration(operand):
             return Call("DATE_ADD" if operator == "+" else "DATE_SUB", [left, operand])
         return infix(operator, left, operand)
 

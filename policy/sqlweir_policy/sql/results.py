@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sqlweir_policy.sql import literals, types
 from sqlweir_policy.sql.keywords import DAYS_IN_UNIT
 from sqlweir_policy.sql.phrases import described_type
-from sqlweir_policy.sql.tree import Call, Expr
+from sqlweir_policy.sql.tree import Call, Expr, is_duration
 from sqlweir_policy.sql.types import Family, SqlType, length, merged, string_from
 
 _GATHERED_LENGTH = 16_384
@@ -221,7 +221,7 @@ def shifted(call: Call) -> SqlType:
     """Date arithmetic keeps its date's type: text stays text."""
     start, amount = reversed(call.args) if call.name == "TIMESTAMPADD" else call.args
     unit = call.detail or "DAY"
-    if isinstance(amount, Call) and amount.name == "INTERVAL" and amount.detail:
+    if is_duration(amount):
         unit, amount = amount.detail, amount.args[0]
     steps, days = amount.type.spells or amount.type, DAYS_IN_UNIT.get(unit.removeprefix("SQL_TSI_"))
     years = types.ANY_DATE

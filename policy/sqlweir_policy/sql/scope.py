@@ -1,6 +1,7 @@
 """Writes the wrapper through which a stored table is read: the permitted columns of the rows that the caller sees."""
 
 from collections.abc import Callable
+from enum import Flag, auto
 from itertools import count
 
 from msgspec import Struct
@@ -14,7 +15,7 @@ from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.literals import quote_name
 from sqlweir_policy.sql.rules import bind_rule, rule_values
 from sqlweir_policy.sql.tenants import tenant_tests
-from sqlweir_policy.sql.tree import Expr, Relation
+from sqlweir_policy.sql.tree import Expr, Relation, references
 
 FLAG = "_ok"
 KEY = "_key"
@@ -24,6 +25,14 @@ def row_rules(table: Table, role: Role) -> list[str]:
     grant = role.grants.get(table.schema.id)
     when = table.owner.when if isinstance(table.owner, ByParent) else None
     return [rule for rule in (when, table.rows, grant.rows if grant else None) if rule]
+
+
+class _Proof(Flag):
+    """How a row is shown to have a visible owner in another table."""
+
+    JOIN = auto()  # lets the owner lead the plan
+    SUBQUERY = auto()  # is tested as soon as the row is read, so before MySQL can sort it by an expression that fails
+    BOTH = JOIN | SUBQUERY
 
 
 class _Reading(Struct):
@@ -57,7 +66,11 @@ class Scoper:
         assert relation.table
         writer = _Wrapper(self, self.aliases.setdefault(relation, []), emit)
         columns = [(field.name, field.sql) for field in relation.fields.values()]
-        return writer.select(relation.table.table, columns, flagged=relation.flag is not None, strict=self.strict)
+        # Through a join to its owner, a sealed lookup would be planned one way for a hidden row, another for none.
+        unique = {name for key in relation.table.keys if key.unique for name in key.columns}
+        alone = any(reference.field.name in unique for reference in references(*relation.filters))
+        proof = _Proof.SUBQUERY if alone else _Proof.BOTH if self.strict else _Proof.JOIN
+        return writer.select(relation.table.table, columns, proof, flagged=relation.flag is not None)
 
     def next_alias(self) -> str:
         return f"_b{next(self._numbers)}"
@@ -69,11 +82,11 @@ class _Wrapper:
         self.aliases = aliases
         self.emit = emit
 
-    def select(self, table: Table, columns: list[tuple[str, str]], *, flagged: bool, strict: bool) -> str:
+    def select(self, table: Table, columns: list[tuple[str, str]], proof: _Proof, *, flagged: bool) -> str:
         alias = self.scoper.next_alias()
         self.aliases.append((alias, table))
         rules = [self._rule(text, table, alias) for text in row_rules(table, self.scoper.role)]
-        reading = self._ownership(table, alias, flagged=flagged or any(fails for _, fails in rules), strict=strict)
+        reading = self._ownership(table, alias, proof, flagged=flagged or any(fails for _, fails in rules))
         for condition, fails in sorted(rules, key=lambda rule: rule[1]):
             # A rule that can fail must not meet another tenant's rows either.
             guard = _is_true(reading.visible) if fails and reading.visible else None
@@ -87,7 +100,7 @@ class _Wrapper:
         stored = f"{quote_name(table.schema.database)}.{quote_name(table.schema.name)} AS {alias}"
         return f"(SELECT {hint}{', '.join(items) or '1'} FROM {stored}{reading.source}{where})"
 
-    def _ownership(self, table: Table, alias: str, *, flagged: bool, strict: bool) -> _Reading:
+    def _ownership(self, table: Table, alias: str, proof: _Proof, *, flagged: bool) -> _Reading:
         match table.owner:
             case Shared():
                 return _Reading("", [], [])
@@ -97,21 +110,21 @@ class _Wrapper:
                 return _Reading("", tests, list(tests))
             case ByParent(column, parent, parent_column):
                 key = _column(alias, column)
-                joined = self._keys(parent, parent_column, flagged=flagged, strict=strict)
-                # MySQL may sort this table before it joins the parent. A subquery is tested as soon as a row is read.
-                tests = [self._owned(key, parent, parent_column)] if strict else []
+                tests = [self._owned(key, parent, parent_column)] if _Proof.SUBQUERY in proof else []
+                if _Proof.JOIN not in proof:
+                    return _Reading("", tests, [self._owned(key, parent, parent_column)] if flagged else [])
+                joined = self._keys(parent, parent_column, proof, flagged=flagged)
                 return _Reading(f" JOIN {joined} AS {alias}p ON ({alias}p.{KEY} = {key})", tests, [f"{alias}p.{FLAG}"])
-            case ByReferrers(key, referrers):
+            case ByReferrers(column, referrers):
 
-                def referenced(*, at_once: bool) -> str:
-                    test = self._owned if at_once else self._exists
-                    return f"({' OR '.join(test(_column(alias, key), *referrer) for referrer in referrers)})"
+                def referenced(test: Callable[[str, str, ColumnSchema], str]) -> str:
+                    return f"({' OR '.join(test(_column(alias, column), *referrer) for referrer in referrers)})"
 
-                tests = [referenced(at_once=False), *([referenced(at_once=True)] if strict else [])]
-                return _Reading("", tests, [referenced(at_once=True)] if flagged else [])
+                tests = [referenced(self._exists if each is _Proof.JOIN else self._owned) for each in proof]
+                return _Reading("", tests, [referenced(self._owned)] if flagged else [])
 
-    def _keys(self, table_id: str, column: ColumnSchema, *, flagged: bool = False, strict: bool = False) -> str:
-        return self.select(self.scoper.catalog.tables[table_id], [(column.name, KEY)], flagged=flagged, strict=strict)
+    def _keys(self, table_id: str, column: ColumnSchema, proof: _Proof = _Proof.JOIN, *, flagged: bool = False) -> str:
+        return self.select(self.scoper.catalog.tables[table_id], [(column.name, KEY)], proof, flagged=flagged)
 
     def _matching(self, key: str, table_id: str, column: ColumnSchema) -> str:
         alias = f"{self.scoper.next_alias()}p"

@@ -90,7 +90,7 @@ class _Skeleton:
 
     def _before_operand(self) -> bool:
         cursor, lexeme = self.cursor, self.cursor.current
-        if lexeme.key in ("-", "+", "~", "!", "BINARY", "NOT"):
+        if lexeme.key in ("-", "+", "~", "!", "BINARY", "NOT", "EXISTS"):
             return self._prefix_operator()
         self.prefix_operators = 0
         if step := _BEFORE_OPERAND.get(lexeme.key):
@@ -122,7 +122,7 @@ class _Skeleton:
 
     def _call(self) -> bool:
         cursor, name = self.cursor, self.cursor.key
-        if name in ("EXISTS", "LATERAL") or (name in ("ANY", "SOME", "ALL") and self._last_is(T.EQ)):
+        if name == "LATERAL" or (name in ("ANY", "SOME", "ALL") and self._last_is(T.EQ)):
             cursor.skip()
             return False
         if name in _CLAUSES or name in _INFIX.keys() - {"MOD"}:

@@ -11,7 +11,7 @@ from sqlweir_policy.sql import literals, types
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.functions import CLOCK, SIGNATURES
 from sqlweir_policy.sql.keywords import DAYS_IN_UNIT
-from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Literal, Relation, sites
+from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Literal, Relation, is_duration, sites
 from sqlweir_policy.sql.types import Family
 from sqlweir_policy.values import Temporal
 
@@ -117,11 +117,7 @@ def _number(expr: Expr) -> float:
 
 
 def _shifted(start: datetime, interval: Expr, direction: int) -> datetime:
-    amount, unit = (
-        (interval.args[0], interval.detail)
-        if isinstance(interval, Call) and interval.name == "INTERVAL"
-        else (interval, "DAY")
-    )
+    amount, unit = (interval.args[0], interval.detail) if is_duration(interval) else (interval, "DAY")
     steps = direction * round(_number(amount))
     if unit in _MONTHS_IN_UNIT:
         year, month = divmod(start.year * 12 + start.month - 1 + steps * _MONTHS_IN_UNIT[unit], 12)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from enum import IntEnum, auto
+from typing import TypeGuard
 
 from msgspec import Struct
 
@@ -347,6 +348,11 @@ def stable(expr: Expr) -> bool:
     return not any(
         isinstance(each, Subquery) or (isinstance(each, Call) and each.name == "RAND") for each in walk(expr)
     )
+
+
+def is_duration(expr: Expr) -> TypeGuard[Call]:
+    """Whether it is `INTERVAL amount unit`, which only date arithmetic takes."""
+    return isinstance(expr, Call) and expr.name == "DURATION"
 
 
 def resolved(expr: Expr) -> Expr:

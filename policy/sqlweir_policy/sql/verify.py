@@ -108,7 +108,7 @@ class _Verifier:
         stored, *joined = relations_of(block.source)
         alias = stored.name
         _require(not (block.ctes or block.group or block.having or block.order or block.limit or block.windows))
-        _require(len(joined) == isinstance(table.owner, ByParent) and _STORED_ALIAS.fullmatch(alias))
+        _require(len(joined) <= isinstance(table.owner, ByParent) and _STORED_ALIAS.fullmatch(alias))
         self._check_owner(block, table, alias)
         grant, owner = self.role.grants.get(table.schema.id), table.owner
         for rule in (table.rows, grant and grant.rows, isinstance(owner, ByParent) and owner.when):
@@ -130,13 +130,14 @@ class _Verifier:
         match table.owner:
             case ByColumn() as owner:
                 self._check_tenant(block.where, owner, (alias, owner.column.name))
-            case ByParent(column, parent, parent_column):
-                join = block.source
-                _require(isinstance(join, Join) and join.kind is JoinKind.INNER)
-                assert isinstance(join, Join)
+            case ByParent(column, parent, parent_column) if isinstance(join := block.source, Join):
+                _require(join.kind is JoinKind.INNER)
                 _require(self._matches(join.right, join.on, (alias, column.name), parent, parent_column))
-            case ByReferrers() as owner:
-                _require(any(self._is_referenced(test, owner, (alias, owner.key.name)) for test in block.where))
+            case ByParent(column, parent, parent_column):
+                owners = ((parent, parent_column),)
+                _require(any(self._finds_owner(test, (alias, column.name), owners) for test in block.where))
+            case ByReferrers(column, referrers):
+                _require(any(self._finds_owner(test, (alias, column.name), referrers) for test in block.where))
 
     def _check_tenant(self, tests: list[Expr], owner: ByColumn, column: tuple[str, str]) -> None:
         if self.role.all_tenants:
@@ -152,20 +153,15 @@ class _Verifier:
                 return
         raise _Unverified
 
-    def _is_referenced(self, test: Expr, owner: ByReferrers, key: tuple[str, str]) -> bool:
-        def proves(part: Expr) -> bool:
-            subquery = part.args[0] if isinstance(part, Call) and part.name == "EXISTS" else None
-            block = subquery.query if isinstance(subquery, Subquery) else None
-            plain = isinstance(block, Block) and all(isinstance(output.expr, Literal) for output in block.outputs)
-            return (
-                plain
-                and isinstance(block, Block)
-                and not block.having
-                and not block.order
-                and any(self._matches(block.source, block.where, key, *referrer) for referrer in owner.referrers)
-            )
-
-        return all(map(proves, test.args if isinstance(test, Call) and test.name == "OR" else [test]))
+    def _finds_owner(self, test: Expr, key: tuple[str, str], owners: tuple[tuple[str, ColumnSchema], ...]) -> bool:
+        """Whether the test holds only if one of the owners has a visible row that matches the key."""
+        match test:
+            case Call(name="OR"):
+                return all(self._finds_owner(branch, key, owners) for branch in test.args)
+            case Call(name="EXISTS" | "IS TRUE", args=[Subquery(query=Block(having=None, order=[]) as block)]):
+                plain = all(isinstance(output.expr, Literal) for output in block.outputs)
+                return plain and any(self._matches(block.source, block.where, key, *owner) for owner in owners)
+        return False
 
     def _matches(
         self, source: object, tests: list[Expr], key: tuple[str, str], table_id: str, column: ColumnSchema
