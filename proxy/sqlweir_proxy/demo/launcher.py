@@ -68,6 +68,14 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
+def is_free(port: int) -> bool:
+    try:
+        socket.create_server((HOST, port)).close()
+    except (OSError, OverflowError):
+        return False
+    return True
+
+
 def find_mysqld() -> Path:
     """The server that SQLWEIR_MYSQLD names, or else conda-forge's build of SQLWEIR_MYSQL_VERSION."""
     if chosen := os.environ.get("SQLWEIR_MYSQLD"):
