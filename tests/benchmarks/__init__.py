@@ -1,0 +1,1 @@
+"""Run by `make bench`, never by the tests."""
