@@ -100,7 +100,8 @@ class _Index:
         self._by_identifier = defaultdict(list)
         self._django = any(table.name.startswith("django_") for table in tables)
         for target in self._targets.values():
-            self._by_noun[target.noun].append(target)
+            for noun in {target.noun, letters(target.table.name)} - {""}:
+                self._by_noun[noun].append(target)
             self._by_model[singular("".join(words(target.table.name)[1:]))].append(target)
             borrowed = {name for key in target.table.foreign_keys for name in key.columns}
             for column in target.identifiers:
@@ -142,13 +143,15 @@ class _Index:
         conventional = ending in ("id", "uuid")
         # A column may bear a table's bare name, as `from_airport` does. In the plural, it is a count: `up_votes`.
         for noun, key_word in ((stem, ending), (text, "")):
-            named = self._by_noun.get(singular(noun), []) if noun and (key_word or singular(noun) == noun) else []
-            if len(named) == 1 and (key_word or named[0] is not child) and (target := named[0].identifier(key_word)):
+            named = [
+                each for each in self._by_noun.get(noun, ()) if key_word or (each.noun == noun and each is not child)
+            ]
+            if len(named) == 1 and (target := named[0].identifier(key_word)):
                 yield named[0], target, conventional and bool(key_word)
         if len(same_name := self._by_identifier.get(text, [])) == 1:
             yield *same_name[0], False
         if stem and conventional:
-            models = self._by_model.get(singular(stem), [])
+            models = self._by_model.get(stem, [])
             app = words(child.table.name)[:1]
             models = [model for model in models if words(model.table.name)[:1] == app] or models * self._django
             if len(models) == 1 and (target := models[0].identifier(ending)):

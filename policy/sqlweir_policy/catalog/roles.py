@@ -136,7 +136,8 @@ def _hide(columns: Iterable[str], draft: _Draft, listed: Listed, key: Key, findi
     for name in columns:
         hidden.add(fold(name))
         if fold(name) not in draft.columns and not listed.column(name):
-            findings.fault(key, listed.lacks(name))  # no mere warning: the column that was meant is still open
+            # No mere warning: the column that was meant is still open.
+            findings.fault(key, f"{listed.lacks(name)} Correct the name, or remove it.")
     kept = {name: listing for name, listing in draft.columns.items() if name not in hidden}
     return structs.replace(draft, columns=kept)
 

@@ -1,10 +1,10 @@
 """Write a commented starter file from a live schema, and print the SQL for the least-privilege account.
 
 Only the schema is read, never a row. Whatever is in doubt stays hidden, as a comment that lists the choices.
-The SQL goes to standard output and all else to standard error, so the output can be piped into mysql.
+The SQL goes to standard output and all else to standard error.
 
 examples:
-  sqlweir init mysql://admin@127.0.0.1:3306/shop --user ana=42 | mysql -u admin -p
+  sqlweir init mysql://admin@127.0.0.1:3306/shop --user ana=42 > account.sql
   sqlweir init mysql://admin@127.0.0.1:3306/shop --update
 """
 
@@ -98,7 +98,7 @@ def _create(arguments: argparse.Namespace, path: Path, login: Login) -> None:
     with path.open("x", encoding="utf-8") as file:
         file.write(text)
     _tell(*_summary(path, tenancy, proposals, users, found))
-    print(account_sql, *grant_statements(catalog, "main", account), sep="\n")
+    _print_sql(account_sql, *grant_statements(catalog, "main", account))
 
 
 def _parse_user(text: str, no_tenants: bool) -> tuple[str, str]:
@@ -191,9 +191,9 @@ def _summary(path: Path, tenancy: str, proposals: list[Proposal], users: dict[st
     hidden = [proposal.table.name for proposal in proposals if not proposal.entry]
     option = "" if path == Path("sqlweir.toml") else f" -c {path}"
     steps = [
-        "The file uses your account, which can only read. The SQL below makes a narrower one, if you want it."
+        "The file uses your account, which can only read. The printed SQL makes a narrower one, if you want it."
         if found.is_fit
-        else "Run the SQL below as an administrator. It makes the account that the file uses.",
+        else "Run the printed SQL as an administrator. It makes the account that the file uses.",
         f"Read {path}{'' if users else ', and add a user'}. After showing more, init --update prints the new grants.",
         f"sqlweir check{option} && sqlweir serve{option}",
     ]
@@ -231,7 +231,7 @@ def _update(arguments: argparse.Namespace, path: Path, login: Login) -> None:
         _tell(f"Nothing is new to {path}.")
     _tell("These are the grants that the file needs:")
     grants = grant_statements(catalog, source.name, found.account(source.user))
-    print(found.create_user(source.user, _known_password(source)), *grants, sep="\n")
+    _print_sql(found.create_user(source.user, _known_password(source)), *grants)
 
 
 def _known_password(source: Source) -> str | None:
@@ -270,6 +270,11 @@ def _replace(path: Path, text: str) -> None:
         fresh.write_bytes(text.encode(json.detect_encoding(target.read_bytes())))
         shutil.copymode(target, fresh)
         fresh.replace(target)
+
+
+def _print_sql(*statements: str) -> None:
+    script = "\n".join(statements)
+    print(script if script.isascii() else f"SET NAMES utf8mb4;\n{script}")  # the mysql client may assume latin1
 
 
 def _tell(*lines: str) -> None:
