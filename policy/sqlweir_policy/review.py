@@ -43,16 +43,21 @@ class Reviewer:
         self._clock = clock
         self._templates = Templates()
 
-    def review(self, text: str, caller: Caller, parameters: Sequence[Value] | None = None) -> CheckedQuery:
-        """`parameters` holds the values of one execution of a prepared statement."""
-        statement = templates.split(text, (caller.principal, caller.settings), parameters)
-        template = self._templates.find(statement) or self._review(text, statement, caller, parameters or ())
+    def review(
+        self, text: str, caller: Caller, parameters: Sequence[Value] | None = None, *, compiled: bool = False
+    ) -> CheckedQuery:
+        """`parameters` holds the values of one execution of a prepared statement.
+
+        `compiled` says that the proxy wrote the text from a spec. That lifts the role's `sql` limit, and nothing else.
+        """
+        statement = templates.split(text, (caller.principal, caller.settings, compiled), parameters)
+        template = self._templates.find(statement) or self._review(text, statement, caller, parameters or (), compiled)
         return self._checked(template, statement.literals, statement.parameters, caller)
 
     def prepare(self, text: str, caller: Caller) -> CheckedQuery:
         """Reviews a statement whose placeholders have no values yet, for its result's columns. Never run it."""
         statement = templates.split(text, (caller.principal, caller.settings, "prepare"), None)
-        template = self._templates.find(statement) or self._review(text, statement, caller, None)
+        template = self._templates.find(statement) or self._review(text, statement, caller, None, False)
         return self._checked(template, statement.literals, [None] * template.shape.parameter_count, caller)
 
     def _checked(
@@ -64,13 +69,17 @@ class Reviewer:
             template.shape, sql, parameters, caller.principal, caller.settings, template.budget, *versions
         )
 
-    def _review(self, text: str, split: Split, caller: Caller, parameters: Sequence[Value] | None) -> Template:
+    def _review(
+        self, text: str, split: Split, caller: Caller, parameters: Sequence[Value] | None, compiled: bool
+    ) -> Template:
         try:
-            return self._passes(text, split, caller, parameters)
+            return self._passes(text, split, caller, parameters, compiled)
         except RecursionError:
             raise Refusal(Reason.LIMIT, "The statement nests or chains too deeply. Split it up.") from None
 
-    def _passes(self, text: str, split: Split, caller: Caller, parameters: Sequence[Value] | None) -> Template:
+    def _passes(
+        self, text: str, split: Split, caller: Caller, parameters: Sequence[Value] | None, compiled: bool
+    ) -> Template:
         catalog, principal, settings = self.catalog, caller.principal, caller.settings
         view = catalog.view(principal.role)
         keys = Keys(view, principal)
@@ -86,8 +95,9 @@ class Reviewer:
         source = _source({table.source for table in tables}, catalog)
         budget = catalog.budget(principal, source)
 
-        if tables:
+        if tables and not compiled:
             check_language(statement, view.role)
+        if tables:
             check_size(statement, budget)
         uses = authorize(statement, view)
         check_joins(statement, view, keys)
