@@ -115,6 +115,11 @@ def test_a_shared_table_that_is_never_described_gets_only_a_probe():
     ("sql", "advice"),
     [
         ("SELECT COUNT(*) FROM events WHERE tenant = 1", "Narrow events with a condition on a bare indexed column: id, at."),
+        (
+            "SELECT id FROM events WHERE tenant = 1 ORDER BY kind LIMIT 5",
+            "Narrow events with a condition on a bare indexed column: id, at. "
+            "A LIMIT helps only without ORDER BY, or with ORDER BY on such a column.",
+        ),
         ("SELECT id FROM visits ORDER BY page", "Read fewer rows of visits."),
         (
             "SELECT e.id FROM events e LEFT JOIN customers c ON c.id = e.at ORDER BY e.kind, c.name LIMIT 5",
@@ -223,4 +228,4 @@ def test_a_damaged_plan_still_gets_a_verdict(sql, random):
     ],
 )
 def test_conditions(condition, role, hashable):
-    assert (role_of(condition, "b", "tenant"), is_equijoin(condition, "b")) == (role, hashable)
+    assert (role_of(condition, "b", ["tenant"]), is_equijoin(condition, "b")) == (role, hashable)

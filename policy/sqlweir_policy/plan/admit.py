@@ -88,8 +88,9 @@ def _stops_early(work: Work, shape: Shape) -> bool:
 def _summary(steps: list[Table], totals: dict[Kind, float], shape: Shape) -> str:
     def describe(table: Table) -> str:
         read = shape.reads.get(table.table_name)
+        name = table.table_name if read is None else f"owner of {read.name}" if read.serves else read.name
         key = f" on {table.key}" if table.key else ""
-        return f"{read.name if read else table.table_name} {table.access_type}{key}"
+        return f"{name} {table.access_type}{key}"
 
     accesses = ", ".join([describe(table) for table in steps if table.access_type])
     rows = ", ".join([f"{kind} {rows:.7g}" for kind, rows in totals.items()])

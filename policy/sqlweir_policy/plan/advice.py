@@ -19,6 +19,8 @@ def too_costly(shape: Shape, aliases: Collection[str] = ()) -> Refusal:
     columns = {read.name: read.narrow_by for read in tables.values() if read.name in blamed or not blamed}
     advice = ["This query would do more work than its budget allows."]
     advice += [_narrow(name, indexed) for name, indexed in columns.items()]
+    if shape.first_look and any(columns.values()):
+        advice.append("A LIMIT helps only without ORDER BY, or with ORDER BY on such a column.")
     if len({read.serves or alias for alias, read in tables.items()}) > 1:
         advice.append("Join tables, and correlate subqueries, by equality on indexed columns.")
     if any(read.recursive for read in shape.reads.values()):

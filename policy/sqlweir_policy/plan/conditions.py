@@ -4,7 +4,7 @@ The numbers of a plan do not tell a hash join on equal keys from one that compar
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from enum import Enum, auto
 
 _STRING = r"'(?:[^'\\]|\\.)*'"
@@ -19,19 +19,20 @@ _TOKENS = re.compile(rf"{_STRING}|{_COLUMN}|{_NAME}|(\w?\(|\)| = | <=> | or | xo
 class Role(Enum):
     """The most telling thing that a step's condition does."""
 
-    SCOPE = auto()  # nothing, or only the tenant test
+    SCOPE = auto()  # nothing that needs a guess
     FILTER = auto()  # tests other columns of its own table
     JOIN = auto()  # compares with an earlier table
 
 
-def role_of(condition: str, alias: str, tenant_column: str | None) -> Role:
+def role_of(condition: str, alias: str, settled: Container[str | None]) -> Role:
+    """Tests of the `settled` columns are no filter: the tenant column, and those that the chosen key has counted."""
     found = Role.SCOPE
     for table, column, only_not_null in _COLUMNS.findall(condition):
         if not table:
             continue
         if table != alias:
             return Role.JOIN
-        if column != tenant_column and not only_not_null:
+        if column not in settled and not only_not_null:
             found = Role.FILTER
     return found
 

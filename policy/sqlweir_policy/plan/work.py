@@ -127,7 +127,8 @@ class Work:
         """Joins one more table to the rows so far."""
         self.steps.append(table)
         read = self._read(table)
-        role = role_of(table.index_condition + table.attached_condition, table.table_name, read.tenant_column)
+        settled = (read.tenant_column, *(table.used_key_parts if table.access_type != "index" else ()))
+        role = role_of(table.index_condition + table.attached_condition, table.table_name, settled)
         scan = self._scan(table, read, outer, runs)
         pairs = outer.times(scan)
         kept = pairs.resized(max(1, pairs.rows * self._share_kept(table, read, role)))

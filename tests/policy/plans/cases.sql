@@ -106,6 +106,8 @@ SELECT COUNT(*) FROM customers c JOIN orders o ON CASE WHEN c.tenant = 1 THEN c.
 SELECT COUNT(*) FROM orders o JOIN orders inside ON o.id < inside.id AND o.note < inside.note
 -- reject: join
 SELECT COUNT(*) FROM customers c JOIN orders o FORCE INDEX (tenant) ON c.name = o.note WHERE c.tenant = 1 AND o.tenant = 1
+-- reject: join
+SELECT COUNT(*) FROM customers c JOIN orders o ON c.name < o.note WHERE c.id < 200 AND o.id < 500
 -- probe: join
 SELECT COUNT(*) FROM customers c JOIN orders o ON c.name = o.note
 -- probe: join
