@@ -93,6 +93,8 @@ def _syntax_advice(text: str, error: str) -> str:
         return ' The line has typographic quotes. Use plain ones (").'
     if odd := re.search(r"[^\S \t\r]|[\u200b\ufeff]|\r(?!$)", line):
         return f" The line has the invisible character U+{ord(odd[0]):04X}. Type it again without."
+    if line.lstrip().startswith("```"):
+        return " Remove the ``` lines that came with the pasted text."
     if "\\" in line:
         return " Between double quotes a backslash starts an escape. Write paths with /, or use single quotes."
     return ""

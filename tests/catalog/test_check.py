@@ -143,7 +143,7 @@ ADMIN = "roles/admin/tables/helpdesk."
 @pytest.mark.parametrize(
     ("edits", "line"),
     [
-        ({ADMIN + "accounts/public": ["id", "api_key"]}, "column helpdesk.accounts.api_key: display"),
+        ({ADMIN + "accounts/public": ["id", "api_key"]}, "column helpdesk.accounts.api_key: every use"),
         ({ADMIN + "users": {"public": ["id", "email"]}}, "uses of helpdesk.users.email: display, group, sort, aggregate"),
         ({"roles/assistant/hide": []}, "table helpdesk.invoices, by its column account_id"),
         ({"tables/helpdesk.tickets/rows": None}, "rows of helpdesk.attachments, through helpdesk.tickets: no longer limited to (deleted_at IS NULL)"),
@@ -218,12 +218,12 @@ def log(tmp_path_factory, helpdesk):
 )  # fmt: skip
 def test_audit_lists_the_statements_that_would_be_refused(against, log, edits, count, user, why):
     report = against(edits, "--audit", log).out.splitlines()[-4:]
-    assert report[0].startswith(f"{count} of the 4 allowed reads") and report[1] == f"  user {user}", report
+    assert report[0].startswith(f"{count} of 4 allowed reads") and report[1] == f"  user {user}", report
     assert report[2].startswith(f"    {count} x ") and why in report[2] and "1 line" in report[3]
 
 
 def test_audit_finds_nothing_under_the_same_policy_and_needs_a_real_log(against, log):
-    assert "0 of the 4 allowed reads" in against({}, "--audit", log).out
+    assert "0 of 4 allowed reads" in against({}, "--audit", log).out
     assert "holds no audit record" in against({}, "--audit", "old.toml").err
     assert "Cannot read" in against({}, "--audit", "none.jsonl").err
 

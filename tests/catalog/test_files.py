@@ -42,6 +42,7 @@ def test_a_file_saved_on_windows_reads_as_a_clean_one(tmp_path, encoding, newlin
         ("[users.a]\nrole = “r”\n".encode(), "typographic quotes"),
         ('[users.a]\nrole\u00a0= "r"\n'.encode(), "U+00A0"),
         (b'[server]\nstate = "C:\\sqlweir"\n', "single quotes"),
+        (b"```toml\n[roles]\n```\n", "Remove the ```"),
         (b"[roles", "not valid TOML"),
         (b"[roles.a]\n[roles.a]\n", "line 2"),
         (b"a = " + b"[" * 100_000, "deeply"),

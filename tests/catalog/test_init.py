@@ -84,6 +84,15 @@ def test_the_grants_cover_views_rules_and_owners(sqlweir, mysql, admin, sakila):
         assert done.status == 0, done
 
 
+def test_a_change_is_reviewed_before_its_columns_are_granted(sqlweir, mysql, admin, sakila):
+    load(mysql, sqlweir("init", f"{admin}/sakila").out)
+    Path("old.toml").write_text(FILE.read_text())
+    FILE.write_text(FILE.read_text().replace('"create_date"', '"create_date", "email"'))
+    take_into_use("sakila.category")
+    exposed = sqlweir("check", "--against", "old.toml").out.partition("Newly exposed")[2]
+    assert "sakila.customer.email: every use, once" in exposed and "sakila.category.name" in exposed
+
+
 def test_without_a_tenant_column_nothing_is_shown_unless_asked(sqlweir, mysql):
     load(mysql, "CREATE TABLE notes (id INT PRIMARY KEY, body TEXT, owner INT)", "init_plain")
     reader = create_reader(mysql, "init_plain")

@@ -92,7 +92,7 @@ FAULTS = [
     ('[[joins]]\nfrom = "app.orders.person"\nto = "app.people(id)"', "joins[1].from", "db.table(column)"),
     ('[[joins]]\nfrom = "app.orders(org, person)"\nto = "app.people(id)"', "joins[1]", "same number"),
     ('[[joins]]\nfrom = "app.order(person)"\nto = "app.people(id)"', "joins[1].from", 'Did you mean "app.orders"?'),
-    ('[roles.r]\njoins = "all"', "roles.r.joins", '"declared" or "any"'),
+    ('[roles.r]\njoins = "all"', "roles.r.joins", '"declared" or "any", not "all"'),
     ("[roles.r.budget]\nmax_row = 1", "roles.r.budget.max_row", '"max_rows"'),
     ("[roles.r.budget]\nmax_rows = 0", "roles.r.budget.max_rows", "above 0"),
     ('[roles.r]\nextends = "r"', "roles.r.extends", "cycle"),

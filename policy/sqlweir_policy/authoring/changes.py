@@ -6,7 +6,9 @@ from msgspec import structs
 
 from sqlweir_policy.catalog.document import Policy, UserEntry
 from sqlweir_policy.catalog.edges import spell_side
-from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Grant, Owner, Role, Shared, Table, Use
+from sqlweir_policy.catalog.model import PUBLIC, ByColumn, ByParent, ByReferrers, Grant, Owner, Role, Shared, Table, Use
+from sqlweir_policy.catalog.roles import PRESETS
+from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.catalog.tables import with_owners
 from sqlweir_policy.catalog.users import principal_of
@@ -21,13 +23,28 @@ def exposures(old_policy: Policy, old: Catalog, new_policy: Policy, new: Catalog
         f"role {name}": list(_Comparison(old, old.roles.get(name), new, role).lines())
         for name, role in new.roles.items()
     }
+    # Under column grants a change is reviewed before the account may read what it adds.
+    waited = set(_unreadable(old_policy, old))
+    for role_name, line in (each for each in _unreadable(new_policy, new) if each not in waited):
+        found[f"role {role_name}"].append(line)
     for name, user in new_policy.users.items():
         found[f"user {name}"] = list(_user_lines(name, old_policy.users.get(name), old, user, new))
     return {heading: lines for heading, lines in found.items() if lines}
 
 
+def _unreadable(policy: Policy, catalog: Catalog) -> Iterator[tuple[str, str]]:
+    """Each column that a role lists and that is missing from the catalog, as the role and a line about it."""
+    present = {fold(f"{table_id}.{c.name}") for table_id, table in catalog.tables.items() for c in table.schema.columns}
+    for role_name, role in policy.roles.items():
+        for table, grant in role.tables.items():
+            listed = [(name, use_names(uses)) for key, uses in PRESETS.items() for name in getattr(grant, key) or ()]
+            for name, uses in listed + [(name, ", ".join(uses)) for name, uses in grant.uses.items() if uses]:
+                if fold(f"{table}.{name}") not in present:
+                    yield role_name, f"column {table}.{name}: {uses}, once the source's account may read it"
+
+
 def use_names(uses: Use) -> str:
-    return ", ".join(str(use.name).lower() for use in uses)
+    return "every use" if uses == PUBLIC else ", ".join(str(use.name).lower() for use in uses)
 
 
 def _user_lines(name: str, before: UserEntry | None, old: Catalog, user: UserEntry, new: Catalog) -> Iterator[str]:

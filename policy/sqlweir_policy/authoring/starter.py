@@ -55,7 +55,8 @@ def update(
     """Adds only comments to `text`. `others` are the files that it includes; `listed` is keyed as `[tables]` is."""
     mentioned = {name for each in (text, *others) for name in re.findall(_STRING, each)}
     fresh = [proposal for proposal in proposals if quoted(proposal.table.id) not in mentioned]
-    notes = {name: _new_columns(name, table, policy, mentioned) for name, table in listed.items()}
+    named = _named_columns(policy)
+    notes = {name: _new_columns(table, named[fold(name)], mentioned) for name, table in listed.items()}
     notes = {name: columns for name, columns in notes.items() if columns}
     newline = "\r\n" if "\r\n" in text else "\n"
     text, left_over = _annotate(text, notes, newline)
@@ -146,13 +147,17 @@ def _note(column: str, why: str) -> str:
     return f"# hidden: {quoted(column)} ({why})"
 
 
-def _new_columns(name: str, table: TableSchema, policy: Policy, mentioned: Collection[str]) -> list[str]:
-    known = {policy.tables[name].tenant or ""}
-    for role in policy.roles.values():
-        if grant := role.tables.get(name):
-            known.update(grant.uses, grant.hide, *(getattr(grant, preset) or () for preset in PRESETS))
-    folded = set(map(fold, known))
-    unlisted = (f"{table.id}.{column.name}" for column in table.columns if fold(column.name) not in folded)
+def _named_columns(policy: Policy) -> dict[str, set[str]]:
+    """By table, all folded."""
+    named = defaultdict(set, {fold(name): {fold(entry.tenant or "")} for name, entry in policy.tables.items()})
+    for name, grant in (each for role in policy.roles.values() for each in role.tables.items()):
+        for columns in (grant.uses, grant.hide, *(getattr(grant, preset) or () for preset in PRESETS)):
+            named[fold(name)].update(map(fold, columns))
+    return named
+
+
+def _new_columns(table: TableSchema, named: Collection[str], mentioned: Collection[str]) -> list[str]:
+    unlisted = (f"{table.id}.{column.name}" for column in table.columns if fold(column.name) not in named)
     return [column for column in unlisted if quoted(column) not in mentioned]
 
 

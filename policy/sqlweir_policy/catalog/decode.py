@@ -38,7 +38,9 @@ def _decode(value: Any, kind: Any, key: Key, findings: Findings) -> Any:
             items = [_decode(part, get_args(option)[0], (*key, n), findings) for n, part in enumerate(value)]
             # Only a leading run is kept, so that later findings still count positions as the file does.
             return tuple(items[: items.index(None)] if None in items else items)
-    findings.fault(key, f"This must be {_describe(kind)}.")
+    # Only a value that should be one of a few words is repeated: any other might be a misplaced secret.
+    is_word = isinstance(value, str) and any(get_origin(option) is Literal for option in _options(kind))
+    findings.fault(key, f"This must be {_describe(kind)}{f', not {quoted(value[:40])}' if is_word else ''}.")
     return None
 
 

@@ -128,7 +128,7 @@ def _replay(log: Path, replay: Replay) -> None:
     if replay.unreadable and not replay.records:
         raise CommandError(f"{log} holds no audit record. Name the file that [server] audit names.")
     refused = sum(refusal.count for refusals in replay.refused.values() for refusal in refusals.values())
-    print(f"\n{refused:,} of the {counted(replay.allowed, 'allowed read')} of tables in {log} would now be refused.")
+    print(f"\n{refused:,} of {replay.allowed:,} allowed reads in {log} would now be refused.")
     for subject, refusals in sorted(replay.refused.items()):
         print(f"  user {subject}")
         for fingerprint, refusal in sorted(refusals.items(), key=lambda item: -item[1].count):
