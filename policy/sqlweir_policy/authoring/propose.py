@@ -128,7 +128,19 @@ class Proposer:
             )
         if not self._fits_other_tenant_columns(column):
             return Proposal(table, None, f"{column.name} has another type than in most tables.", (entry,))
+        if stranger := self._other_target(table, column):
+            return Proposal(table, None, f"Its {column.name} references {stranger}, which is no tenant.", (entry,))
         return Proposal(table, entry)
+
+    def _other_target(self, table: TableSchema, column: ColumnSchema) -> str | None:
+        """A ledger's `account_id` may bear the tenant column's name and mean something else."""
+        for reference in self.references[table.id]:
+            if reference.declared and reference.parent in self._tables and column.name in reference.columns:
+                target = reference.parent_columns[reference.columns.index(column.name)]
+                tenant = self._tenant_columns.get(reference.parent)
+                if tenant is None or tenant.name != target:
+                    return f"{reference.parent}.{target}"
+        return None
 
     def _by_column(self, column: ColumnSchema) -> TableEntry:
         is_uuid = _is_binary_uuid(column) or (column.data_type in keys.TEXTS and column.max_length in (32, 36))
