@@ -5,6 +5,7 @@ import fcntl
 import os
 import re
 import shutil
+import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -41,7 +42,17 @@ def cached(name: str, fill: Callable[[Path], None]) -> Path:
 def fetch(*specs: str) -> Path:
     """The `bin` folder of these packages, such as "mysql-server 8.4.*". Only the first call uses the network."""
     name = re.sub(r"[^\w.]+", "-", " ".join(specs).replace(".*", ""))
-    return cached(name, lambda prefix: asyncio.run(_install(specs, prefix))) / "bin"
+    return cached(name, lambda prefix: _install_interruptibly(specs, prefix)) / "bin"
+
+
+def _install_interruptibly(specs: tuple[str, ...], prefix: Path) -> None:
+    # rattler's threads panic if Python shuts down under them, so Ctrl-C ends the process at once.
+    # That loses nothing: an unfinished folder is filled anew.
+    previous = signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        asyncio.run(_install(specs, prefix))
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 async def _install(specs: tuple[str, ...], prefix: Path) -> None:

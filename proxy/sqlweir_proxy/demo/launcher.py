@@ -98,7 +98,7 @@ def run_mysql(*options: str) -> Iterator[MySQL]:
     for _ in range(PORT_ATTEMPTS):
         folder = Path(tempfile.mkdtemp(prefix="sqlweir-mysql-"))
         server = MySQL(mysqld.parent, folder, free_port(), secrets.token_hex(16))
-        with tempfile.TemporaryFile() as log, _keep(mysqld, server, options, log) as process:
+        with tempfile.TemporaryFile() as log, _kept(folder, _command(mysqld, server, options), log) as process:
             if _came_up(server, process):
                 yield server
                 return
@@ -111,12 +111,11 @@ def run_mysql(*options: str) -> Iterator[MySQL]:
     raise LaunchError("\n  ".join([f"{mysqld} did not start.", *causes]))
 
 
-def _keep(mysqld: Path, server: MySQL, options: Sequence[str], log: IO[bytes]) -> subprocess.Popen[bytes]:
-    """Leaving the result's `with` block closes the keeper's pipe and waits until it has cleaned up."""
+def _command(mysqld: Path, server: MySQL, options: Sequence[str]) -> list[str]:
     # Other users of this machine can reach the port, so root has a password before it opens.
     first_statements = server.folder / "init.sql"
     first_statements.write_text(f"ALTER USER root@localhost IDENTIFIED BY '{server.password}';\n")
-    command = [
+    return [
         str(mysqld),
         "--no-defaults",
         *(["--user=root"] if os.geteuid() == 0 else []),
@@ -135,13 +134,21 @@ def _keep(mysqld: Path, server: MySQL, options: Sequence[str], log: IO[bytes]) -
         "--innodb-doublewrite=OFF",
         *options,
     ]
-    return subprocess.Popen(
-        [sys.executable, "-I", keeper.__file__, server.folder, *command],
+
+
+@contextmanager
+def _kept(folder: Path, command: Sequence[str], log: IO[bytes]) -> Iterator[subprocess.Popen[bytes]]:
+    process = subprocess.Popen(
+        [sys.executable, "-I", keeper.__file__, folder, *command],
         stdin=subprocess.PIPE,
         stdout=log,
         stderr=log,
         start_new_session=True,  # Ctrl-C is for the owner, who may still need the server to shut down in order.
     )
+    try:
+        yield process
+    finally:
+        process.communicate()  # Closes the keeper's pipe, and waits until it has cleaned up.
 
 
 def _came_up(server: MySQL, process: subprocess.Popen[bytes]) -> bool:
