@@ -50,7 +50,7 @@ def explain(config: Config, caller: Caller, text: str) -> tuple[CheckedQuery, Ad
         async with trio.open_nursery() as nursery:
             nursery.start_soon(gateway.running.watch)
             try:
-                return await gateway.explain(Request(0, caller, text, None, has_left=lambda: False))
+                return await gateway.explain(Request(0, caller, text, None, lambda: False, nursery.cancel_scope))
             except Refusal as refusal:
                 return refusal  # a nursery would wrap it in a group
             finally:

@@ -19,15 +19,16 @@ from sqlweir_policy.checked import CheckedQuery, Shape
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.plan.admit import Admission, Verdict, admit
 from sqlweir_policy.principal import Principal
-from sqlweir_policy.review import Reviewer
+from sqlweir_policy.review import Reviewer, fingerprint
 from sqlweir_policy.settings import Settings
 from sqlweir_proxy.audit import Action, AuditLog, StopRecord, unwritable
 from sqlweir_proxy.gateway import results
 from sqlweir_proxy.gateway.faults import refusal_for
+from sqlweir_proxy.gateway.forked import run_forked
 from sqlweir_proxy.gateway.quotas import Quotas
 from sqlweir_proxy.gateway.records import record_of
 from sqlweir_proxy.gateway.running import Running
-from sqlweir_proxy.gateway.runs import Request, Run, State
+from sqlweir_proxy.gateway.runs import LONG_TEXT, Request, Run, State
 from sqlweir_proxy.gateway.verdicts import Verdicts
 from sqlweir_proxy.logs import log
 from sqlweir_proxy.upstream import planner
@@ -41,6 +42,8 @@ from sqlweir_proxy.wire.results import ResultReader
 
 T = TypeVar("T")
 
+_REVIEW_PROCESSES = 2
+
 
 class Gateway:
     """Each public method raises nothing but a `Refusal`. `running.watch` must be running."""
@@ -51,6 +54,7 @@ class Gateway:
         self.closing = False
         self.running = Running()
         self._reviewer = Reviewer(catalog)
+        self._review_processes = trio.Semaphore(_REVIEW_PROCESSES)
         self._pools = pools
         self._audit = audit
         self._quotas = Quotas()
@@ -98,9 +102,7 @@ class Gateway:
         return self.catalog.budget(principal, self._default_source)
 
     async def _execute(self, run: Run, sink: Sink) -> Shape:
-        if pause := self._charge(run):
-            await trio.sleep(pause)
-        query = self._review(run)
+        query = await self._review(run)
         shape, budget = query.shape, query.budget
         lease = self._borrow_now(run, query) or await self._borrow(run, shape.source, query.settings)
 
@@ -123,16 +125,14 @@ class Gateway:
         return shape
 
     async def _describe(self, run: Run) -> tuple[Shape, tuple[Column, ...]]:
-        await trio.sleep(self._charge(run))
-        query = self._review(run)
+        query = await self._review(run)
         lease = await self._borrow(run, query.shape.source, query.settings)
         run.enter("plan", query.budget.plan_ms)
         columns = await planner.describe(lease.connection, query)
         return query.shape, results.callers_columns(query.shape, columns, results.results_codec(query.settings))
 
     async def _explain(self, run: Run) -> tuple[CheckedQuery, Admission]:
-        await trio.sleep(self._charge(run))
-        query = self._review(run)
+        query = await self._review(run)
         lease = await self._borrow(run, query.shape.source, query.settings)
         run.admission = await self._judge_plan(run, query, lease)
         return query, run.admission
@@ -154,14 +154,33 @@ class Gateway:
         run.budget = self.budget(principal)
         return self._quotas.charge(principal.subject, run.budget, run.started) / 1e9
 
-    def _review(self, run: Run) -> CheckedQuery:
-        request = run.request
-        if run.action == "prepare":
-            query = self._reviewer.prepare(request.text, request.caller)
-        else:
-            query = self._reviewer.review(request.text, request.caller, request.parameters)
+    async def _review(self, run: Run) -> CheckedQuery:
+        if pause := self._charge(run):
+            await trio.sleep(pause)
+        query = self._check(run) if len(run.request.text) <= LONG_TEXT else await self._check_apart(run)
         run.query, run.budget = query, query.budget
         return query
+
+    def _check(self, run: Run) -> CheckedQuery:
+        request = run.request
+        if run.action == "prepare":
+            return self._reviewer.prepare(request.text, request.caller)
+        return self._reviewer.review(request.text, request.caller, request.parameters)
+
+    async def _check_apart(self, run: Run) -> CheckedQuery:
+        def check() -> CheckedQuery | tuple[Refusal, str]:
+            try:
+                return self._check(run)
+            except Refusal as refusal:
+                return refusal, fingerprint(run.request.text)
+
+        run.enter("review", run.budget.total_ms)
+        async with self._review_processes:
+            outcome = await run_forked(check)
+        if isinstance(outcome, CheckedQuery):
+            return outcome
+        refusal, run.fingerprint = outcome
+        raise refusal
 
     def _borrow_now(self, run: Run, query: CheckedQuery) -> Lease | None:
         """What `_borrow` does, where nothing has to be waited for."""
@@ -202,11 +221,11 @@ class Gateway:
     async def _govern(self, run: Run, steps: Coroutine[Any, Any, T]) -> T:
         self.running.add(run)
         try:
-            with run.scope:
-                answer = await steps
+            answer = await steps
         except BaseException as error:
+            was_stopped = isinstance(error, trio.Cancelled) and run.refusal is not None
             run.refusal = run.refusal or refusal_for(error)
-            if not isinstance(error, Exception):
+            if not (was_stopped or isinstance(error, Exception)):
                 raise
         finally:
             try:

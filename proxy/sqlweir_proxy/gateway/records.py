@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.review import fingerprint
 from sqlweir_proxy.audit import Record
-from sqlweir_proxy.gateway.runs import Run
+from sqlweir_proxy.gateway.runs import LONG_TEXT, Run
 
 
 def record_of(run: Run, catalog: Catalog) -> Record:
@@ -21,7 +21,7 @@ def record_of(run: Run, catalog: Catalog) -> Record:
         tenants=principal.tenants,
         purpose=principal.purpose,
         connection=run.request.connection,
-        fingerprint=shape.fingerprint if shape else fingerprint(run.request.text),
+        fingerprint=shape.fingerprint if shape else run.fingerprint or _fingerprint(run.request.text),
         policy_version=versioned.policy_version,
         catalog_version=versioned.catalog_version,
         verdict="refused" if refusal else "allowed",
@@ -38,3 +38,7 @@ def record_of(run: Run, catalog: Catalog) -> Record:
         bytes=result.size if result else 0,
         stop=run.stop_record,
     )
+
+
+def _fingerprint(text: str) -> str:
+    return fingerprint(text if len(text) <= LONG_TEXT else "")

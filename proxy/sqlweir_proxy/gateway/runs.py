@@ -20,6 +20,7 @@ from sqlweir_proxy.upstream.lease import Lease
 from sqlweir_proxy.wire.results import ResultReader
 
 MILLISECOND = 1_000_000  # the clock counts nanoseconds
+LONG_TEXT = 16_384  # characters. Reading more in the proxy's own process would hold up the other clients.
 
 
 class Request(Struct, frozen=True, gc=False):
@@ -28,6 +29,9 @@ class Request(Struct, frozen=True, gc=False):
     text: str
     parameters: Sequence[Value] | None  # given, even if empty, for a prepared statement; its rows are binary
     has_left: Callable[[], bool]
+    # The front calls the gateway inside this scope, and opens a new one after any refusal: the gateway cancels it to
+    # stop the statement. Opening one costs a fifth of a point query, so a connection's requests can share it.
+    scope: trio.CancelScope
 
 
 class State(StrEnum):
@@ -55,6 +59,7 @@ class Run:
     budget = Budget()
     deadline = 1 << 63
     query: CheckedQuery | None = None
+    fingerprint: str | None = None  # of a long statement that was refused
     slots: Slots | None = None
     lease: Lease | None = None
     admission: Admission | None = None
@@ -67,7 +72,6 @@ class Run:
         self.request = request
         self.action = action
         self.trace_id = trace_id
-        self.scope = trio.CancelScope()
         self.timings = Timings()
         self.started = self.phase_started = monotonic_ns()
 
@@ -99,11 +103,13 @@ class Run:
         """The first cause is the answer, whatever the database says afterwards."""
         if self.refusal is None:
             self.refusal = cause
-            self.scope.cancel()
+            self.request.scope.cancel()
 
     def overdue(self) -> Refusal:
         """The answer, if the present phase runs out of time."""
         budget = self.budget
+        if self.phase == "review":
+            return Refusal(Reason.TIMEOUT, "The statement could not be reviewed in time. Send a shorter one.")
         if self.phase == "queue":
             advice = f"Your tenant is running its {budget.concurrency} statements at once. Send it again shortly."
             return Refusal(Reason.BUSY, advice)

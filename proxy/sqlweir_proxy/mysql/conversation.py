@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from time import monotonic_ns
 from typing import assert_never
 
+import trio
+
 from sqlweir_policy.catalog.view import View
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.plan.admit import Verdict
@@ -57,41 +59,39 @@ class Conversation:
         self._peers = peers
         self._peer = peer
         self._statements = Statements()
+        self._scope = trio.CancelScope()
 
     async def run(self) -> bytes:
         """Answers commands until COM_QUIT or COM_CHANGE_USER, and returns that one."""
+        self._transport.framer.max_message = MAX_COMMAND_BYTES
+        while True:
+            with trio.CancelScope() as self._scope:
+                try:
+                    return await self._answer_until_refusal()
+                except Refusal as refusal:
+                    self._session.failed(refusal)
+                    self._replies.refusal(refusal)
+
+    async def _answer_until_refusal(self) -> bytes:
         transport, replies, peer = self._transport, self._replies, self._peer
-        transport.framer.max_message = MAX_COMMAND_BYTES
         while True:
             if not replies.send_now():
                 await replies.finish_sending()
             peer.answering, transport.framer.sequence = False, 0
             try:
                 payload = await transport.read_message()
-                if not payload:
-                    raise ProtocolError("a command is empty")
-                if payload[0] in _LAST_COMMANDS:
-                    return payload
-                peer.answering, peer.since = True, monotonic_ns()
-                if pending := _HANDLERS.get(payload[0], Conversation._unknown)(self, payload):
-                    await pending
             except MessageTooLarge as error:
-                self._refuse_oversized(error)
-            except Refusal as refusal:
-                self._refuse(refusal)
-
-    def _refuse(self, refusal: Refusal) -> None:
-        self._session.failed(refusal)
-        self._replies.refusal(refusal)
-
-    def _refuse_oversized(self, error: MessageTooLarge) -> None:
-        if error.first_byte == Code.STMT_SEND_LONG_DATA:
-            raise error  # its sender reads no reply, so only closing can tell it
-        try:
-            with self._gateway.local(self._request("")):
-                raise too_large(MAX_COMMAND_BYTES)
-        except Refusal as refusal:
-            self._refuse(refusal)
+                if error.first_byte == Code.STMT_SEND_LONG_DATA:
+                    raise  # its sender reads no reply, so only closing can tell it
+                with self._gateway.local(self._request("")):
+                    raise too_large(MAX_COMMAND_BYTES) from None
+            if not payload:
+                raise ProtocolError("a command is empty")
+            if payload[0] in _LAST_COMMANDS:
+                return payload
+            peer.answering, peer.since = True, monotonic_ns()
+            if pending := _HANDLERS.get(payload[0], Conversation._unknown)(self, payload):
+                await pending
 
     # Statements
 
@@ -235,7 +235,8 @@ class Conversation:
         return text.decode(CODECS[self._session.settings.client_charset], "surrogateescape")
 
     def _request(self, text: str, parameters: Sequence[Value] | None = None, caller: Caller | None = None) -> Request:
-        return Request(self._peer.id, caller or self._session, text, parameters, self._transport.peer_has_left)
+        has_left = self._transport.peer_has_left
+        return Request(self._peer.id, caller or self._session, text, parameters, has_left, self._scope)
 
 
 _HANDLERS: dict[int, Callable[[Conversation, bytes], Awaitable[None] | None]] = {

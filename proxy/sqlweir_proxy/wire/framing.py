@@ -3,12 +3,15 @@
 A message of 16 MiB - 1 or more spans several packets, and the first shorter one ends it, even if that is empty.
 """
 
+import struct
 from collections.abc import Iterable, Iterator
 
 from sqlweir_proxy.wire.primitives import ProtocolError
 
 HEADER_BYTES = 4
 FULL_PACKET = 0xFFFFFF
+
+_word = struct.Struct("<I").unpack_from
 
 
 class MessageTooLarge(ProtocolError):
@@ -46,6 +49,13 @@ class Framer:
     def receive(self, data: bytes = b"") -> bytes | None:
         """Takes in `data`, and gives the next message once it is whole."""
         buffer = self._buffer
+        if not buffer and not self._size:  # most of the time, data is nothing or exactly one short packet
+            if not data:
+                return None
+            length = len(data) - HEADER_BYTES
+            if 0 <= length < min(self.max_message, FULL_PACKET) and _word(data)[0] == length | self.sequence << 24:
+                self.sequence = self.sequence + 1 & 0xFF
+                return data[HEADER_BYTES:]
         buffer += data
         while True:
             if self._size > self.max_message and not self._skip_packet():

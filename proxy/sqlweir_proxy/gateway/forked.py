@@ -1,0 +1,61 @@
+"""Runs a pure function in a process of its own, so that it can be stopped and holds up nobody else.
+
+The process is a fork, which has the catalog and the session already; only the answer is pickled.
+"""
+
+import gc
+import os
+import pickle
+import signal
+from collections.abc import Callable
+from typing import NoReturn, TypeVar
+
+import trio
+
+from sqlweir_proxy.logs import log_fault
+
+T = TypeVar("T")
+
+_FIRST_FREE_DESCRIPTOR = 3
+_REAP_SECONDS = 0.002
+
+
+async def run_forked(function: Callable[[], T]) -> T:
+    reading, writing = os.pipe()
+    async with trio.lowlevel.FdStream(reading) as pipe:
+        try:
+            child = os.fork()
+            if child == 0:
+                _answer(function, writing)
+        finally:
+            os.close(writing)
+        try:
+            pieces = [piece async for piece in pipe]
+        finally:
+            await _end(child)
+    answer: T = pickle.loads(b"".join(pieces))  # it fails if the child did
+    return answer
+
+
+def _answer(function: Callable[[], object], writing: int) -> NoReturn:
+    try:
+        gc.disable()  # no finalizer of the parent's objects may run here
+        signal.set_wakeup_fd(-1)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, signal.SIG_IGN)  # the parent decides when it ends
+        # While a copy of a socket is open, its peer would not see the parent close it.
+        os.closerange(_FIRST_FREE_DESCRIPTOR, writing)
+        os.closerange(writing + 1, os.sysconf("SC_OPEN_MAX"))
+        with open(writing, "wb") as pipe:
+            pipe.write(pickle.dumps(function()))
+    except Exception as error:
+        log_fault("reviewing a long statement", error)
+    finally:
+        os._exit(0)
+
+
+async def _end(child: int) -> None:
+    os.kill(child, signal.SIGKILL)
+    with trio.CancelScope(shield=True):
+        while os.waitpid(child, os.WNOHANG)[0] == 0:  # noqa: ASYNC110, ASYNC222
+            await trio.sleep(_REAP_SECONDS)
