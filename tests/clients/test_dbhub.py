@@ -41,12 +41,12 @@ class Host:
         return json.loads(self.request("tools/call", name=tool, arguments=arguments)["content"][0]["text"])
 
 
-@pytest.fixture(params=[False, True], ids=["default", "readonly"])
-def host(request, shop, tmp_path):
+@pytest.fixture
+def host(shop, tmp_path, readonly):
     types = {"text": "string", "first": "integer", "second": "integer"}
     parameters = [{"name": name, "type": kind, "description": name} for name, kind in types.items()]
     tools = [
-        {"name": "execute_sql", "readonly": request.param},
+        {"name": "execute_sql", "readonly": readonly},
         {"name": "search_objects"},
         {"name": "find_orders", "description": "Two orders", "statement": QUERY, "parameters": parameters},
     ]
@@ -74,6 +74,7 @@ def host(request, shop, tmp_path):
             server.kill()
 
 
+@pytest.mark.parametrize("readonly", [False])
 def test_an_agent_explores_queries_and_reads_a_refusal(host, shop):
     found = host.call("search_objects", object_type="table", schema=DATABASE, detail_level="full")
     tables = {table["name"]: table for table in found["data"]["results"]}
@@ -89,6 +90,11 @@ def test_an_agent_explores_queries_and_reads_a_refusal(host, shop):
 
     assert REFUSAL in host.call("execute_sql", sql=REFUSED)["error"]
     assert rows_of(host.call("execute_sql", sql=COUNT)) == [{"COUNT(*)": ORDERS}]
+
+
+@pytest.mark.parametrize("readonly", [True])
+def test_its_readonly_option_sends_two_statements_at_once_which_is_refused(host):
+    assert host.call("execute_sql", sql=COUNT)["error"].startswith("[unsupported] Only one statement")
 
 
 def rows_of(answer):
