@@ -7,7 +7,7 @@ import hashlib
 import hmac
 from functools import lru_cache
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from sqlweir_policy.budget import Budget
 from sqlweir_policy.checked import CheckedQuery
@@ -16,7 +16,8 @@ from sqlweir_policy.principal import Principal
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.values import Value
 
-_REMEMBERED_CONTEXTS = 4096
+_REMEMBERED_GRANTS = 4096
+_pack = msgpack.Encoder().encode
 
 
 class Grant(Struct, frozen=True, cache_hash=True):
@@ -44,8 +45,8 @@ class ApprovedQuery(Struct, frozen=True, gc=False):
 class Approver:
     def __init__(self, key: bytes) -> None:
         self._key = hashlib.blake2b(key, person=b"sqlweir approval").digest()
-        self._keyed_for = lru_cache(_REMEMBERED_CONTEXTS)(self._start_tag)
-        self._grant = lru_cache(_REMEMBERED_CONTEXTS)(Grant)
+        self._keyed_for = lru_cache(_REMEMBERED_GRANTS)(self._start_tag)
+        self._grant = lru_cache(_REMEMBERED_GRANTS)(Grant)
 
     def approve(self, query: CheckedQuery, approval_id: str, expires_at: int) -> ApprovedQuery:
         shape = query.shape
@@ -78,7 +79,6 @@ class Approver:
         return hashlib.blake2b(ascii(grant).encode() + b"\0", key=self._key, digest_size=32)
 
     def _tag(self, approval_id: str, sql: bytes, parameters: tuple[Value, ...], grant: Grant, expiry: int) -> bytes:
-        # `%a` spells values with their types, and never with a NUL, so the fields cannot run into each other.
         tag = self._keyed_for(grant).copy()
-        tag.update(b"%a\0%d\0%a\0%b" % (approval_id, expiry, parameters, sql))
+        tag.update(_pack((approval_id, expiry, sql, parameters and ascii(parameters))))  # `ascii` keeps types apart
         return tag.digest()

@@ -1,6 +1,9 @@
 """Caps, admission, quotas, and the database's own errors."""
 
+import os
+import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -161,3 +164,28 @@ def test_a_client_that_does_not_read_holds_the_database_back_and_then_times_out(
     assert not watch.busy()
     assert client.reply().code == 3024
     assert client.ping() == OK
+
+
+def children(proxy):
+    return Path(f"/proc/{proxy.process.pid}/task/{proxy.process.pid}/children").read_text().split()
+
+
+def test_a_long_statement_is_reviewed_and_audited_like_a_short_one(proxy, connect):
+    client, wanted = connect(), ", ".join(map(str, range(11, 10_011)))
+    assert [len(answer.rows) for answer in both_ways(client, f"SELECT id FROM orders WHERE id IN ({wanted})")] == [1, 1]
+    padding = " " * 20_000
+    assert client.query(f"SELECT secret {padding} FROM customers") == client.query("SELECT secret FROM customers")
+    long, short = proxy.audit()[-2:]
+    assert long["fingerprint"] == short["fingerprint"]
+    assert not children(proxy)
+
+
+def test_a_long_review_holds_up_nobody_and_can_be_stopped(proxy, connect):
+    author, other = connect(), connect()
+    author.send(b"\x03SELECT id FROM orders WHERE id IN (" + b"1, " * 45_000 + b"1)")
+    (child,) = wait_for(lambda: children(proxy))
+    os.kill(int(child), signal.SIGSTOP)
+    assert other.query("SELECT COUNT(*) FROM orders").cells == [[b"2"]]
+    assert other.query(f"KILL QUERY {author.id}") == OK
+    assert author.reply().code == 1317
+    assert not children(proxy)

@@ -5,10 +5,10 @@ gives back the connection and the slot, and writes one audit record before the c
 """
 
 import secrets
-from collections.abc import Coroutine, Iterator, Mapping
+from collections.abc import Awaitable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import trio
 
@@ -63,25 +63,25 @@ class Gateway:
         self._executor = Executor(self._approver, lambda: (self.catalog.policy_version, self.catalog.catalog_version))
         self._trace_ids = map((secrets.token_hex(8) + "%016x").__mod__, count())
 
-    async def execute(self, request: Request, sink: Sink) -> Shape:
+    def execute(self, request: Request, sink: Sink) -> Awaitable[Shape]:
         """Streams the result into `sink`. It is whole only if this returns."""
         run = self._begin(request, "query")
-        return await self._govern(run, self._execute(run, sink))
+        return self._govern(run, self._execute(run, sink))
 
-    async def describe(self, request: Request) -> tuple[Shape, tuple[Column, ...]]:
+    def describe(self, request: Request) -> Awaitable[tuple[Shape, tuple[Column, ...]]]:
         """Reviews a statement whose parameters are still unknown. Each execution is reviewed again."""
         run = self._begin(request, "prepare")
-        return await self._govern(run, self._describe(run))
+        return self._govern(run, self._describe(run))
 
-    async def explain(self, request: Request) -> tuple[CheckedQuery, Admission]:
+    def explain(self, request: Request) -> Awaitable[tuple[CheckedQuery, Admission]]:
         """Goes as far as the plan's verdict."""
         run = self._begin(request, "explain")
-        return await self._govern(run, self._explain(run))
+        return self._govern(run, self._explain(run))
 
-    async def try_settings(self, request: Request, settings: Settings) -> None:
+    def try_settings(self, request: Request, settings: Settings) -> Awaitable[None]:
         """Only the database knows its time zones."""
         run = self._begin(request, "session")
-        await self._govern(run, self._try_settings(run, settings))
+        return self._govern(run, self._try_settings(run, settings))
 
     @contextmanager
     def local(self, request: Request) -> Iterator[Run]:
@@ -218,7 +218,7 @@ class Gateway:
     def _begin(self, request: Request, action: Action) -> Run:
         return Run(request, action, next(self._trace_ids))
 
-    async def _govern(self, run: Run, steps: Coroutine[Any, Any, T]) -> T:
+    async def _govern(self, run: Run, steps: Awaitable[T]) -> T:
         self.running.add(run)
         try:
             answer = await steps

@@ -27,7 +27,7 @@ WRITE_SECONDS = 60  # for a client that has stopped reading
 _MAX_WIDTH = (1 << 32) - 1
 _REMEMBERED_HEADERS = 1024
 
-Encodings = Mapping[str, tuple[int, int]]  # for each character set: its default collation's id, its longest character
+Encodings = Mapping[str, tuple[int, int]]  # by collation or character set: a collation's id, its longest character
 
 
 class Replies:
@@ -85,7 +85,8 @@ class Replies:
 
     def columns(self, fields: tuple[Field, ...]) -> tuple[Column, ...]:
         settings = self._session.settings
-        encoding = self._encodings[settings.results_charset or "utf8mb4"]
+        charset = settings.results_charset or "utf8mb4"
+        encoding = self._encodings[settings.collation if settings.collation.startswith(f"{charset}_") else charset]
         return tuple(_column(field, results_codec(settings), *encoding) for field in fields)
 
     def messages(self, *messages: bytes) -> None:
@@ -126,8 +127,10 @@ class Replies:
 
 
 def encodings_of(schema: Schema) -> Encodings:
-    ids = {name: int(number or 0) for name, _, number, *_ in schema.listings["COLLATIONS"]}
-    return {str(name): (ids[usual], int(longest or 1)) for name, usual, _, longest in schema.listings["CHARACTER_SETS"]}
+    charsets, collations = schema.listings["CHARACTER_SETS"], schema.listings["COLLATIONS"]
+    longest = {name: int(size or 1) for name, _, _, size in charsets}
+    encodings = {str(name): (int(number or 0), longest[charset]) for name, charset, number, *_ in collations}
+    return encodings | {str(name): encodings[str(usual)] for name, usual, *_ in charsets}
 
 
 def error_message(refusal: Refusal, codec: str = "utf-8") -> bytes:

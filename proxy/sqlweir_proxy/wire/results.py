@@ -9,10 +9,11 @@ from typing import Protocol
 
 from sqlweir_proxy.wire.constants import EOF_MARK, ERROR_MARK, NULL_MARK, OK_MARK
 from sqlweir_proxy.wire.framing import FULL_PACKET, HEADER_BYTES, unframe
-from sqlweir_proxy.wire.primitives import ProtocolError, Reader
+from sqlweir_proxy.wire.primitives import ProtocolError
 from sqlweir_proxy.wire.responses import ServerError, header_columns, warning_count
 from sqlweir_proxy.wire.rows import Cells, read_binary_row, read_text_row
 
+_TWO_BYTE_COUNT = 0xFC
 _PEEK = HEADER_BYTES + 1  # what tells a packet's kind; no message of a result is empty
 
 
@@ -85,22 +86,22 @@ class ResultReader:
         return read_binary_row(row, header_columns(self.header)) if self.binary else read_text_row(row)
 
     def _read_header(self, data: bytes) -> int:
-        size = len(data)
-        if size < _PEEK or size < (position := HEADER_BYTES + data[0] + data[1] * 256):
+        try:
+            count, position = data[4], 5
+            if not OK_MARK < count < NULL_MARK:
+                if count == ERROR_MARK:
+                    return self._read_message(data, 0)
+                if count != _TWO_BYTE_COUNT:
+                    raise ProtocolError("a query was not answered with a result")
+                count, position = data[5] + data[6] * 256, 7
+            for _ in range(count):
+                if data[position + 4] == ERROR_MARK:
+                    self._discarding = True
+                    return self._discard(data, position)
+                position += 4 + data[position] + data[position + 1] * 256  # a definition is far below 64 KiB
+        except IndexError:
             return self._hold(data, 0, 0)
-        count = data[HEADER_BYTES]
-        if count == ERROR_MARK:
-            return self._read_message(data, 0)
-        if count in (OK_MARK, NULL_MARK):
-            raise ProtocolError("a query was not answered with a result")
-        for _ in range(count if count < NULL_MARK else Reader(data, HEADER_BYTES).length()):
-            if position + _PEEK > size:
-                return self._hold(data, 0, 0)
-            if data[position + HEADER_BYTES] == ERROR_MARK:
-                self._discarding = True
-                return self._discard(data, position)
-            position += HEADER_BYTES + data[position] + data[position + 1] * 256 + data[position + 2] * 65536
-        if position > size:
+        if position > len(data):
             return self._hold(data, 0, position)
         self.header = data[:position]
         return position

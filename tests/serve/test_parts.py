@@ -1,0 +1,151 @@
+"""Settings, slots, rates and remembered verdicts, by themselves."""
+
+from pathlib import Path
+
+import pytest
+import trio
+import trio.testing
+from msgspec.structs import replace
+
+from sqlweir_policy.budget import Budget
+from sqlweir_policy.checked import CheckedQuery, Shape
+from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.plan.admit import Admission, Verdict
+from sqlweir_policy.principal import Principal
+from sqlweir_policy.settings import Settings
+from sqlweir_proxy.gateway import verdicts
+from sqlweir_proxy.gateway.faults import refusal_for
+from sqlweir_proxy.gateway.quotas import Quotas
+from sqlweir_proxy.settings import Address, ServerSection, SettingError, SourceSection, Verifier
+from sqlweir_proxy.slots import Slots
+from sqlweir_proxy.wire.responses import ServerError
+
+SECOND = 10**9
+ALLOWED = Admission(Verdict.ALLOW, "")
+QUERY = CheckedQuery(Shape("f", "main", (), {}), "SELECT ?", (1,), Principal("a", "r"), Settings(), Budget(), "p", "c")
+
+
+@pytest.mark.parametrize(
+    ("url", "address", "tls"),
+    [
+        ("mysql://reader@127.0.0.1", Address("127.0.0.1", 3306), "off"),
+        ("mysql://reader@[::1]:3307/shop", Address("::1", 3307), "off"),
+        ("mysql://reader@localhost?socket=run/s", Path("/etc/run/s"), "off"),
+        ("mysql://reader@db.example:3306", Address("db.example", 3306), "verify-identity"),
+        ("mysql://reader@127.0.0.1.example", Address("127.0.0.1.example", 3306), "verify-identity"),
+    ],
+)
+def test_only_a_local_database_is_reached_without_tls_by_default(url, address, tls):
+    source = SourceSection(url).resolve("main", Path("/etc"))
+    assert (source.address, source.tls) == (address, tls)
+
+
+@pytest.mark.parametrize(
+    ("section", "key"),
+    [
+        (SourceSection("postgres://reader@db"), "url"),
+        (SourceSection("mysql://db"), "url"),
+        (SourceSection("mysql://reader:hunter2@db"), "url"),
+        (SourceSection("mysql://reader:hunter2@db:port"), "url"),
+        (SourceSection("mysql://reader@db?ssl-mode=disabled"), "url"),
+        (SourceSection("mysql://reader@db", tls="verify-ca"), "tls_ca"),
+        (SourceSection("mysql://reader@db", tls_ca="missing.pem"), "tls_ca"),
+        (SourceSection("mysql://reader@db", "A", "b"), "password_file"),
+        (ServerSection(listen="6033"), "listen"),
+        (ServerSection(http="::1:6080"), "http"),
+        (ServerSection(tls_cert="cert.pem"), "tls_key"),
+        (ServerSection(plaintext_from=("everyone",)), "plaintext_from"),
+    ],
+)
+def test_a_wrong_setting_is_named_without_its_secret(tmp_path, section, key):
+    with pytest.raises(SettingError) as fault:
+        section.resolve(*["main"] * isinstance(section, SourceSection), tmp_path)
+    assert fault.value.key == key
+    assert "hunter2" not in str(fault.value)
+
+
+def test_listeners_default_to_loopback(tmp_path):
+    server = ServerSection().resolve(tmp_path)
+    assert server.listen.is_local
+    assert server.http.is_local
+
+
+def test_a_password_hash_gives_its_verifier_back():
+    assert Verifier.parse(Verifier.of(b"secret").password_hash) == Verifier.of(b"secret")
+
+
+@pytest.mark.parametrize("cancel_at_handover", [False, True])
+async def test_slots_are_handed_on_in_order_and_never_lost(nursery, cancel_at_handover):
+    slots, served, scopes = Slots(), [], [trio.CancelScope() for _ in range(3)]
+
+    async def wait(number):
+        with scopes[number]:
+            await slots.take(1)
+            served.append(number)
+
+    assert slots.take_now(1)
+    for number in range(3):
+        nursery.start_soon(wait, number)
+        await trio.testing.wait_all_tasks_blocked()
+    scopes[0].cancel()
+    if not cancel_at_handover:
+        await trio.testing.wait_all_tasks_blocked()
+    for expected in ([1], [1, 2]):
+        slots.give_back()
+        assert not slots.take_now(1)
+        await trio.testing.wait_all_tasks_blocked()
+        assert (served, slots.taken) == (expected, 1)
+
+
+def test_a_rate_allows_a_burst_then_paces_one_client_and_refuses_a_flood():
+    quotas, budget = Quotas(), Budget(queries_per_second=100)
+    assert [quotas.charge("ana", budget, SECOND) for _ in range(101)] == [0] * 100 + [SECOND // 100]
+    with pytest.raises(Refusal, match="busy"):
+        quotas.charge("ana", budget, SECOND)
+    assert quotas.charge("gil", budget, SECOND) == 0
+    assert quotas.charge("ana", budget, SECOND + SECOND // 100) == SECOND // 100
+    assert quotas.charge("ana", budget, 3 * SECOND) == 0
+
+
+@pytest.mark.parametrize("lookup", [False, True])
+def test_a_verdict_is_recalled_only_for_all_that_it_depended_on(lookup):
+    query, remembered = replace(QUERY, shape=replace(QUERY.shape, lookup=lookup)), verdicts.Verdicts()
+    remembered.remember(query, ALLOWED, 0)
+    assert remembered.recall(query, SECOND - 1) is ALLOWED
+    assert remembered.recall(query, 60 * SECOND) is None
+    for values in ({"sql": "SELECT ? + 1"}, {"parameters": (2,)}, {"parameters": (1.0,)}):
+        assert (remembered.recall(replace(query, **values), 0) is ALLOWED) == lookup
+    for context in (
+        {"shape": replace(query.shape)},
+        {"principal": Principal("a", "r", (2,))},
+        {"settings": Settings(collation="latin1_bin")},
+        {"budget": Budget(max_scan_rows=1)},
+    ):
+        assert remembered.recall(replace(query, **context), 0) is None
+
+
+def test_probes_are_not_remembered_and_the_rest_is_bounded():
+    remembered = verdicts.Verdicts()
+    remembered.remember(QUERY, Admission(Verdict.ALLOW, "", True, Refusal(Reason.PLAN, "")), 0)
+    assert remembered.recall(QUERY, 0) is None
+    queries = [replace(QUERY, parameters=(number,)) for number in range(verdicts.CAPACITY + 1)]
+    for query in queries:
+        remembered.remember(query, ALLOWED, 0)
+    assert [remembered.recall(query, 0) for query in queries[:2]] == [None, ALLOWED]
+
+
+@pytest.mark.parametrize(
+    ("code", "sqlstate", "reason", "passed_code"),
+    [(1053, "08S01", "unavailable", 1105), (4031, "HY000", "unavailable", 1105), (1153, "08S01", "limit", 1064),
+     (3024, "HY000", "timeout", 3024), (9999, "HY000", "sql_error", 9999)],
+)  # fmt: skip
+def test_no_error_of_the_database_makes_a_client_drop_its_connection(code, sqlstate, reason, passed_code):
+    refusal = refusal_for(ServerError(code, sqlstate, b"private"))
+    assert (refusal.reason, refusal.code) == (reason, passed_code)
+    assert "private" not in str(refusal)
+
+
+def test_a_fault_of_the_proxy_is_logged_without_its_message(caplog):
+    assert refusal_for(KeyError("private")).reason == "unavailable"
+    assert "KeyError" in caplog.text
+    assert "private" not in caplog.text
