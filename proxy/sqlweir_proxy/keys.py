@@ -30,7 +30,7 @@ def signing_key(server: Server) -> bytes:
 def tls_context(server: Server) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
-    context.num_tickets = 0  # clients do not resume, and tickets slow each login
+    context.num_tickets = 1  # clients do not resume; but with none, one that uses Nagle's algorithm waits 40 ms
     certificate = server.tls_cert or server.state / "tls.pem"
     if server.tls_cert is None:
         public_part = _read_or_create(certificate, _self_signed).partition(_PRIVATE_PART)[0]

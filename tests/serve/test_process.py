@@ -10,6 +10,7 @@ from dataclasses import replace
 import pymysql
 import pytest
 
+from sqlweir_proxy.demo.launcher import free_port
 from tests.serve import shop
 from tests.serve.forwarder import Forwarder
 from tests.serve.raw import OK, Raw
@@ -60,6 +61,15 @@ def test_a_unix_socket_tls_to_the_database_and_a_cap_on_connections(mysql, serve
                 proxy.connect("ana")
         assert '"rows":30000' in proxy.log()
     assert not (folder / "s").exists()
+
+
+def test_ipv6_and_a_certificate_of_ones_own(mysql, served_reader, tmp_path):
+    certificate = {"tls_cert": str(mysql.data / "server-cert.pem"), "tls_key": str(mysql.data / "server-key.pem")}
+    with (
+        serve(tmp_path, shop.policy({"listen": f"[::1]:{free_port()}", **certificate}), served_reader) as proxy,
+        proxy.connect("ana", ssl_ca=str(mysql.data / "ca.pem"), ssl_verify_cert=True) as connection,
+    ):
+        assert rows(connection, "SELECT USER()") == [("ana@::1",)]
 
 
 def test_a_database_that_fails_is_recovered_from(mysql, served_reader, connect, watch, tmp_path):

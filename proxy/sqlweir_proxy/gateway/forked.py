@@ -6,6 +6,7 @@ The process is a fork, which has the catalog and the session already; only the a
 import gc
 import os
 import pickle
+import re
 import signal
 from collections.abc import Callable
 from typing import NoReturn, TypeVar
@@ -18,6 +19,16 @@ T = TypeVar("T")
 
 _FIRST_FREE_DESCRIPTOR = 3
 _REAP_SECONDS = 0.002
+_MOST_CHARACTERS = 16_384
+_MOST_TOKENS = 2500
+_TOKEN = re.compile(r"\w+|\S")
+
+
+def is_long(text: str) -> bool:
+    """Whether reviewing it in the proxy's own process would hold up the other clients."""
+    if len(text) <= _MOST_TOKENS:
+        return False
+    return len(text) > _MOST_CHARACTERS or len(_TOKEN.findall(text)) > _MOST_TOKENS
 
 
 async def run_forked(function: Callable[[], T]) -> T:

@@ -24,11 +24,11 @@ from sqlweir_policy.settings import Settings
 from sqlweir_proxy.audit import Action, AuditLog, StopRecord, unwritable
 from sqlweir_proxy.gateway import results
 from sqlweir_proxy.gateway.faults import refusal_for
-from sqlweir_proxy.gateway.forked import run_forked
+from sqlweir_proxy.gateway.forked import is_long, run_forked
 from sqlweir_proxy.gateway.quotas import Quotas
 from sqlweir_proxy.gateway.records import record_of
 from sqlweir_proxy.gateway.running import Running
-from sqlweir_proxy.gateway.runs import LONG_TEXT, Request, Run, State
+from sqlweir_proxy.gateway.runs import Request, Run, State
 from sqlweir_proxy.gateway.verdicts import Verdicts
 from sqlweir_proxy.logs import log
 from sqlweir_proxy.upstream import planner
@@ -157,7 +157,7 @@ class Gateway:
     async def _review(self, run: Run) -> CheckedQuery:
         if pause := self._charge(run):
             await trio.sleep(pause)
-        query = self._check(run) if len(run.request.text) <= LONG_TEXT else await self._check_apart(run)
+        query = await self._check_apart(run) if is_long(run.request.text) else self._check(run)
         run.query, run.budget = query, query.budget
         return query
 

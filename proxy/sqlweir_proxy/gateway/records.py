@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.review import fingerprint
 from sqlweir_proxy.audit import Record
-from sqlweir_proxy.gateway.runs import LONG_TEXT, Run
+from sqlweir_proxy.gateway.forked import is_long
+from sqlweir_proxy.gateway.runs import Run
 
 
 def record_of(run: Run, catalog: Catalog) -> Record:
@@ -41,4 +42,4 @@ def record_of(run: Run, catalog: Catalog) -> Record:
 
 
 def _fingerprint(text: str) -> str:
-    return fingerprint(text if len(text) <= LONG_TEXT else "")
+    return fingerprint("" if is_long(text) else text)

@@ -20,7 +20,6 @@ from sqlweir_proxy.upstream.lease import Lease
 from sqlweir_proxy.wire.results import ResultReader
 
 MILLISECOND = 1_000_000  # the clock counts nanoseconds
-LONG_TEXT = 16_384  # characters. Reading more in the proxy's own process would hold up the other clients.
 
 
 class Request(Struct, frozen=True, gc=False):

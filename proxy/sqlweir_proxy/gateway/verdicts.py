@@ -36,5 +36,7 @@ def _key(query: CheckedQuery) -> Hashable:
     context = (query.shape, query.principal, query.settings, query.budget)
     if query.shape.lookup:
         return context
+    if any(isinstance(value, str | bytes) and len(value) > _LONGEST_KEY for value in query.parameters):
+        return None
     parameters = repr(query.parameters)  # 1, 1.0 and Decimal(1) are equal, but are planned differently
     return (context, query.sql, parameters) if len(query.sql) + len(parameters) <= _LONGEST_KEY else None
