@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from msgspec import Meta, Struct, defstruct, field, structs
 
 from sqlweir_policy.budget import Budget, Positive
+from sqlweir_policy.catalog.semantics import Aggregate, Sensitivity
 from sqlweir_policy.principal import Attribute, Tenant
 
 UseName = Literal["display", "filter", "join", "group", "sort", "aggregate"]
 Cardinality = Literal["many-to-one", "one-to-one", "one-to-many", "many-to-many"]
 Names = tuple[str, ...]
+Decimals = Annotated[int, Meta(ge=0, le=9)]
 
 
 def about(description: str) -> Meta:
@@ -62,6 +64,7 @@ class TableEntry(Entry, frozen=True):
     time: Annotated[str | None, about("The date or time column that max_days limits.")] = None
     max_days: Annotated[Positive | None, about("A query must bound the time column to this many days.")] = None
     source: Annotated[str | None, about("The source that holds the table, when there are several.")] = None
+    freshness_seconds: Annotated[Positive | None, about("A result this old may be given from the cache.")] = None
 
 
 class JoinEntry(Entry, frozen=True):
@@ -118,6 +121,70 @@ class UserEntry(Entry, frozen=True):
     password_hash: Annotated[str | None, about("A hash that sqlweir made of a generated password.")] = None
 
 
+class TermEntry(Entry, frozen=True, kw_only=True):
+    name: Annotated[str | None, about("The name to display; by default it is made from the id.")] = None
+    description: Annotated[str, about("What it means. A metric must have one.")] = ""
+    roles: Annotated[Names | None, about("Who may use it. A dimension or metric has its dataset's by default.")] = None
+    sensitivity: Annotated[Sensitivity | None, about("A label that results carry; by default the dataset's.")] = None
+    version: Annotated[Positive, about("Raise it when the definition changes.")] = 1
+
+
+class DimensionEntry(TermEntry, frozen=True):
+    """Something to group or filter by."""
+
+    column: Annotated[
+        str | None, about('A column of the dataset\'s table, or "db.table.column"; by default the id.')
+    ] = None
+    via: Annotated[Names, about("Where several joins lead to the column: each one's referencing column.")] = ()
+    values: Annotated[tuple[str | int, ...] | None, about("The only values that a filter may name.")] = None
+    uses: Annotated[tuple[Literal["group", "filter"], ...], about("What a spec may do with it.")] = ("group", "filter")
+
+
+class ConvertEntry(Entry, frozen=True):
+    """Converts each amount into one currency."""
+
+    to: Annotated[str, about("The currency of the result. Amounts in it need no rate.")]
+    rates: Annotated[str, about('The table of rates, as "db.table", with one row for each currency and day.')]
+    from_column: Annotated[str, about("Its column with the currency that is converted.")]
+    date_column: Annotated[str, about("Its column with the day on which the rate holds.")]
+    rate_column: Annotated[str, about("Its column with the number that an amount is multiplied by.")]
+    on: Annotated[str, about('Whose rate counts: "row_date", "range_end", or a date such as "2026-12-31".')]
+    round: Annotated[Literal["row", "total"], about("Round each converted amount, or only the result.")]
+    decimals: Decimals
+    to_column: Annotated[str | None, about("Its column with the target currency, if it has several.")] = None
+
+
+class MetricEntry(TermEntry, frozen=True):
+    """A number that is worked out from a dataset's rows."""
+
+    aggregate: Literal[Aggregate, "ratio"]
+    column: Annotated[str | None, about("The column to aggregate. A count without one counts rows.")] = None
+    where: Annotated[str | None, about("An SQL condition that a row must meet to count.")] = None
+    numerator: Annotated[str | None, about("For a ratio, a metric's id.")] = None
+    denominator: Annotated[str | None, about("For a ratio, a metric's id.")] = None
+    unit: Annotated[str | None, about('What the number is in, such as "orders" or "kg".')] = None
+    decimals: Annotated[Decimals | None, about("Round the result to this many places.")] = None
+    convert: ConvertEntry | None = None
+    caveats: Annotated[Names, about("Warnings that go with every result.")] = ()
+
+
+class DatasetEntry(TermEntry, frozen=True):
+    """The rows of one table, with the dimensions and metrics that specs may name."""
+
+    table: Annotated[str, about('As "db.table".')]
+    where: Annotated[str | None, about("An SQL condition that holds for every spec.")] = None
+    time: Annotated[str | None, about("The column that time ranges and grains go by.")] = None
+    stored_timezone: Annotated[str | None, about("The zone in which a DATETIME column's values are written.")] = None
+    business_timezone: Annotated[str | None, about("The zone in which days begin; by default the stored one.")] = None
+    week_start: Literal["monday", "sunday"] = "monday"
+    default_range: Annotated[str | None, about('For a spec without a range, such as "last_30_days".')] = None
+    max_days: Annotated[Positive | None, about("The longest range.")] = None
+    freshness_seconds: Annotated[Positive | None, about("A result this old may be given from the cache.")] = None
+    caveats: Annotated[Names, about("Warnings that go with every result.")] = ()
+    dimensions: Annotated[Names | dict[str, DimensionEntry], about("A list of columns, or a table by id.")] = ()
+    metrics: dict[str, MetricEntry] = {}
+
+
 class Policy(Entry, frozen=True):
     tenancy: Annotated[Literal["none"] | None, about("The database has no tenants.")] = None
     tables: Annotated[dict[str, TableEntry], about('By "db.table". A table that is not listed does not exist.')] = {}
@@ -125,3 +192,4 @@ class Policy(Entry, frozen=True):
     roles: dict[str, RoleEntry] = {}
     tenants: dict[str, TenantEntry] = {}
     users: dict[str, UserEntry] = {}
+    datasets: dict[str, DatasetEntry] = {}

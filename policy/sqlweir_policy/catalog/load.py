@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
+from sqlweir_policy.catalog.datasets import rate_edges, resolve_datasets
 from sqlweir_policy.catalog.decode import decode
 from sqlweir_policy.catalog.document import Limits, Policy, given
 from sqlweir_policy.catalog.edges import resolve_edges
@@ -16,6 +17,7 @@ from sqlweir_policy.catalog.roles import resolve_roles
 from sqlweir_policy.catalog.schema import Schema
 from sqlweir_policy.catalog.snapshot import Catalog, tenant_name
 from sqlweir_policy.catalog.tables import resolve_tables
+from sqlweir_policy.catalog.terms import Lookup
 from sqlweir_policy.catalog.users import check_users, principal_of
 
 
@@ -36,9 +38,10 @@ def compile_policy(
     tables = resolve_tables(names, schemas, policy.tenancy != "none", findings)
     edges = resolve_edges(policy.joins, names, tables, findings)
     roles, budgets = resolve_roles(policy.roles, names, tables, findings)
+    datasets = resolve_datasets(policy.datasets, roles, edges, Lookup(names, tables, findings))
     catalog = Catalog(
         tables,
-        edges,
+        tuple(dict.fromkeys([*edges, *rate_edges(datasets)])),
         roles,
         budgets,
         schemas,
@@ -46,6 +49,7 @@ def compile_policy(
         catalog_version=_digest({name: table.schema for name, table in tables.items()}),
         tenant_limits={tenant_name(name): given(entry.budget) for name, entry in policy.tenants.items()},
         ceilings={source: given(limits) for source, limits in ceilings.items()},
+        datasets=datasets,
     )
     check_users(policy, catalog, findings)
     return catalog

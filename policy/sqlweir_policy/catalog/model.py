@@ -62,6 +62,7 @@ class Table(Struct, frozen=True, eq=False):
     units: Mapping[str, str] = {}  # amount column -> the column that names its unit
     time: str | None = None
     max_days: int | None = None
+    freshness_seconds: int | None = None
 
 
 class Edge(Struct, frozen=True):

@@ -8,6 +8,7 @@ from msgspec import Struct, field, structs
 from sqlweir_policy.budget import Budget
 from sqlweir_policy.catalog.model import Edge, Role, Table
 from sqlweir_policy.catalog.schema import Schema
+from sqlweir_policy.catalog.semantics import Dataset
 from sqlweir_policy.catalog.view import View, build_view
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal, Tenant
@@ -27,7 +28,9 @@ class Catalog(Struct, frozen=True, eq=False):
     catalog_version: str  # a digest of the listed tables' schemas
     tenant_limits: Mapping[str, Mapping[str, int]] = {}  # by `tenant_name`; they override a role's
     ceilings: Mapping[str, Mapping[str, int]] = {}  # by source
+    datasets: Mapping[str, Dataset] = {}  # by id; callers get theirs from `datasets_of`
     _views: dict[str, View] = field(default_factory=dict)
+    _offered: dict[str, dict[str, Dataset]] = field(default_factory=dict)
     _combined: dict[tuple[str, str, frozenset[str | None]], Budget] = field(default_factory=dict)
 
     def view(self, role: str) -> View:
@@ -40,6 +43,14 @@ class Catalog(Struct, frozen=True, eq=False):
                 self.roles[role], self.tables, self.edges, folds_table_names=folds, physical=physical
             )
         return self._views[role]
+
+    def datasets_of(self, role: str) -> Mapping[str, Dataset]:
+        """The role's datasets, each with only the role's dimensions and metrics."""
+        if role not in self._offered:
+            self.view(role)  # it refuses a role that is gone
+            own = (_narrowed(dataset, role) for dataset in self.datasets.values())
+            self._offered[role] = {dataset.term.id: dataset for dataset in own if dataset.metrics}
+        return self._offered[role]
 
     def budget(self, principal: Principal, source: str) -> Budget:
         """The role's limits, overridden by the tenant's and capped by the source's. Of several tenants', the lowest."""
@@ -60,6 +71,14 @@ class Catalog(Struct, frozen=True, eq=False):
         bounds = [usual if name is None else {**usual, **self.tenant_limits[name]} for name in tenants]
         bounds.append(dict(self.ceilings.get(source, {})))
         return Budget(**{limit: min(bound[limit] for bound in bounds if limit in bound) for limit in usual})
+
+
+def _narrowed(dataset: Dataset, role: str) -> Dataset:
+    return structs.replace(
+        dataset,
+        dimensions={id_: each for id_, each in dataset.dimensions.items() if role in each.term.roles},
+        metrics={id_: each for id_, each in dataset.metrics.items() if role in each.term.roles},
+    )
 
 
 def tenant_name(tenant: Tenant) -> str:

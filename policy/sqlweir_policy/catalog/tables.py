@@ -27,7 +27,9 @@ def resolve_tables(names: Names, schemas: Mapping[str, Schema], tenanted: bool, 
         if owner and facts:
             units, time = facts
             entry = listed.entry
-            tables[listed.id] = Table(listed.schema, listed.source, owner, entry.rows, units, time, entry.max_days)
+            tables[listed.id] = Table(
+                listed.schema, listed.source, owner, entry.rows, units, time, entry.max_days, entry.freshness_seconds
+            )
     tables = _grounded(tables, names, findings)
     leaking = _leaking_views(tables, names, schemas, findings)
     return _grounded(

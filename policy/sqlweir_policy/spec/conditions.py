@@ -1,0 +1,42 @@
+"""The `where` of a dataset or metric, parsed and written out again, so that it combines safely with any other."""
+
+from msgspec import Struct
+
+from sqlweir_policy.catalog.model import Table
+from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.sql.emit import Emitter
+from sqlweir_policy.sql.keys import equated
+from sqlweir_policy.sql.rules import bind_rule, rule_values
+from sqlweir_policy.sql.scope import Scoper
+from sqlweir_policy.sql.tree import Expr, Literal, conjuncts, references
+
+
+class Condition(Struct, frozen=True):
+    """One operand of a `where`'s outermost AND."""
+
+    sql: str
+    columns: frozenset[str]
+    pin: tuple[str, str] | None  # the column and the constant of `column = constant`
+
+
+class _Writer(Emitter):
+    def expression(self, expr: Expr) -> str:
+        return expr.sql if isinstance(expr, Literal) else super().expression(expr)
+
+
+def conditions_of(texts: tuple[str, ...], table: Table, alias: str, scoper: Scoper, owner: str) -> list[Condition]:
+    found = []
+    for text in texts:
+        try:
+            rule = bind_rule(text, table, rule_values(scoper.principal))
+        except Refusal as refusal:
+            if refusal.reason is Reason.ACCESS:
+                raise
+            # Its own words could name a column that the caller may not see.
+            raise Refusal(Reason.SPEC, f"{owner} no longer fits the database. Ask the operator to check it.") from None
+        rule.relation.alias = alias
+        for test in conjuncts(rule.condition):
+            pins = ((one.field.name, str(other.reveal())) for one, other in equated(test) if isinstance(other, Literal))
+            columns = frozenset(reference.field.name for reference in references(test))
+            found.append(Condition(_Writer(scoper).expression(test), columns, next(pins, None)))
+    return found
