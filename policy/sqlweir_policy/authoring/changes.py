@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import structs
 
+from sqlweir_policy.authoring.dataset_changes import dataset_exposures
 from sqlweir_policy.catalog.document import Policy, UserEntry
 from sqlweir_policy.catalog.edges import spell_side
 from sqlweir_policy.catalog.model import PUBLIC, ByColumn, ByParent, ByReferrers, Grant, Owner, Role, Shared, Table, Use
@@ -82,6 +83,8 @@ class _Comparison:
                 yield from self._rows(table_id)
                 yield from _limits(self._old.tables[table_id], before, self._new.tables[table_id], grant)
             yield from _columns(table_id, before.uses, grant.uses)
+        offered = {} if self._is_new else self._old.datasets_of(self._old_role.name)
+        yield from dataset_exposures(offered, self._new.datasets_of(self._role.name))
         if not self._is_new:
             yield from self._joins()
             yield from self._budget()

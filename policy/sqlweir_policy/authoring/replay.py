@@ -25,6 +25,7 @@ class Recorded(Struct, frozen=True):
     tables: tuple[str, ...] = ()
     uses: Mapping[str, tuple[str, ...]] = {}
     joins: tuple[str, ...] = ()
+    dataset: str | None = None  # of a spec
 
 
 class Refused(Struct):
@@ -54,7 +55,7 @@ class Replay:
         if record.verdict != "allowed" or not record.tables:
             return  # what drivers send on connecting depends on no policy
         self.allowed += 1
-        key = (record.subject, record.tables, tuple(record.uses.items()), record.joins)
+        key = (record.subject, record.tables, tuple(record.uses.items()), record.joins, record.dataset)
         if key not in self._verdicts:
             self._verdicts[key] = self._objection(record)
         if why := self._verdicts[key]:
@@ -67,7 +68,9 @@ class Replay:
         if user is None or user.revoked:
             return "the user is revoked" if user else "the user is gone"
         role = self._catalog.roles[user.role]
-        if role.sql == "none":
+        if record.dataset is not None and record.dataset not in self._catalog.datasets_of(role.name):
+            return f"the dataset {record.dataset} is not open to the role {role.name}"
+        if record.dataset is None and role.sql == "none":
             return f'the role {role.name} has sql = "none"'
         unmet = unmet_rules(principal_of(record.subject, user), record.tables, self._catalog)
         problems = self._on_tables(record, role) or self._on_joins(record, role)

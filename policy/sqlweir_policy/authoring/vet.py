@@ -1,8 +1,9 @@
-"""The checks of a policy that need SQL's rules: row rules, and tenants against the types of their columns."""
+"""The checks of a policy that need SQL's rules: row rules, tenants against their columns' types, and datasets."""
 
 import re
 from collections.abc import Iterable, Iterator
 
+from sqlweir_policy.authoring.trials import vet_datasets
 from sqlweir_policy.catalog.document import Policy
 from sqlweir_policy.catalog.findings import Findings, quoted
 from sqlweir_policy.catalog.model import ByColumn, Role
@@ -21,6 +22,7 @@ from sqlweir_policy.sql.tenants import tenant_problem
 def vet(policy: Policy, catalog: Catalog, findings: Findings) -> None:
     _vet_rules(policy, catalog, findings)
     _vet_tenants(policy, catalog, findings)
+    vet_datasets(policy, catalog, findings)
 
 
 def unmet_rules(principal: Principal, table_ids: Iterable[str], catalog: Catalog) -> Iterator[tuple[str, str]]:

@@ -10,9 +10,8 @@ from sqlweir_policy.sql.tree import JoinKind, joins_of
 def check_language(statement: Statement, role: Role) -> None:
     """For a statement that reads stored tables. Drivers need the rest in order to connect, whatever the role."""
     if role.sql == "none":
-        raise Refusal(
-            Reason.UNSUPPORTED, "Your role cannot query tables with SQL. Ask the operator for a role that can."
-        )
+        advice = "Send a spec over one of your datasets: CALL sqlweir.query('<json>'), query_metrics or /v1/query."
+        raise Refusal(Reason.UNSUPPORTED, f"Your role cannot query tables with SQL. {advice}")
     if role.sql == "basic":
         block = statement.blocks[0]
         outer_join = any(join.kind is not JoinKind.INNER for join in joins_of(block.source))

@@ -61,6 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _size(document: Document, catalog: Catalog) -> str:
     sizes = {"table": catalog.tables, "role": catalog.roles, "user": document.users}
+    sizes |= {"dataset": catalog.datasets} if catalog.datasets else {}
     return ", ".join(counted(len(items), noun) for noun, items in sizes.items())
 
 
