@@ -25,7 +25,7 @@ _OF_UPSTREAM = _OF_SERVER | frozenset({
     "default_storage_engine", "default_tmp_storage_engine", "default_week_format", "div_precision_increment",
     "explicit_defaults_for_timestamp", "foreign_key_checks", "innodb_lock_wait_timeout", "innodb_strict_mode",
     "interactive_timeout", "lc_messages", "lc_time_names", "lock_wait_timeout", "max_allowed_packet", "max_error_count",
-    "max_sort_length", "net_buffer_length", "net_read_timeout", "net_write_timeout", "sql_auto_is_null",
+    "max_sort_length", "net_buffer_length", "net_read_timeout", "net_write_timeout",
     "sql_buffer_result", "sql_notes", "sql_require_primary_key", "sql_warnings", "unique_checks", "wait_timeout",
     "windowing_use_high_precision",
 })  # fmt: skip
@@ -34,6 +34,7 @@ _FIXED: dict[str, Setting] = {
     "completion_type": "NO_CHAIN",
     "max_join_size": NO_LIMIT,
     "profiling": False,
+    "sql_auto_is_null": False,
     "sql_big_selects": True,
     "sql_quote_show_create": True,
     "sql_safe_updates": False,
