@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 Positive = Annotated[int, Meta(gt=0)]
 NotNegative = Annotated[int, Meta(ge=0)]
@@ -25,3 +25,11 @@ class Budget(Struct, frozen=True, forbid_unknown_fields=True, cache_hash=True):
     max_recursion: Positive = 1000
     queries_per_second: Positive = 100
     concurrency: Positive = 8
+    job_ms: Positive = 60_000
+    max_jobs: Positive = 100
+    max_job_bytes: Positive = 268_435_456
+
+    def for_job(self) -> "Budget":
+        """A job may wait for `job_ms` and run for as long, but never gets less time than a query."""
+        queue_ms, execute_ms = max(self.job_ms, self.queue_ms), max(self.job_ms, self.execute_ms)
+        return structs.replace(self, queue_ms=queue_ms, execute_ms=execute_ms, total_ms=self.total_ms + 2 * self.job_ms)

@@ -124,7 +124,7 @@ class Reviewer:
             notices=tuple(statement.notices),
             first_look=describe.first_look(statement, emitter),
             lookup=lookup,
-            volatile=_is_volatile(statement),
+            volatile=_is_volatile(statement) or emitter.scoper.follows_clock,
             concatenates="GROUP_CONCAT" in statement.functions,
             protected=protected,
             parameter_count=parsed.placeholders,

@@ -16,13 +16,14 @@ from sqlweir_proxy.settings import SettingError
 
 _STANDARD_OUTPUT = 1
 
-Action = Literal["query", "prepare", "explain", "session"]
+Action = Literal["query", "prepare", "explain", "session", "job"]
 
 
 class Timings(Struct, gc=False):
     """In microseconds."""
 
     review: int = 0
+    cache: int = 0  # to look there, and to wait for an identical statement
     queue: int = 0  # for one of the tenant's slots
     pool: int = 0  # for a connection, while all were lent
     connect: int = 0  # for a connection, while some were not
@@ -58,6 +59,7 @@ class Record(Struct, gc=False):
     code: int | None
     state: str
     source: str | None
+    dataset: str | None  # of a spec
     tables: tuple[str, ...]
     uses: Mapping[str, tuple[str, ...]]
     joins: tuple[str, ...]
@@ -66,7 +68,7 @@ class Record(Struct, gc=False):
     rows: int
     bytes: int
     stop: StopRecord | None
-    freshness: Literal["live"] = "live"
+    freshness: Literal["live", "cached"] = "live"
 
 
 class AuditLog:

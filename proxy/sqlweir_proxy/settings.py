@@ -8,6 +8,7 @@ import ipaddress
 import os
 import re
 import ssl
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -24,6 +25,7 @@ Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 TlsMode = Literal["verify-identity", "verify-ca", "off"]
 
 MYSQL_PORT = 3306
+LOCAL_HOST = "localhost"  # the peer of a Unix socket
 MIN_SIGNING_KEY_BYTES = 32
 
 
@@ -125,6 +127,9 @@ class Server(Struct, frozen=True):
     signing_key_env: str | None
     max_connections: int
     drain_ms: int
+    http_hosts: tuple[str, ...]
+    cache_bytes: int
+    job_retention_seconds: int
 
     def configured_signing_key(self) -> bytes | None:
         if self.signing_key_env is None:
@@ -147,6 +152,9 @@ class ServerSection(Struct, frozen=True, forbid_unknown_fields=True):
     signing_key_env: str | None = None
     max_connections: Positive = 10_000
     drain_ms: NotNegative = 5000
+    http_hosts: tuple[str, ...] = ()
+    cache_bytes: Positive = 64 << 20
+    job_retention_seconds: Annotated[int, Meta(gt=0, le=366 * 86_400)] = 3600
 
     def resolve(self, folder: Path) -> Server:
         if "://" in self.state:
@@ -165,6 +173,9 @@ class ServerSection(Struct, frozen=True, forbid_unknown_fields=True):
             signing_key_env=self.signing_key_env,
             max_connections=self.max_connections,
             drain_ms=self.drain_ms,
+            http_hosts=tuple(map(_host_name, self.http_hosts)),
+            cache_bytes=self.cache_bytes,
+            job_retention_seconds=self.job_retention_seconds,
         )
 
 
@@ -247,6 +258,14 @@ class SourceSection(Struct, frozen=True, forbid_unknown_fields=True):
         return Source(name, address, user, password, self.pool_size, tls, _existing_file("tls_ca", self.tls_ca, folder))
 
 
+def may_use_plaintext(host: str, networks: Sequence[Network]) -> bool:
+    if host == LOCAL_HOST:
+        return True
+    address = ipaddress.ip_address(host)
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_loopback or any(address in network for network in networks)
+
+
 def _parse_url(url: str, folder: Path) -> tuple[str, Address | Path]:
     # The URL may hold a password, so no message repeats it.
     malformed = SettingError("url", 'Write it like "mysql://reader@127.0.0.1:3306".')
@@ -277,6 +296,14 @@ def _existing_file(key: str, name: str | None, folder: Path) -> Path | None:
     if not os.path.isfile(folder / name):
         raise SettingError(key, f"There is no file {folder / name}.")
     return folder / name
+
+
+def _host_name(text: str) -> str:
+    if not re.fullmatch(r"[0-9A-Za-z_.-]+", text):
+        raise SettingError(
+            "http_hosts", f'"{text}" is not a host name. Write it like "sqlweir.internal", without a port.'
+        )
+    return text
 
 
 def _network(text: str) -> Network:

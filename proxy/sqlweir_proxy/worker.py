@@ -19,9 +19,13 @@ from sqlweir_policy.sql.sources import Caller
 from sqlweir_proxy import keys
 from sqlweir_proxy.audit import AuditLog
 from sqlweir_proxy.config import Config
+from sqlweir_proxy.gateway.cache_store import MemoryCache
 from sqlweir_proxy.gateway.pipeline import Gateway
 from sqlweir_proxy.gateway.runs import Request
+from sqlweir_proxy.http.front import HttpFront
+from sqlweir_proxy.http.listener import listening_on
 from sqlweir_proxy.identity import Accounts
+from sqlweir_proxy.jobs.embedded import SqliteJobs
 from sqlweir_proxy.logs import log
 from sqlweir_proxy.mysql.front import Front
 from sqlweir_proxy.mysql.listeners import listening
@@ -35,29 +39,33 @@ def serve(config: Config, ready: Callable[[Address], None], *, hangup_stops: boo
     """Returns after SIGTERM or SIGINT. A `SettingError` names a key of `[server]`."""
     _allow_many_connections()
     server = config.server
-    door = Door(Accounts(config.accounts), keys.tls_context(server), server.plaintext_from)
-    with closing(AuditLog(server.audit)) as audit, _pools(config) as pools:
-        gateway = Gateway(config.catalog, pools, audit, keys.signing_key(server))
+    accounts, tls = Accounts(config.accounts), keys.tls_context(server)
+    door = Door(accounts, tls, server.plaintext_from)
+    with closing(AuditLog(server.audit)) as audit, _pools(config) as pools, closing(SqliteJobs(server.state)) as jobs:
+        cache = MemoryCache(server.cache_bytes)
+        gateway = Gateway(config.catalog, pools, audit, keys.signing_key(server), accounts, cache)
         front = Front(gateway, door, server.max_connections)
+        http = HttpFront(gateway, accounts, jobs, server, tls)
         gc.freeze()  # the catalog is large and lasts, so no collection need ever walk it
-        trio.run(_serve, config, gateway, front, pools, ready, None if hangup_stops else audit.reopen)
+        trio.run(_serve, config, gateway, front, http, pools, ready, None if hangup_stops else audit.reopen)
 
 
-def explain(config: Config, caller: Caller, text: str) -> tuple[CheckedQuery, Admission]:
-    """Reviews and admits a statement as a running proxy would, without running or auditing it."""
+def explain(config: Config, caller: Caller, text: str, spec: str | None = None) -> tuple[CheckedQuery, Admission]:
+    """Reviews and admits a statement, or a spec, as a running proxy would, without running or auditing it."""
 
     async def judge(gateway: Gateway) -> tuple[CheckedQuery, Admission] | Refusal:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(gateway.running.watch)
             try:
-                return await gateway.explain(Request(0, caller, text, None, lambda: False, nursery.cancel_scope))
+                return await gateway.explain(Request(0, caller, text, None, lambda: False, nursery.cancel_scope, spec))
             except Refusal as refusal:
                 return refusal  # a nursery would wrap it in a group
             finally:
                 nursery.cancel_scope.cancel()
 
     with closing(AuditLog(Path(os.devnull))) as audit, _pools(config) as pools:
-        outcome = trio.run(judge, Gateway(config.catalog, pools, audit, secrets.token_bytes()))
+        gateway = Gateway(config.catalog, pools, audit, secrets.token_bytes(), Accounts({}), MemoryCache(0))
+        outcome = trio.run(judge, gateway)
     if isinstance(outcome, Refusal):
         raise outcome
     return outcome
@@ -67,22 +75,30 @@ async def _serve(
     config: Config,
     gateway: Gateway,
     front: Front,
+    http: HttpFront,
     pools: Mapping[str, Pool],
     ready: Callable[[Address], None],
     on_hangup: Callable[[], None] | None,
 ) -> None:
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
-        async with listening(config.server) as (listeners, address), trio.open_nursery() as tasks:
+        async with (
+            listening_on("http", config.server.http) as (http_listeners, http_address),
+            listening(config.server) as (listeners, address),
+            trio.open_nursery() as tasks,
+        ):
             tasks.start_soon(gateway.running.watch)
+            tasks.start_soon(http.run)
             for pool in pools.values():
                 tasks.start_soon(pool.control.stand_by)
             async with trio.open_nursery() as accepting:
                 await accepting.start(partial(trio.serve_listeners, front.serve, listeners, handler_nursery=tasks))
+                await accepting.start(partial(trio.serve_listeners, http.serve, http_listeners, handler_nursery=tasks))
+                log.info("serving HTTP and MCP at http://%s", http_address)
                 ready(address)
                 received = await _stop_signal(signals, on_hangup)
                 accepting.cancel_scope.cancel()
             log.info("stopping")
-            await _drain(gateway, front, config.server.drain_ms / 1000 if received == signal.SIGTERM else 0)
+            await _drain(gateway, front, http, config.server.drain_ms / 1000 if received == signal.SIGTERM else 0)
             tasks.cancel_scope.cancel()
 
 
@@ -92,13 +108,15 @@ async def _stop_signal(signals: AsyncIterator[int], on_hangup: Callable[[], None
     return received
 
 
-async def _drain(gateway: Gateway, front: Front, seconds: float) -> None:
+async def _drain(gateway: Gateway, front: Front, http: HttpFront, seconds: float) -> None:
     gateway.closing = True
     with trio.move_on_after(seconds):
         await front.wait_until_idle()
+        await http.wait_until_idle()
     gateway.running.stop_all("The statement was stopped, because the proxy is shutting down. Connect again.")
     with trio.move_on_after(2 * GRACE_SECONDS):
         await front.wait_until_idle()
+        await http.wait_until_idle()
 
 
 @contextmanager

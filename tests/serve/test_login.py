@@ -6,7 +6,7 @@ from contextlib import suppress
 import pymysql
 import pytest
 
-from sqlweir_proxy.mysql.login import may_use_plaintext
+from sqlweir_proxy.settings import may_use_plaintext
 from tests.serve.raw import DEPRECATE_EOF, NATIVE, OK, PLUGIN_AUTH, QUERY_ATTRIBUTES, SHA2, SSL, Raw, integer
 from tests.support.database import rows
 

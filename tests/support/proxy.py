@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import httpx2
 import pymysql
 import tomlkit
 
@@ -27,6 +28,7 @@ class Proxy:
     folder: Path
     host: str
     port: int
+    url: str
 
     @property
     def config(self):
@@ -35,6 +37,10 @@ class Proxy:
     def connect(self, user, **options):
         login = {"host": self.host, "port": self.port, "user": user, "password": PASSWORD}
         return pymysql.connect(**login | {"autocommit": True} | options)
+
+    def http(self, user, **options):
+        login = {"base_url": self.url, "auth": (user, PASSWORD), "timeout": 120, "trust_env": False}
+        return httpx2.Client(**login | options)
 
     def log(self):
         """What the process has printed so far."""
@@ -47,11 +53,12 @@ class Proxy:
 def write_config(folder, config, reader=None):
     """Write `folder/sqlweir.toml` from a dict, and return its path.
 
-    What the dict leaves out is filled in: a free port, an audit file, `reader` as the source "main", and PASSWORD
+    What the dict leaves out is filled in: free ports, an audit file, `reader` as the source "main", and PASSWORD
     for each user.
     """
     config = copy.deepcopy(config)
-    config["server"] = {"listen": f"{HOST}:{free_port()}", "audit": "audit.jsonl"} | config.get("server", {})
+    listeners = {"listen": f"{HOST}:{free_port()}", "http": f"{HOST}:{free_port()}"}
+    config["server"] = listeners | {"audit": "audit.jsonl"} | config.get("server", {})
     if reader:
         (folder / "reader.secret").write_text(reader.password)
         sources = config.setdefault("sources", {})
@@ -69,12 +76,13 @@ def write_config(folder, config, reader=None):
 def serve(folder, config, reader=None, env=None):
     """A Proxy that accepts connections, on the file that `write_config` makes. Stopped when the block ends."""
     path = write_config(folder, config, reader)
-    host, _, port = tomlkit.loads(path.read_text())["server"]["listen"].rpartition(":")
+    server = tomlkit.loads(path.read_text())["server"]
+    host, _, port = server["listen"].rpartition(":")
     with (folder / "serve.log").open("w") as log:
         process = subprocess.Popen(
             [sys.executable, SQLWEIR, "serve", "-c", path], stdout=log, stderr=log, env=os.environ | (env or {})
         )
-    proxy = Proxy(process, folder, host.strip("[]"), int(port))
+    proxy = Proxy(process, folder, host.strip("[]"), int(port), f"http://{server['http']}")
     try:
         wait_for(lambda: _listens(proxy), seconds=120)
         yield proxy

@@ -27,6 +27,7 @@ class Rule(Struct):
     condition: Expr
     relation: Relation  # set its alias before emitting the condition
     follows_time_zone: bool
+    follows_clock: bool
 
 
 def rule_values(principal: Principal) -> dict[str, Attribute]:
@@ -39,7 +40,7 @@ def bind_rule(text: str, table: Table, values: Mapping[str, Attribute] | None) -
     binder = _RuleBinder(table, values)
     condition = binder.bind(parse_condition(text, scan(text)))
     condition.fails = condition.fails or not is_condition(condition)
-    return Rule(condition, binder.relation, binder.follows_time_zone)
+    return Rule(condition, binder.relation, binder.follows_time_zone, binder.follows_clock)
 
 
 class _RuleBinder:
@@ -48,6 +49,7 @@ class _RuleBinder:
         self.values = values
         self.relation = Relation(())
         self.follows_time_zone = False
+        self.follows_clock = False
 
     def bind(self, expr: Expr) -> Expr:
         match expr:
@@ -87,7 +89,9 @@ class _RuleBinder:
         signature = SIGNATURES.get(call.name)
         if signature and (signature.group in _NOT_IN_RULES or call.name == "RAND"):
             raise Refusal(Reason.FUNCTION, f"{call.name} cannot be used in a rule. Name the caller as :subject.")
-        self.follows_time_zone |= bool(signature and signature.group == functions.CLOCK and "UTC" not in call.name)
+        reads_clock = bool(signature and signature.group == functions.CLOCK)
+        self.follows_clock |= reads_clock
+        self.follows_time_zone |= reads_clock and "UTC" not in call.name
         self.follows_time_zone |= call.name == "FROM_UNIXTIME"
         parameters = [arg for arg in call.args if isinstance(arg, RuleParameter)]
         is_list = call.name in ("IN", "NOT IN")

@@ -50,6 +50,7 @@ class Scoper:
         self.settings = settings
         self.role = catalog.roles[principal.role]
         self.strict = False  # something in the statement can fail
+        self.follows_clock = False  # a row rule does
         self.aliases: dict[Relation, list[tuple[str, Table]]] = {}  # the relation's own table first
         self._numbers = count(1)
 
@@ -144,6 +145,7 @@ class _Wrapper:
             advice = "Run SET time_zone = DEFAULT first."
             raise Refusal(Reason.UNSUPPORTED, f"Which rows you see here depends on the server's time zone. {advice}")
         rule.relation.alias = alias
+        scoper.follows_clock |= rule.follows_clock
         return self.emit(rule.condition), rule.condition.fails
 
 

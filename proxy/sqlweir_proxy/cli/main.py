@@ -20,6 +20,7 @@ COMMANDS = {
     "check": "validate the file, or review a change to it",
     "explain": "show why a statement is allowed or refused",
     "serve": "run the proxy",
+    "mcp": "serve MCP on standard input and output, through a running proxy",
     "schema": "print the file's JSON schema, for editors",
 }
 EXAMPLE = """example:

@@ -4,8 +4,9 @@ import secrets
 from importlib.resources import files
 from pathlib import Path
 
-from sqlweir_proxy.demo.launcher import HOST, MySQL
+from sqlweir_proxy.demo.launcher import HOST, MySQL, free_port, is_free
 
+HTTP_PORT = 6080
 DATABASE = "shop"
 PASSWORD = "demo"  # It opens only sample data, for reading, on loopback.
 
@@ -30,6 +31,7 @@ def write_config(mysql: MySQL, port: int) -> Path:
     path.write_text(f"""\
 [server]
 listen = "{HOST}:{port}"
+http = "{HOST}:{HTTP_PORT if is_free(HTTP_PORT) else free_port()}"
 
 [sources.main]
 url = "mysql://reader@{mysql.host}:{mysql.port}"

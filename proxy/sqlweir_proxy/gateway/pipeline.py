@@ -7,10 +7,13 @@ gives back the connection and the slot, and writes one audit record before the c
 import secrets
 from collections.abc import Awaitable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
+from time import time
 from typing import TypeVar
 
 import trio
+from msgspec import structs
 
 from sqlweir_policy.approval import Approver
 from sqlweir_policy.budget import Budget
@@ -21,15 +24,19 @@ from sqlweir_policy.plan.admit import Admission, Verdict, admit
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.review import Reviewer, fingerprint
 from sqlweir_policy.settings import Settings
+from sqlweir_policy.spec import compile_spec, decode_spec
 from sqlweir_proxy.audit import Action, AuditLog, StopRecord, unwritable
 from sqlweir_proxy.gateway import results
+from sqlweir_proxy.gateway.cache import ResultCache, freshness_of
+from sqlweir_proxy.gateway.cache_store import CacheStore
 from sqlweir_proxy.gateway.faults import refusal_for
 from sqlweir_proxy.gateway.forked import is_long, run_forked
 from sqlweir_proxy.gateway.quotas import Quotas
 from sqlweir_proxy.gateway.records import record_of
 from sqlweir_proxy.gateway.running import Running
-from sqlweir_proxy.gateway.runs import Request, Run, State
+from sqlweir_proxy.gateway.runs import Receipt, Request, Run, State
 from sqlweir_proxy.gateway.verdicts import Verdicts
+from sqlweir_proxy.identity import Accounts
 from sqlweir_proxy.logs import log
 from sqlweir_proxy.upstream import planner
 from sqlweir_proxy.upstream.executor import Executor, warning_codes
@@ -48,14 +55,25 @@ _REVIEW_PROCESSES = 2
 class Gateway:
     """Each public method raises nothing but a `Refusal`. `running.watch` must be running."""
 
-    def __init__(self, catalog: Catalog, pools: Mapping[str, Pool], audit: AuditLog, signing_key: bytes) -> None:
+    def __init__(
+        self,
+        catalog: Catalog,
+        pools: Mapping[str, Pool],
+        audit: AuditLog,
+        signing_key: bytes,
+        accounts: Accounts,
+        cache: CacheStore,
+    ) -> None:
         self.catalog = catalog
         self._default_source, self.schema = next(iter(catalog.schemas.items()))
         self.closing = False
         self.running = Running()
         self._reviewer = Reviewer(catalog)
         self._review_processes = trio.Semaphore(_REVIEW_PROCESSES)
+        self.smallest_pool = min(pool.size for pool in pools.values())
         self._pools = pools
+        self._accounts = accounts
+        self._cache = ResultCache(cache, self._check_hit)
         self._audit = audit
         self._quotas = Quotas()
         self._verdicts = Verdicts()
@@ -63,7 +81,7 @@ class Gateway:
         self._executor = Executor(self._approver, lambda: (self.catalog.policy_version, self.catalog.catalog_version))
         self._trace_ids = map((secrets.token_hex(8) + "%016x").__mod__, count())
 
-    def execute(self, request: Request, sink: Sink) -> Awaitable[Shape]:
+    def execute(self, request: Request, sink: Sink) -> Awaitable[Receipt]:
         """Streams the result into `sink`. It is whole only if this returns."""
         run = self._begin(request, "query")
         return self._govern(run, self._execute(run, sink))
@@ -77,6 +95,16 @@ class Gateway:
         """Goes as far as the plan's verdict."""
         run = self._begin(request, "explain")
         return self._govern(run, self._explain(run))
+
+    def vet(self, request: Request) -> Awaitable[CheckedQuery]:
+        """Goes as far as review: for a job that is submitted, or whose result is read."""
+        run = self._begin(request, "job")
+        return self._govern(run, self._review(run))
+
+    def permit(self, principal: Principal) -> None:
+        """Raises unless the principal has access at this moment. It is asked wherever time has passed since a login."""
+        if principal.role not in self.catalog.roles or not self._accounts.vouches_for(principal):
+            raise Refusal(Reason.ACCESS, "Your access has been withdrawn or changed. Ask the operator.")
 
     def try_settings(self, request: Request, settings: Settings) -> Awaitable[None]:
         """Only the database knows its time zones."""
@@ -101,8 +129,17 @@ class Gateway:
         """Before it is known which source a statement reads."""
         return self.catalog.budget(principal, self._default_source)
 
-    async def _execute(self, run: Run, sink: Sink) -> Shape:
+    async def _execute(self, run: Run, sink: Sink) -> Receipt:
         query = await self._review(run)
+        if seconds := freshness_of(query.shape, run.compiled, self.catalog):
+            result = await self._cache.answer(run, query, seconds, sink, partial(self._fetch, run, query))
+        else:
+            result = await self._fetch(run, query, sink)
+        exceeded = result.exceeded
+        cut = exceeded and results.cut_by(exceeded, query, run.compiled, run.request.truncates)
+        return Receipt(query, run.trace_id, run.compiled, exceeded is not None, cut, run.read_at or time(), run.cached)
+
+    async def _fetch(self, run: Run, query: CheckedQuery, sink: Sink) -> ResultReader:
         shape, budget = query.shape, query.budget
         lease = self._borrow_now(run, query) or await self._borrow(run, shape.source, query.settings)
 
@@ -114,15 +151,19 @@ class Gateway:
         run.enter("execute", min(budget.probe_ms, budget.execute_ms) if admission.probe else budget.execute_ms)
         approved = self._approver.approve(query, run.trace_id, expires_at=run.deadline)
         run.move(State.RUNNING)
-        result = run.result = ResultReader(budget, binary=run.request.parameters is not None)
+        caps = structs.replace(budget, max_rows=min(run.compiled.limit, budget.max_rows)) if run.compiled else budget
+        result = run.result = ResultReader(caps, binary=run.request.parameters is not None)
         sink.expect(shape)
         await self._executor.execute(approved, lease, result, sink)
 
         if shape.concatenates and not result.exceeded and result.warnings:
             results.check_concatenations(await warning_codes(lease.connection), result.warnings, query.settings, budget)
-        if result.exceeded:
-            raise results.over_cap(result.exceeded, query)
-        return shape
+        return result
+
+    def _check_hit(self, query: CheckedQuery) -> None:
+        self.permit(query.principal)
+        if (query.policy_version, query.catalog_version) != (self.catalog.policy_version, self.catalog.catalog_version):
+            raise Refusal(Reason.UNAVAILABLE, "The policy changed while the statement waited. Send it again.")
 
     async def _describe(self, run: Run) -> tuple[Shape, tuple[Column, ...]]:
         query = await self._review(run)
@@ -157,12 +198,23 @@ class Gateway:
     async def _review(self, run: Run) -> CheckedQuery:
         if pause := self._charge(run):
             await trio.sleep(pause)
-        query = await self._check_apart(run) if is_long(run.request.text) else self._check(run)
+        request = run.request
+        text = request.text
+        if request.spec is not None:
+            spec = decode_spec(request.spec)
+            run.compiled = compile_spec(spec, self.catalog, request.caller, request.accepted_at or time())
+            text = run.compiled.sql
+        query = await self._check_apart(run) if is_long(text) else self._check(run)
+        if request.accepted_at is not None:
+            query = structs.replace(query, budget=query.budget.for_job())
         run.query, run.budget = query, query.budget
         return query
 
     def _check(self, run: Run) -> CheckedQuery:
         request = run.request
+        if compiled := run.compiled:
+            parameters = None if request.parameters is None else ()
+            return self._reviewer.review(compiled.sql, compiled.caller, parameters, compiled=True)
         if run.action == "prepare":
             return self._reviewer.prepare(request.text, request.caller)
         return self._reviewer.review(request.text, request.caller, request.parameters)
@@ -247,6 +299,7 @@ class Gateway:
             run.move(State.FAILED if run.refusal and run.refusal.reason is Reason.UNAVAILABLE else State.CANCELLED)
         else:
             run.move(State.FAILED_UNCERTAIN)
+            run.refusal = run.refusal and results.Unconfirmed(*run.refusal.args)
             log.error("statement %s may still run in thread %d of %s", run.trace_id, victim.thread, victim.server)
 
     def _release(self, run: Run) -> None:

@@ -30,6 +30,7 @@ def record_of(run: Run, catalog: Catalog) -> Record:
         code=refusal.code if refusal else None,
         state=run.state,
         source=shape.source if shape else None,
+        dataset=run.compiled.meta.dataset if run.compiled else None,
         tables=shape.tables if shape else (),
         uses=shape.uses if shape else {},
         joins=shape.joins if shape else (),
@@ -38,6 +39,7 @@ def record_of(run: Run, catalog: Catalog) -> Record:
         rows=result.rows if result else 0,
         bytes=result.size if result else 0,
         stop=run.stop_record,
+        freshness="cached" if run.cached else "live",
     )
 
 

@@ -8,6 +8,7 @@ from sqlweir_policy.budget import Budget
 from sqlweir_policy.checked import CheckedQuery, Shape
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.settings import Settings
+from sqlweir_policy.spec import Compiled
 from sqlweir_policy.sql.charsets import CODECS
 from sqlweir_proxy.wire.constants import BINARY_COLLATION, FieldFlag, FieldType
 from sqlweir_proxy.wire.responses import Column
@@ -27,6 +28,10 @@ _GROUP_CONCAT_WAS_CUT = 1260
 
 class Truncated(Refusal):
     """The sink has had the first rows, and each is right. A front that can mark them as such may keep them."""
+
+
+class Unconfirmed(Refusal):
+    """The database has not confirmed the stop, so the statement may still be running there."""
 
 
 def results_codec(settings: Settings) -> str:
@@ -61,7 +66,22 @@ def client_has_left() -> Refusal:
     return Refusal(Reason.CANCELLED, "The statement was stopped, because its client has left.")
 
 
-def over_cap(cap: Cap, query: CheckedQuery) -> Refusal:
+def cut_by(cap: Cap, query: CheckedQuery, compiled: Compiled | None, truncates: bool) -> Refusal | None:
+    """Raises unless the rows so far are an answer. Then it gives the reason for the cut, if that needs one."""
+    if is_own_limit(cap, compiled, query.budget):
+        return None
+    refusal = _over_cap(cap, query)
+    if truncates and isinstance(refusal, Truncated):
+        return refusal
+    raise refusal
+
+
+def is_own_limit(cap: Cap, compiled: Compiled | None, budget: Budget) -> bool:
+    """A spec asks for one row more than its limit, to tell whether there are more."""
+    return cap is Cap.ROWS and compiled is not None and not compiled.capped and compiled.limit <= budget.max_rows
+
+
+def _over_cap(cap: Cap, query: CheckedQuery) -> Refusal:
     budget = query.budget
     # Warnings come with a result's end, so nobody knows whether an early row's GROUP_CONCAT was cut.
     kind = Refusal if query.shape.concatenates else Truncated

@@ -47,7 +47,7 @@ class Running:
                     continue
                 if now > run.deadline:
                     run.stop(run.overdue())
-                elif run.started <= last_tick and run.request.has_left():
+                elif run.started <= last_tick and not run.followers and run.request.has_left():
                     run.stop(client_has_left())
             if not self._runs:
                 self._active, self._activity = False, trio.Event()

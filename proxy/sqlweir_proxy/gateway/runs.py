@@ -12,6 +12,7 @@ from sqlweir_policy.checked import CheckedQuery
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.plan.admit import Admission
 from sqlweir_policy.plan.advice import too_costly
+from sqlweir_policy.spec import Compiled
 from sqlweir_policy.sql.sources import Caller
 from sqlweir_policy.values import Value
 from sqlweir_proxy.audit import Action, StopRecord, Timings
@@ -31,6 +32,21 @@ class Request(Struct, frozen=True, gc=False):
     # The front calls the gateway inside this scope, and opens a new one after any refusal: the gateway cancels it to
     # stop the statement. Opening one costs a fifth of a point query, so a connection's requests can share it.
     scope: trio.CancelScope
+    spec: str | bytes | None = None  # JSON, which is compiled in place of `text`
+    truncates: bool = False  # the front can mark a result as cut, so the first rows of a long one are an answer
+    accepted_at: float | None = None  # of a job, by the wall clock. A range such as "last month" counts from then.
+
+
+class Receipt(Struct, frozen=True, gc=False):
+    """What is known of a result that has been given."""
+
+    query: CheckedQuery
+    trace_id: str
+    compiled: Compiled | None
+    truncated: bool
+    cut: Refusal | None  # why, if it was truncated by the budget and not by a spec's own limit
+    read_at: float
+    cached: bool
 
 
 class State(StrEnum):
@@ -57,6 +73,7 @@ class Run:
     phase = "review"  # a field of Timings
     budget = Budget()
     deadline = 1 << 63
+    compiled: Compiled | None = None
     query: CheckedQuery | None = None
     fingerprint: str | None = None  # of a long statement that was refused
     slots: Slots | None = None
@@ -65,6 +82,9 @@ class Run:
     result: ResultReader | None = None
     refusal: Refusal | None = None
     stop_record: StopRecord | None = None
+    read_at = 0.0  # of a result that went through the cache
+    cached = False
+    followers = 0  # identical statements that wait for its rows. For them it goes on, should its own client leave.
     passed_on = False  # a session's statement has become another run, which is audited in its place
 
     def __init__(self, request: Request, action: Action, trace_id: str) -> None:
@@ -90,7 +110,8 @@ class Run:
         if self.refusal is None:
             if self.state is State.QUEUED:
                 self.move(State.RUNNING)
-            self.move(State.SUCCEEDED)
+            if self.state is State.RUNNING:  # or the rest of a truncated result was stopped
+                self.move(State.SUCCEEDED)
         elif self.state in TRANSITIONS and self.refusal.reason is Reason.CANCELLED:
             self.move(State.CANCELLING)
             self.move(State.CANCELLED)

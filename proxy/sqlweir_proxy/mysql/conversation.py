@@ -127,7 +127,7 @@ class Conversation:
         self._replies.prepared(statement_id, count, columns)
 
     async def _select(self, request: Request) -> None:
-        self._session.succeeded(await self._gateway.execute(request, self._replies))
+        self._session.succeeded((await self._gateway.execute(request, self._replies)).query.shape)
         self._replies.end()
 
     async def _command(self, request: Request, command: Command) -> None:

@@ -11,9 +11,10 @@ from sqlweir_policy.sql.charsets import CODECS
 from sqlweir_proxy.gateway.pipeline import Gateway
 from sqlweir_proxy.logs import log, log_fault
 from sqlweir_proxy.mysql.conversation import Conversation
-from sqlweir_proxy.mysql.login import LOCAL_HOST, Door
+from sqlweir_proxy.mysql.login import Door
 from sqlweir_proxy.mysql.peers import Peer, Peers
 from sqlweir_proxy.mysql.replies import Replies, encodings_of, error_message
+from sqlweir_proxy.settings import LOCAL_HOST
 from sqlweir_proxy.transport import Disconnected, Transport
 from sqlweir_proxy.wire import responses
 from sqlweir_proxy.wire.constants import Capability, Command

@@ -1,20 +1,18 @@
 """The connection phase: greeting, TLS, and the proof of the password."""
 
-import ipaddress
 import ssl
 from collections.abc import Sequence
 
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal
 from sqlweir_proxy.identity import Accounts
-from sqlweir_proxy.settings import Network
+from sqlweir_proxy.settings import Network, may_use_plaintext
 from sqlweir_proxy.transport import Transport
 from sqlweir_proxy.wire import auth
 from sqlweir_proxy.wire.constants import UTF8MB4_COLLATION, Capability
 from sqlweir_proxy.wire.handshake import AuthSwitch, Greeting, Login, asks_for_tls
 
 OFFERED = Capability(sum(Capability))  # only what works has a name
-LOCAL_HOST = "localhost"  # the peer of a Unix socket
 
 
 class Door:
@@ -50,11 +48,3 @@ class Door:
         if plugin == auth.SHA2_PLUGIN:
             await transport.send_messages(auth.FAST_AUTH_SUCCEEDED)
         return principal
-
-
-def may_use_plaintext(host: str, networks: Sequence[Network]) -> bool:
-    if host == LOCAL_HOST:
-        return True
-    address = ipaddress.ip_address(host)
-    address = getattr(address, "ipv4_mapped", None) or address
-    return address.is_loopback or any(address in network for network in networks)

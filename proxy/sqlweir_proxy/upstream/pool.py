@@ -16,6 +16,7 @@ _TRUSTED_IDLE_NS = 2_000_000  # after longer than this, the server may well have
 class Pool:
     def __init__(self, source: Source) -> None:
         self._source = source
+        self.size = source.pool_size
         self._tls = source.tls_context()
         self.control = Control(source, self._tls)
         self._slots = Slots()

@@ -1,0 +1,1 @@
+"""Questions and answers as JSON, for HTTP, MCP and jobs."""

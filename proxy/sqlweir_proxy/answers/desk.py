@@ -1,0 +1,146 @@
+"""Takes a question to the gateway. Each has a session of its own, which ends with it."""
+
+import hashlib
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from functools import lru_cache
+from itertools import count
+from typing import Any, TypeVar
+
+import msgspec
+import trio
+from msgspec import Struct, structs
+
+from sqlweir_policy.catalog.view import View
+from sqlweir_policy.checked import CheckedQuery
+from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.plan.admit import Verdict
+from sqlweir_policy.principal import Principal
+from sqlweir_policy.session import Client, Explain, Query, Rows, Session, explanation
+from sqlweir_policy.spec import Overview, overview
+from sqlweir_proxy.answers.bodies import Answer, rows_of
+from sqlweir_proxy.answers.questions import Question
+from sqlweir_proxy.answers.rows import Table
+from sqlweir_proxy.gateway.pipeline import Gateway
+from sqlweir_proxy.gateway.runs import Receipt, Request
+from sqlweir_proxy.wire.constants import UTF8MB4_COLLATION
+
+T = TypeVar("T")
+
+_CLIENT = Client(0, "%", UTF8MB4_COLLATION)  # the same for all, so that a job's statement reads the same each time
+_REMEMBERED_VIEWS = 64
+_SPEC_TEXT = "CALL sqlweir.query(?)"
+_NO_SESSION = "Each request stands alone, so there is no session to change or list. Send a query, SHOW or EXPLAIN."
+
+
+class Asker(Struct, frozen=True):
+    principal: Principal
+    has_left: Callable[[], bool] = lambda: False
+
+
+class Desk:
+    def __init__(self, gateway: Gateway) -> None:
+        self.gateway = gateway
+        self._connections = count(-1, -1)  # those of the MySQL protocol are positive
+
+    async def ask(self, asker: Asker, question: Question) -> Answer:
+        table = Table()
+        request, session = self._request(asker, question)
+        truncated, meta = await _scoped(request, self._answer(request, session, table))
+        return Answer(table.columns, rows_of(table.pages()), truncated, meta)
+
+    async def run_job(self, asker: Asker, question: Question, accepted_at: float) -> tuple[Table, Receipt]:
+        table = Table()
+        request, _ = self._request(asker, question, accepted_at)
+        return table, await _scoped(request, self.gateway.execute(request, table))
+
+    async def vet_job(self, asker: Asker, question: Question, accepted_at: float) -> CheckedQuery:
+        request, _ = self._request(asker, question, accepted_at)
+        return await _scoped(request, self.gateway.vet(request))
+
+    def catalog(self, asker: Asker, search: str, limit: int | None) -> Overview:
+        request, _ = self._request(asker, Question("SHOW TABLES"))
+        with self.gateway.local(request):
+            return overview(self.gateway.catalog, asker.principal, search, limit)
+
+    async def _answer(self, request: Request, session: Session, table: Table) -> tuple[bool, dict[str, Any]]:
+        with self.gateway.local(request) as local:
+            command = session.command(request.text) if request.spec is None else None
+            outcome = command and session.execute(command, self.gateway.catalog.view(session.principal.role))
+            if not isinstance(outcome, Rows | Query | Explain | None):
+                raise Refusal(Reason.UNSUPPORTED, _NO_SESSION)
+            local.passed_on = not isinstance(outcome, Rows)
+        match outcome:
+            case Rows():
+                table.take(outcome)
+                return False, _meta(local.trace_id, None, cached=False, notices=())
+            case Explain(text):
+                table.take(await self._explain(structs.replace(request, text=text)))
+                return False, _meta(None, None, cached=False, notices=())
+            case Query(text, caller):
+                request = structs.replace(request, text=text, caller=caller)
+        receipt = await self.gateway.execute(request, table)
+        return receipt.truncated, meta_of(receipt)
+
+    async def _explain(self, request: Request) -> Rows:
+        try:
+            query, admission = await self.gateway.explain(request)
+        except Refusal as refusal:
+            if refusal.reason is not Reason.PLAN:
+                raise
+            return explanation(refusal, ())
+        return explanation(None if admission.verdict is Verdict.ALLOW else admission.refusal, query.shape.notices)
+
+    def _request(self, asker: Asker, question: Question, accepted_at: float | None = None) -> tuple[Request, Session]:
+        gateway, principal = self.gateway, asker.principal
+        session = Session(principal, gateway.schema, _CLIENT, gateway.budget(principal))
+        request = Request(
+            next(self._connections),
+            session,
+            _SPEC_TEXT if question.sql is None else question.sql,
+            None,
+            asker.has_left,
+            trio.CancelScope(),
+            spec=bytes(question.spec) or None,
+            truncates=True,
+            accepted_at=accepted_at,
+        )
+        view = gateway.catalog.view(principal.role)
+        if (database := question.database or _only_database(view)) is not None:
+            try:
+                session.use(database, view)
+            except Refusal:
+                with gateway.local(request):
+                    raise
+        return request, session
+
+
+def meta_of(receipt: Receipt) -> dict[str, Any]:
+    notices = receipt.query.shape.notices + ((receipt.cut.advice,) if receipt.cut else ())
+    meta = _meta(receipt.trace_id, receipt.read_at, receipt.cached, notices)
+    return msgspec.to_builtins(receipt.compiled.meta) | meta if receipt.compiled else meta
+
+
+def basis_of(query: CheckedQuery) -> bytes:
+    """A result may be read for as long as its question, reviewed afresh, has the basis that it had when it ran."""
+    budget = query.budget
+    parts = query.shape.source, query.sql, budget.max_rows, budget.max_bytes, budget.max_value_bytes
+    return hashlib.blake2b(ascii(parts).encode(), digest_size=16).digest()
+
+
+def _meta(trace_id: str | None, read_at: float | None, cached: bool, notices: tuple[str, ...]) -> dict[str, Any]:
+    moment = datetime.now(UTC) if read_at is None else datetime.fromtimestamp(read_at, UTC)
+    read = moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return {"trace_id": trace_id, "read_at": read, "cached": cached, "notices": notices}
+
+
+@lru_cache(_REMEMBERED_VIEWS)
+def _only_database(view: View) -> str | None:
+    databases = view.databases
+    return databases[0] if len(databases) == 1 else None
+
+
+async def _scoped(request: Request, call: Awaitable[T]) -> T:
+    with request.scope:
+        return await call
+    raise AssertionError("the gateway turns a stop into a refusal")

@@ -1,0 +1,33 @@
+"""Serve MCP on standard input and output, for a host that starts its servers as programs.
+
+It is a client of a running proxy, and logs in there as one of its users. It holds no database credentials.
+
+example:
+  SQLWEIR_PASSWORD=... sqlweir mcp --user ana
+"""
+
+import argparse
+
+import trio
+
+from sqlweir_proxy.cli.main import CommandError
+from sqlweir_proxy.client import ProxyError, add_login_arguments, client_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_login_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    try:
+        options = client_options(arguments)
+    except ProxyError as error:
+        raise CommandError(str(error)) from None
+
+    from sqlweir_proxy.mcp.bridge import bridge
+
+    try:
+        trio.run(bridge, options)
+    except* KeyboardInterrupt:
+        raise KeyboardInterrupt from None
+    return 0

@@ -1,0 +1,176 @@
+"""Answers a reviewed statement from an earlier or a simultaneous run of the same one.
+
+The cache comes after review, so a hit has passed the present policy, and its key holds the final SQL with the tenant's
+conditions in it. Rows are kept as the database sent them, and reach a front's sink just as live ones do.
+"""
+
+import hashlib
+from collections.abc import Awaitable, Callable
+from functools import lru_cache
+from time import time
+
+import trio
+
+from sqlweir_policy.budget import Budget
+from sqlweir_policy.catalog.snapshot import Catalog
+from sqlweir_policy.checked import CheckedQuery, Shape
+from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.principal import Principal
+from sqlweir_policy.settings import Settings
+from sqlweir_policy.spec import Compiled
+from sqlweir_proxy.gateway.cache_store import Batch, CacheStore, Entry
+from sqlweir_proxy.gateway.results import is_own_limit
+from sqlweir_proxy.gateway.runs import Run
+from sqlweir_proxy.upstream.executor import Sink
+from sqlweir_proxy.upstream.pinned import session_state
+from sqlweir_proxy.wire.results import ResultReader
+
+Fetch = Callable[[Sink], Awaitable[ResultReader]]
+
+_REMEMBERED_CONTEXTS = 4096
+_SAY_NOTHING_OF_THE_STATEMENT = (Reason.CANCELLED, Reason.ACCESS, Reason.BUSY)
+
+
+def freshness_of(shape: Shape, compiled: Compiled | None, catalog: Catalog) -> int | None:
+    """For how many seconds a result may be given again: as its dataset declares, or else as all its tables do."""
+    if shape.volatile:
+        return None
+    if compiled and compiled.freshness_seconds:
+        return compiled.freshness_seconds
+    shortest = None
+    for table in shape.tables:
+        seconds = catalog.tables[table].freshness_seconds
+        if not seconds:
+            return None
+        shortest = min(seconds, shortest or seconds)
+    return shortest
+
+
+class ResultCache:
+    def __init__(self, store: CacheStore, check_hit: Callable[[CheckedQuery], None]) -> None:
+        self._store = store
+        self._check_hit = check_hit
+        self._flights: dict[bytes, _Flight] = {}
+
+    async def answer(self, run: Run, query: CheckedQuery, seconds: int, sink: Sink, fetch: Fetch) -> ResultReader:
+        """Does what `fetch(sink)` would."""
+        key = _key(run, query, seconds)
+        run.enter("cache", query.budget.total_ms)
+        entry = await self._store.get(key)
+        while entry is None or not _is_fresh(entry.read_at, seconds):
+            flight = self._flights.get(key)
+            if flight is None or not _is_fresh(flight.read_at, seconds):
+                return await self._lead(key, _Flight(run, sink, self._store.largest_entry), query, seconds, fetch)
+            await flight.follow()
+            if entry := flight.entry:
+                break
+            if not flight.is_worth_repeating():
+                return await fetch(sink)
+        self._check_hit(query)
+        run.cached = True
+        run.enter("execute", query.budget.execute_ms)
+        return await _replay(entry, run, query, sink)
+
+    async def _lead(
+        self, key: bytes, flight: "_Flight", query: CheckedQuery, seconds: int, fetch: Fetch
+    ) -> ResultReader:
+        self._flights[key] = flight
+        try:
+            result = await fetch(flight)
+            entry = flight.land(result)
+            if entry is None:
+                return result
+            if entry.exceeded is None or is_own_limit(entry.exceeded, flight.leader.compiled, query.budget):
+                await self._store.put(key, entry, seconds)
+        finally:
+            flight.ended.set()
+            if self._flights.get(key) is flight:
+                del self._flights[key]
+        return await _replay(entry, flight.leader, query, flight.sink)
+
+
+class _Flight:
+    """One run in the database, and the sink that gathers its rows, so that no client's pace holds up the others."""
+
+    def __init__(self, leader: Run, sink: Sink, room: int) -> None:
+        self.leader = leader
+        self.sink = sink
+        self.read_at = time()
+        self.entry: Entry | None = None
+        self.ended = trio.Event()
+        self._room = room
+        self._batches: list[Batch] | None = []  # None, once the result has proved too large to keep
+
+    async def follow(self) -> None:
+        self.leader.followers += 1
+        try:
+            await self.ended.wait()
+        finally:
+            self.leader.followers -= 1
+
+    def is_worth_repeating(self) -> bool:
+        """After an end without an entry: whether one follower should take the lead, rather than each go alone."""
+        refusal = self.leader.refusal
+        if refusal and refusal.reason is Reason.TIMEOUT:
+            raise Refusal(refusal.reason, refusal.advice)
+        return refusal is not None and refusal.reason in _SAY_NOTHING_OF_THE_STATEMENT
+
+    def land(self, result: ResultReader) -> Entry | None:
+        if self._batches is not None:
+            self.entry = Entry(self.read_at, result.header, tuple(self._batches), result.exceeded)
+        self.ended.set()
+        return self.entry
+
+    def expect(self, shape: Shape) -> None:
+        self._shape = shape
+
+    def add(self, result: ResultReader, packets: bytes) -> None:
+        if self._batches is None:
+            return self.sink.add(result, packets)
+        self._batches.append(Batch(packets, result.rows, result.packets))
+        if result.size > self._room:
+            self.sink.expect(self._shape)
+            self.sink.add(result, b"".join(batch.packets for batch in self._batches))
+            self._batches = None
+            self.ended.set()
+
+    async def flush(self) -> None:
+        if self._batches is None:
+            await self.sink.flush()
+
+
+async def _replay(entry: Entry, run: Run, query: CheckedQuery, sink: Sink) -> ResultReader:
+    result = run.result = ResultReader(query.budget, binary=run.request.parameters is not None)
+    result.header, result.exceeded, run.read_at = entry.header, entry.exceeded, entry.read_at
+    sink.expect(query.shape)
+    for index, batch in enumerate(entry.batches):
+        if index:
+            await sink.flush()
+            await trio.lowlevel.checkpoint()
+        result.rows, result.packets = batch.row_count, batch.packet_count
+        result.size += len(batch.packets)
+        sink.add(result, batch.packets)
+    return result
+
+
+def _is_fresh(read_at: float, seconds: int) -> bool:
+    return 0 <= time() - read_at < seconds
+
+
+def _key(run: Run, query: CheckedQuery, seconds: int) -> bytes:
+    versions = query.policy_version, query.catalog_version
+    key = _context(query.shape.source, query.principal, query.settings, query.budget, versions).copy()
+    # `%a` spells values with their types, and never with a NUL, so the fields cannot run into each other.
+    details = seconds, run.request.parameters is not None, run.compiled and run.compiled.limit, query.parameters
+    key.update(b"%a\0%b" % (details, query.sql.encode("utf-8", "surrogateescape")))
+    return key.digest()
+
+
+@lru_cache(_REMEMBERED_CONTEXTS)
+def _context(
+    source: str, principal: Principal, settings: Settings, budget: Budget, versions: tuple[str, str]
+) -> hashlib.blake2b:
+    # Colleagues share entries. Where a row rule names the subject, the final SQL holds it.
+    scope = principal.tenants, principal.role, principal.attributes, principal.purpose
+    parts = source, scope, session_state(settings, budget), budget, versions
+    return hashlib.blake2b(b"%a\0" % (parts,), digest_size=32)

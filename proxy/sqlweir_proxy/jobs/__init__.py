@@ -1,0 +1,1 @@
+"""Questions that are accepted now, answered later, and read in pages."""
