@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import replace
 
+from pymysql.constants import FIELD_TYPE
+
 from sqlweir_policy.catalog.load import build_catalog
 from sqlweir_policy.errors import Refusal
 from sqlweir_policy.review import Reviewer
@@ -11,6 +13,12 @@ from sqlweir_proxy.upstream.introspect import read_schema
 from tests.support.database import Answer, Failure, ask, rows
 
 UTF8MB4_0900_AI_CI = 255
+# Which width MySQL reports for a computed column depends on whether its plan has a temporary table.
+_BY_PLAN = {
+    FIELD_TYPE.LONG: FIELD_TYPE.LONGLONG,
+    FIELD_TYPE.LONG_BLOB: FIELD_TYPE.BLOB,
+    FIELD_TYPE.MEDIUM_BLOB: FIELD_TYPE.BLOB,
+}
 
 
 def reviewer_for(connection, policy, *databases):
@@ -49,6 +57,13 @@ class Guarded:
     def warnings(self):
         """MySQL's own, which the proxy never passes on."""
         return {row[1:] for row in rows(self.connection, "SHOW WARNINGS")}
+
+
+def outcome(answer):
+    """What must match."""
+    if isinstance(answer, Failure):
+        return answer
+    return answer.labels, [_BY_PLAN.get(code, code) for code in answer.types], bag(answer)
 
 
 def bag(answer):

@@ -76,10 +76,11 @@ def _check_dimensions(block: Block, column: ColumnRef, view: View) -> None:
     read = {".".join(origin) for reference in references(*narrowing) for origin in origins(reference)}
     # A subquery or a derived table can pick rows by any column.
     indirect = any(isinstance(expr, Subquery) for expr in walk(*narrowing)) or not all(r.table for r in block.relations)
-    if indirect or not read <= set(allowed):
+    read_twice = [relation.table for relation in block.relations].count(column.relation.table) > 1
+    if indirect or read_twice or not read <= set(allowed):
         visible = [name.partition(".")[2] for name in allowed if _is_visible(name, view)]
         limit = f"by {', '.join(visible)}" if visible else "over its whole table"
-        raise _refusal(column, limit, "Group and filter by nothing else, and use no subquery.")
+        raise _refusal(column, limit, "Group and filter by nothing else, and use no subquery or self-join.")
 
 
 def _is_visible(column: str, view: View) -> bool:

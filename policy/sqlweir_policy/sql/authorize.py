@@ -24,9 +24,8 @@ from sqlweir_policy.sql.tree import (
     conditions,
     references,
 )
+from sqlweir_policy.sql.uses import argument_uses, permits
 
-# These give back the values that they are given, so the use around them is a use of those values too.
-_KEEPS_VALUES = frozenset({"MIN", "MAX", "GROUP_CONCAT", "JSON_ARRAYAGG", "JSON_OBJECTAGG"})
 _FORMS = {
     Use.DISPLAY: "in the select list",
     Use.FILTER: "in WHERE",
@@ -128,10 +127,8 @@ class _Walker:
             return
         aggregates = call.aggregate or (call.window is not None and SIGNATURES[call.name].aggregate)
         for arg in call.args:
-            if aggregates:
-                self._visit(arg, Use.AGGREGATE)
-            if not aggregates or call.name in _KEEPS_VALUES:
-                self._visit(arg, use)
+            for each in argument_uses(call.name, use) if aggregates else (use,):
+                self._visit(arg, each)
         for ordering in call.order:
             self._visit(ordering.expr, Use.SORT)
             if isinstance(ordering.expr, Literal):  # a position among the arguments
@@ -150,7 +147,7 @@ class _Walker:
             if reference not in self.permitted:
                 raise _refusal(reference, use)
             use = self.permitted[reference]
-        if not int(column.uses) & int(use):
+        if not permits(column, use):
             raise _refusal(reference, use)
         self.uses[f"{table.id}.{column.schema.name}"] |= int(use)
 

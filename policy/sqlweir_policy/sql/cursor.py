@@ -12,6 +12,7 @@ Item = TypeVar("Item")
 
 _NOT_CONSTANTS = (Kind.NAME, Kind.SYMBOL, Kind.USER_VARIABLE, Kind.END)
 _INTRODUCERS = frozenset(f"_{charset.upper()}" for charset in CHARSETS)
+_NOT_NAMES = RESERVED | _INTRODUCERS
 
 
 class Cursor:
@@ -60,7 +61,7 @@ class Cursor:
         return self.take().text
 
     def at_name(self) -> bool:
-        return self.current.kind is Kind.NAME or (self.current.kind is Kind.WORD and self.key not in RESERVED)
+        return self.current.kind is Kind.NAME or (self.current.kind is Kind.WORD and self.key not in _NOT_NAMES)
 
     def name(self) -> str:
         if not self.at_name():

@@ -17,6 +17,7 @@ from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.flags import Flags
 from sqlweir_policy.sql.keywords import COMPARISONS
 from sqlweir_policy.sql.leakproof import settle
+from sqlweir_policy.sql.literals import constant
 from sqlweir_policy.sql.parse_expression import infix
 from sqlweir_policy.sql.scope import Scoper
 from sqlweir_policy.sql.tree import (
@@ -42,6 +43,12 @@ from sqlweir_policy.sql.tree import (
     walk,
 )
 from sqlweir_policy.sql.types import Family
+
+_DATE_BOUNDS = {
+    ">": [(">=", 1)], ">=": [(">=", 1)], "<": [("<=", 1)], "<=": [("<=", 1)],
+    "=": [(">=", 1), ("<=", 1)], "BETWEEN": [(">=", 1), ("<=", 2)],
+}  # fmt: skip
+_CALENDAR_ENDS = {">=": "0001-01-01 00:00:00", "<=": "9999-12-31 23:59:59.999999"}
 
 
 def guard(statement: Statement, scoper: Scoper) -> None:
@@ -78,7 +85,7 @@ class _Guards:
             if relation.table and relation.table.table.schema.view:
                 self.flags.seal(relation, block)
         for site in sites(block):
-            for test in site.conjuncts:
+            for test in list(site.conjuncts):
                 if test.fails and isinstance(test, Call):
                     self._avoid_guard(test, site, block)
         places = [site for site in sites(block) if any(test.fails for test in site.conjuncts)]
@@ -90,8 +97,13 @@ class _Guards:
             site.conjuncts[:] = [part for test in site.conjuncts for part in self._guarded(test, site, block)]
 
     def _guarded(self, test: Expr, site: Site, block: Block) -> list[Expr]:
-        guarded = self.flags.guarded(test, site.in_reach, block) if test.fails else test
-        weakened = _weakened(test) if guarded is not test else None
+        if not test.fails:
+            return [test]
+        # IF tells MySQL, as WHERE did, that a subquery's NULL and FALSE need not be told apart.
+        tested = test if stable(test) else Call("IF", [test, constant(1), constant(0)])
+        guarded = self.flags.guarded(tested, site.in_reach, block)
+        guarded.fails = True
+        weakened = _weakened(test)
         return [weakened, guarded] if weakened else [guarded]
 
     def _contain_derived_tables(self, block: Block) -> None:
@@ -116,6 +128,8 @@ class _Guards:
             return
         if site.join is None and _compares_cleanly(test) and any(map(_is_indexed, test.args)):
             self._hoist_constants(test, block)
+        elif site.join is None and _is_indexed(test.args[0]) and test.args[0].type.family is Family.DATE:
+            self._bound_by_dates(test, block)
         sides = [{ref.relation for ref in references(arg)} & set(block.relations) for arg in test.args]
         is_join = test.name == "=" and all(sides) and sides[0].isdisjoint(sides[1])
         if not test.fails or not is_join or _joined_otherwise(sides[0], sides[1], block):
@@ -128,18 +142,27 @@ class _Guards:
             test.fails = False  # on hidden rows, since none is left to meet
 
     def _hoist_constants(self, test: Call, block: Block) -> None:
-        """Computes operands that read no row of this block in a table of one row."""
+        """Computes operands that read no column in a table of one row. MySQL gets such a table wrong if correlated."""
         failing = [arg for arg in test.args if arg.fails]
-        reads_block = any(ref.relation in block.relations for ref in references(*failing))
         varies = any(isinstance(each, Call) and each.name == "RAND" for each in walk(*failing))
-        if reads_block or varies or not all(map(_survives_storing, failing)) or len(failing) > 2 or not block.source:
+        if varies or len(failing) > 2 or references(*failing) or not all(map(_survives_storing, failing)):
             return
         relation = Relation(Block([]), "a constant", alias=f"_h{next(self._names)}")
-        assert isinstance(relation.source, Block)
+        assert isinstance(relation.source, Block) and block.source
         outputs = relation.source.outputs
         test.args = [self._moved(arg, relation, outputs) if arg.fails else arg for arg in test.args]
         block.source = Join(JoinKind.INNER, block.source, relation)
         settle(test)
+
+    def _bound_by_dates(self, test: Call, block: Block) -> None:
+        """A date column is compared with text that may not be a date. Beside the guard, test what the text casts to."""
+        for operator, index in _DATE_BOUNDS.get(test.name, ()):
+            bound = test.args[index]
+            form = ("IFNULL(CAST(", f" AS DATETIME(6)), TIMESTAMP '{_CALENDAR_ENDS[operator]}')")
+            comparison = infix(operator, test.args[0], Call("IFNULL", [bound], form, type=types.DATE, fails=True))
+            if bound.type.family is Family.TEXT and stable(bound) and not references(bound):
+                self._hoist_constants(comparison, block)
+                block.where.append(comparison)
 
     def _hoist_key(self, key: Expr, site: Site, block: Block) -> Expr:
         """Computes a join key inside its own table's seal."""
@@ -166,6 +189,7 @@ class _Guards:
             self.exposed[block] = None
             if block.group or block.having or block.windowed:
                 self.flags.seal_all(block)
+                continue
             for output in items:
                 output.expr = self.flags.guarded(output.expr, block.relations, block)
 

@@ -17,11 +17,11 @@ def inline(table: VirtualTable, relation: Relation, block: Block) -> tuple[str, 
     document = msgspec.json.encode([[row[index] for index, _ in used] for row in rows]).decode()
     names = [relation.fields[fold(column.name)].sql for _, column in used]
     columns = ", ".join(
-        f"{name} {_declaration(column)} PATH '$[{place}]'"
+        f"{name} {_declaration(column)} PATH _utf8mb4'$[{place}]'"
         for place, (name, (_, column)) in enumerate(zip(names, used, strict=True))
     )
     alias = f"{relation.alias}j"
-    source = f"JSON_TABLE({literals.constant(document).sql}, '$[*]' COLUMNS ({columns})) AS {alias}"
+    source = f"JSON_TABLE({literals.constant(document).sql}, _utf8mb4'$[*]' COLUMNS ({columns})) AS {alias}"
     return f"(SELECT {', '.join(f'{alias}.{name}' for name in names)} FROM {source} LIMIT {EVERY_ROW})", len(rows)
 
 

@@ -2,6 +2,7 @@
 
 import re
 
+from sqlweir_policy.sql.charsets import CODECS
 from sqlweir_policy.sql.scan import Kind, scan
 from sqlweir_policy.sql.tree import ColumnRef, Expr, Literal, Name, Output, mergeable
 
@@ -19,7 +20,7 @@ def label(output: Output, written: Expr, text: str) -> str:
         return _column_label(written.parts[-1], output.expr)
     source = text[output.start : output.end]
     if isinstance(written, Literal):
-        source = _literal_label(source)
+        source = _literal_label(source, written)
     return _stored(source, _MAX_TEXT_BYTES)
 
 
@@ -35,17 +36,26 @@ def _column_label(typed: str, bound: Expr) -> str:
     return typed if bound.relation.lateral else bound.field.name
 
 
-def _literal_label(source: str) -> str:
+def _literal_label(source: str, literal: Literal) -> str:
     """Strings, numbers and NULL name themselves, whatever signs and parentheses surround them."""
     first, second, *_ = *(lexeme for lexeme in scan(source) if lexeme.kind is not Kind.SYMBOL), None
     assert first
     if first.key.startswith("_") and second and second.kind is Kind.STRING:
-        return second.text
+        return second.text if second.text.isascii() else _relabelled(literal)
     if first.key == "NULL":
         return "NULL"
     if first.kind in (Kind.STRING, Kind.NATIONAL_STRING, Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT, Kind.PLACEHOLDER):
         return first.text
     return source
+
+
+def _relabelled(literal: Literal) -> str:
+    """The bytes of `_charset X'...'`, read in that character set."""
+    charset, _, digits = literal.sql[1:-1].partition(" X'")
+    sent = bytes.fromhex(digits)
+    return (sent.lstrip(bytes(range(127, 256))) if charset == "binary" else sent).decode(
+        CODECS.get(charset, "ascii"), "surrogateescape"
+    )
 
 
 def _stored(name: str, max_bytes: int) -> str:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql import literals, results, types
+from sqlweir_policy.sql.charsets import charset_of
 from sqlweir_policy.sql.functions import SIGNATURES, Signature
 from sqlweir_policy.sql.keywords import COMPARISONS
 from sqlweir_policy.sql.phrases import described_type
@@ -30,6 +31,7 @@ _SEARCHES = frozenset(
     {"LIKE", "NOT LIKE", "LOCATE", "INSTR", "POSITION", "REPLACE", "SUBSTRING_INDEX", "FIND_IN_SET", "TRIM"}
     | {"JSON_CONTAINS", "JSON_OVERLAPS", "JSON_SEARCH"}
 )
+_PATTERN_FIRST = ("LOCATE", "POSITION", "FIND_IN_SET", "TRIM")
 _PLAIN_PATH = re.compile(r"\$(?:\.[A-Za-z_][A-Za-z0-9_]*|\[[0-9]{1,6}\]){0,20}")
 
 Typing = tuple[SqlType, bool]  # the result's type, and whether the call itself is total
@@ -39,6 +41,7 @@ def settle(call: Call) -> Call:
     """Sets the type of a call whose operands have theirs."""
     rule = _OPERATORS.get(call.name)
     call.type, total = rule(call) if rule else _function(call, SIGNATURES[call.name])
+    total = total and (len(call.args) < 2 or not types.mixes_bytes_and_text(arg.type for arg in call.args))
     call.fails = not total or any(operand.fails for operand in operands(call))
     if call.type.size > MAX_BUILT_LENGTH and call.type.family not in NUMBERS:
         advice = "Give lengths as small numbers, or bound them with LEAST(n, 100)."
@@ -46,10 +49,24 @@ def settle(call: Call) -> Call:
             Reason.LIMIT, f"{call.name} could build a string of over {MAX_BUILT_LENGTH:,} characters. {advice}"
         )
     if call.name in _SEARCHES and len(call.args) > 1:
+        call.fails = call.fails or ("LIKE" not in call.name and not _in_one_charset(call))
         *_, needle, haystack = sorted(length(arg.type) for arg in call.args)
         if needle * haystack > MAX_SEARCH_STEPS:
             raise Refusal(Reason.LIMIT, f"{call.name} would search one long string for another. Shorten the pattern.")
     return call
+
+
+def _in_one_charset(call: Call) -> bool:
+    """A search converts its pattern to its subject's character set on each row, and fails if that cannot hold it."""
+    args = call.args[:2] if call.name in ("LOCATE", "SUBSTRING_INDEX") else call.args
+    subject, *patterns = [arg.type for arg in (args[::-1] if call.name in _PATTERN_FIRST else args)]
+    charset = subject.collation and charset_of(subject.collation)
+    return all(
+        pattern.ascii
+        or pattern.family < Family.TEXT
+        or (pattern.family is Family.TEXT and charset in ("utf8mb4", charset_of(pattern.collation or "")))
+        for pattern in patterns
+    )
 
 
 def is_condition(expr: Expr) -> bool:
@@ -175,7 +192,8 @@ def _case(call: Call) -> Typing:
 
 def _collated(call: Call) -> Typing:
     source = call.args[0].type
-    return SqlType(Family.TEXT, length(source), huge=source.huge), source.family is Family.TEXT
+    total = source.family is Family.TEXT and charset_of(call.detail) == "utf8mb4"  # other operands are converted to it
+    return SqlType(Family.TEXT, length(source), huge=source.huge), total
 
 
 def _binary(call: Call) -> Typing:

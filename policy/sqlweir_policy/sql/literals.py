@@ -36,7 +36,7 @@ def value_type(value: Value) -> SqlType:
         case float():
             return SqlType(Family.FLOAT, 20 if abs(value) < 1e20 else 309, nonzero=value != 0)
         case bytes():
-            return SqlType(Family.BINARY, 1 << max(len(value), 31).bit_length())
+            return SqlType(Family.BINARY, 1 << max(len(value), 31).bit_length(), ascii=value.isascii())
         case Temporal(text=text):
             return types.text_type(text).spells or types.OTHER
     return types.OTHER

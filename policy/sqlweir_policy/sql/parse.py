@@ -102,6 +102,11 @@ class _QueryReader(ExpressionReader):
             raise misplaced(self.cursor)
         ctes = self._ctes(node.args.get("with_"))
         parenthesised = self.cursor.key == "("
+        if ctes and parenthesised and not isinstance(_leftmost(node), exp.Subquery):  # sqlglot drops these parentheses
+            node.set("with_", None)
+            query: Query = Compound([self._in_parentheses(node)], [], ctes)
+            query.limit = self._limit() if self.cursor.accept("LIMIT") else None
+            return query
         query = self._compound(node) if isinstance(node, exp.Union) else self._operand(node)
         order = node.args.get("order")
         if parenthesised and not isinstance(node, exp.Union) and (ctes or order or self.cursor.key == "LIMIT"):
@@ -292,9 +297,15 @@ class _QueryReader(ExpressionReader):
         cursor.expect("JSON_TABLE", "(")
         document = self.expression(node.expressions[0] if node.expressions else None)
         cursor.expect(",")
-        table = JsonTable(document, phrases.quoted_text(cursor), phrases.json_columns(cursor))
+        table = JsonTable(document, phrases.json_path(cursor), phrases.json_columns(cursor))
         cursor.expect(")")
         return Relation(table, lateral=True)
+
+
+def _leftmost(node: exp.Expr) -> exp.Expr:
+    while isinstance(node, exp.Union):
+        node = node.this
+    return node
 
 
 def _nest(source: Source, steps: list[_Step], start: int, stop: int) -> Source:

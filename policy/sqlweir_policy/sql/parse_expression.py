@@ -126,6 +126,8 @@ class ExpressionReader(ABC):
                 return self._call(call, node)
             case exp.Paren():
                 cursor.expect("(")
+                if cursor.key == "*":
+                    raise misplaced(cursor)
                 inner = self.expression(node.this)
                 cursor.expect(")")
                 return inner

@@ -140,6 +140,12 @@ def quoted_text(cursor: Cursor) -> str:
     return quote_text(cursor.take_kind(Kind.STRING))
 
 
+def json_path(cursor: Cursor) -> str:
+    """Emitted as UTF-8, since MySQL takes no path in a connection's `binary` character set."""
+    cursor.accept("_UTF8MB4")
+    return f"_utf8mb4{quoted_text(cursor)}"
+
+
 def json_fallbacks(cursor: Cursor) -> str:
     """`NULL ON EMPTY`, `DEFAULT '0' ON ERROR` and their like."""
     spelling = ""
@@ -164,7 +170,7 @@ def json_columns(cursor: Cursor) -> list[JsonColumn | str]:
 def _json_column(cursor: Cursor) -> list[JsonColumn | str]:
     if cursor.key == "NESTED" and (cursor.ahead(1).key == "PATH" or cursor.ahead(1).kind is Kind.STRING):
         cursor.skip(2 if cursor.ahead(1).key == "PATH" else 1)
-        return [f"NESTED PATH {quoted_text(cursor)} ", *json_columns(cursor)]
+        return [f"NESTED PATH {json_path(cursor)} ", *json_columns(cursor)]
     name = cursor.name()
     if cursor.accept("FOR"):
         cursor.expect("ORDINALITY")
@@ -176,7 +182,7 @@ def _json_column(cursor: Cursor) -> list[JsonColumn | str]:
     definition += " EXISTS" if cursor.accept("EXISTS") else ""
     cursor.expect("PATH")
     return [
-        JsonColumn(name, described_type(spelling), f"{definition} PATH {quoted_text(cursor)}{json_fallbacks(cursor)}")
+        JsonColumn(name, described_type(spelling), f"{definition} PATH {json_path(cursor)}{json_fallbacks(cursor)}")
     ]
 
 

@@ -32,13 +32,13 @@ from sqlweir_policy.sql.tree import (
     stable,
     walk,
 )
+from sqlweir_policy.sql.uses import only_bare, protects
 
-PROTECTED_AGGREGATES = ("COUNT", "SUM", "AVG")
 _TESTS = COMPARISONS | {"IN", "NOT IN", "BETWEEN", "NOT BETWEEN", "LIKE", "NOT LIKE", "IS NULL", "IS NOT NULL"}
 
 
 def is_restricted(expr: Expr) -> bool:
-    return isinstance(expr, ColumnRef) and expr.field.column is not None and not expr.field.column.uses & Use.DISPLAY
+    return isinstance(expr, ColumnRef) and expr.field.column is not None and only_bare(expr.field.column)
 
 
 def shown_name(reference: ColumnRef) -> str:
@@ -48,7 +48,7 @@ def shown_name(reference: ColumnRef) -> str:
 
 def protected_column(call: Call) -> ColumnRef | None:
     """The restricted column of `SUM(column)`. SUM(x) less SUM(DISTINCT x) would be one row's value."""
-    if call.name not in PROTECTED_AGGREGATES or len(call.args) != 1 or (call.distinct and call.name != "COUNT"):
+    if not protects(call.name, distinct=call.distinct) or len(call.args) != 1:
         return None
     (argument,) = call.args
     return argument if isinstance(argument, ColumnRef) and is_restricted(argument) else None
@@ -58,7 +58,7 @@ def permitted_references(statement: Statement, view: View) -> dict[ColumnRef, Us
     """The references to restricted columns that stand in a permitted form, each with the use that it makes."""
     finder = _Finder(view)
     fields = (field for block in statement.blocks for relation in block.relations for field in relation.fields.values())
-    if any(field.column and not field.column.uses & Use.DISPLAY for field in fields):
+    if any(field.column and only_bare(field.column) for field in fields):
         finder.query(statement.query, filters_result=True)
     return finder.permitted
 

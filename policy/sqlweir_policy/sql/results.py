@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql import literals, types
 from sqlweir_policy.sql.keywords import DAYS_IN_UNIT
 from sqlweir_policy.sql.phrases import described_type
@@ -16,8 +17,9 @@ _GATHERED_LENGTH = 16_384
 
 SIGN = SqlType(Family.INTEGER, 1)
 RANK = SqlType(Family.INTEGER, 15, unsigned=True, natural=True, nonzero=True)
+YEAR = SqlType(Family.INTEGER, 4, unsigned=True, natural=True)
 DAY_DIFFERENCE = SqlType(Family.INTEGER, 7)
-UNIX_TIME = SqlType(Family.DECIMAL, 11, 6)
+UNIX_TIME = SqlType(Family.INTEGER, 11, 6)  # a DECIMAL, if its argument has fractions of a second
 SMALL_DOUBLE = SqlType(Family.FLOAT, 1)
 SHORT_BINARY = SqlType(Family.BINARY, 16)
 GATHERED_JSON = replace(types.JSON, size=_GATHERED_LENGTH)
@@ -101,6 +103,17 @@ def grown(factor: int) -> Callable[[Call], SqlType]:
     return lambda call: replace(text(factor * _total_length(call) + 16), huge=any(arg.type.huge for arg in call.args))
 
 
+def of_text(result: SqlType) -> Callable[[Call], SqlType]:
+    """Through a table's wrapper, MySQL reports another character set for a date or a JSON value."""
+
+    def checked(call: Call) -> SqlType:
+        if call.args[0].type.family not in types.STRINGS:
+            raise Refusal(Reason.UNSUPPORTED, f"{call.name} is supported for text only. Give it a text value.")
+        return result
+
+    return checked
+
+
 def decoded(call: Call) -> SqlType:
     return SqlType(Family.BINARY, _total_length(call), huge=call.args[0].type.huge)
 
@@ -173,6 +186,16 @@ def rounded(call: Call) -> SqlType:
     return replace(source, size=source.size + 1, nonzero=False, inexact=False)
 
 
+def whole(call: Call) -> SqlType:
+    """CEIL and FLOOR of a DECIMAL give a BIGINT if that can hold it."""
+    result = rounded(call)
+    return (
+        replace(result, family=Family.INTEGER, scale=0)
+        if result.family is Family.DECIMAL and result.size <= 20
+        else result
+    )
+
+
 def remainder(call: Call) -> SqlType:
     return replace(merged(map(as_number, _types(call))), nonzero=False)
 
@@ -236,7 +259,7 @@ def shifted(call: Call) -> SqlType:
 
 
 def extracted(call: Call) -> SqlType:
-    return digits(4 if call.detail in DAYS_IN_UNIT and call.detail != "MICROSECOND" else 16)
+    return digits(4 if call.detail in DAYS_IN_UNIT and call.detail not in ("MICROSECOND", "WEEK") else 16)
 
 
 def time_difference(call: Call) -> SqlType:

@@ -15,6 +15,7 @@ from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql import keywords
 from sqlweir_policy.sql.advice import misplaced
 from sqlweir_policy.sql.cursor import Cursor
+from sqlweir_policy.sql.functions import SIGNATURES
 from sqlweir_policy.sql.scan import Kind
 
 T = TokenType
@@ -125,7 +126,7 @@ class _Skeleton:
         if name == "LATERAL" or (name in ("ANY", "SOME", "ALL") and self._last_is(T.EQ)):
             cursor.skip()
             return False
-        if name in _CLAUSES or name in _INFIX.keys() - {"MOD"}:
+        if name in keywords.RESERVED and name not in SIGNATURES and name not in ("JSON_TABLE", "MATCH"):
             raise misplaced(cursor)
         self._add(T.VAR, T.L_PAREN, skip=2)
         self._open(name or "?")
@@ -142,6 +143,8 @@ class _Skeleton:
         level = self.levels[-1]
         if level.clause == "WINDOW" and self._last_is(T.ALIAS):
             return self._window()
+        if level.clause == "WITH" and self._last_is(T.R_PAREN):
+            level.clause = ""
         in_from = level.clause == "FROM" and not self._in_condition()
         self._add(T.L_PAREN)
         self._open("(")
@@ -272,7 +275,10 @@ class _Skeleton:
         return False
 
     def _is(self) -> bool:
-        self._add(T.EQ, T.NUMBER, skip=3 if self.cursor.ahead(1).key == "NOT" else 2)
+        length = 3 if self.cursor.ahead(1).key == "NOT" else 2
+        if self.cursor.ahead(length - 1).key not in ("NULL", "TRUE", "FALSE", "UNKNOWN"):
+            raise misplaced(self.cursor)
+        self._add(T.EQ, T.NUMBER, skip=length)
         return True
 
     def _worded_predicate(self) -> bool:

@@ -49,6 +49,7 @@ class SqlType(Struct, frozen=True, cache_hash=True):
     nonzero: bool = False
     inexact: bool = False  # a quotient, which has more digits in an expression than once it is stored
     collation: str | None = None  # of text that comes from a column; None where it yields to the other operand's
+    ascii: bool = False  # text that every character set can hold
     huge: bool = False  # it may be near max_allowed_packet
     spells: "SqlType | None" = None  # what this text converts to without a warning
     parts: "tuple[SqlType, ...]" = ()
@@ -70,6 +71,7 @@ _FIXED = {
     "date": DATE, "datetime": DATE, "timestamp": DATE, "time": TIME,
 }  # fmt: skip
 _STRING_TYPE = re.compile(r"enum|set|.*(?:char|text|binary|blob)")
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _NUMBER_TEXT = re.compile(r"(-?)([0-9]{1,18}(?:\.[0-9]{1,18})?)")
 _DATE_TEXT = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?)?")
 _TIME_TEXT = re.compile(r"[0-9]{1,2}:[0-5][0-9](?::[0-5][0-9](?:\.[0-9]{1,6})?)?")
@@ -107,12 +109,14 @@ def _number_type(size: int, scale: int, has_point: bool, nonzero: bool) -> SqlTy
 
 def text_type(text: str) -> SqlType:
     """The type of a string constant. Lengths are rounded up, so that like constants share a remembered review."""
-    return _text_type(max(len(text) - 1, 31).bit_length(), _spelled(text) if text[:1] <= "9" else None)
+    family = Family.BINARY if not text.isascii() and _STRAY_BYTE.search(text) else Family.TEXT
+    spells = _spelled(text) if text[:1] <= "9" else None
+    return _text_type(family, max(len(text) - 1, 31).bit_length(), text.isascii(), spells)
 
 
 @lru_cache(maxsize=1024)
-def _text_type(size_bits: int, spells: SqlType | None) -> SqlType:
-    return SqlType(Family.TEXT, 1 << size_bits, spells=spells)
+def _text_type(family: Family, size_bits: int, is_ascii: bool, spells: SqlType | None) -> SqlType:
+    return SqlType(family, 1 << size_bits, ascii=is_ascii, spells=spells)
 
 
 def _spelled(text: str) -> SqlType | None:
@@ -141,10 +145,16 @@ def comparable(left: SqlType, right: SqlType) -> bool:
         return True
     if left.family is Family.ROW:
         return len(left.parts) == len(right.parts) and all(map(comparable, left.parts, right.parts))
-    return any(
+    return not mixes_bytes_and_text((left, right)) and any(
         converts(left, families) and converts(right, families) and (left.family in families or right.family in families)
         for families in (NUMBERS, STRINGS, (Family.DATE,), (Family.TIME,))
     )
+
+
+def mixes_bytes_and_text(sources: Iterable[SqlType]) -> bool:
+    """MySQL may then convert the bytes to text, on each row, and fail if they are not valid."""
+    families = {source.family for source in sources if not source.ascii}
+    return Family.BINARY in families and Family.TEXT in families
 
 
 def merged(types: Iterable[SqlType]) -> SqlType:

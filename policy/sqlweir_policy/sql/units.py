@@ -104,7 +104,8 @@ class _Checker:
             return None
         unit = _common(amounts, block)
         assert unit
-        if call.name in ("+", "-") and len(amounts) == 2 and not unit.column and unit.value is None:
+        may_differ = unit.value is None and (not unit.column or all(each.value is not None for each in amounts))
+        if call.name in ("+", "-") and len(amounts) == 2 and may_differ:
             raise _refusal(unit, "Add only amounts whose units are tested to be equal.")
         if call.name in ("SUM", "AVG") and unit.value is None and not self._same_in_each_group(unit, call, block):
             clause = "PARTITION BY" if call.window else "GROUP BY"

@@ -1,0 +1,76 @@
+-- One query a line, for the two-worlds test.
+-- {table} is read as x, and {finds} picks out its hidden row. {on_hidden} fails on that row.
+-- {on_partner} fails on the visible row of y that only the hidden row joins. {always} fails wherever it is reached.
+
+-- Conditions
+SELECT x.doc FROM {table} x WHERE {on_hidden} = 1 AND {finds}
+SELECT x.doc FROM {table} x WHERE {finds} AND (x.ref < 0 OR x.k > 8 OR {on_hidden} = 1)
+SELECT x.doc FROM {table} x WHERE {finds} AND x.k < 9 AND {always} = x.amount
+SELECT x.doc, y.doc FROM sibling y, {table} x WHERE y.id = x.k AND {finds} AND {on_partner} = 1
+SELECT x.doc, y.doc FROM {table} x, sibling y WHERE ({finds} AND y.id = x.k AND {on_partner} = 1) OR (x.id = 2 AND y.id = x.k)
+SELECT x.doc FROM {table} x JOIN sibling y ON y.ref = {on_hidden} WHERE {finds}
+SELECT y.doc, x.doc FROM sibling y LEFT JOIN {table} x ON x.k = y.id AND {finds} AND {on_partner} = 1
+SELECT y.doc FROM {table} x RIGHT JOIN sibling y ON {finds} AND y.id = x.k WHERE IFNULL({on_hidden}, 1) = 1
+SELECT y.id FROM sibling y WHERE NOT EXISTS (SELECT * FROM {table} x WHERE {finds} AND y.id = x.k AND {on_hidden} = 1)
+SELECT y.id, y.k < ANY (SELECT {on_hidden} FROM {table} x WHERE {finds}) FROM sibling y
+SELECT y.id FROM sibling y WHERE y.k IN (SELECT x.tag FROM {table} x WHERE {finds} AND x.k = y.id)
+SELECT x.doc FROM (SELECT x.*, {on_hidden} AS e FROM {table} x) x WHERE x.e = 1 AND {finds}
+SELECT x.id FROM (SELECT DISTINCT x.id, x.k, x.tag, x.day FROM {table} x) x WHERE {finds} AND {on_hidden} = 1
+SELECT x.doc FROM {table} x JOIN (SELECT y.id FROM common y WHERE {on_partner} = 1) d ON d.id = x.k WHERE {finds} AND x.k < 9
+SELECT x.doc FROM {table} x WHERE {finds} ORDER BY {on_hidden}, x.id
+SELECT RANK() OVER (ORDER BY {on_hidden}) FROM {table} x WHERE {finds}
+SELECT x.id FROM {table} x WHERE {finds} AND x.k < 9 AND x.day > CONCAT('2025-01-0', {always})
+
+-- Subqueries, derived tables and the other clauses
+SELECT y.amount FROM sibling y WHERE {on_partner} > 0 AND y.id IN (SELECT x.k FROM {table} x WHERE {finds})
+SELECT y.amount FROM common y WHERE {on_partner} > 0 AND y.id IN (SELECT x.k FROM {table} x WHERE {finds})
+SELECT y.amount FROM common y WHERE {on_partner} > 0 AND EXISTS (SELECT 1 FROM {table} x WHERE {finds} AND x.k = y.id)
+SELECT y.amount FROM (SELECT * FROM sibling y WHERE y.id IN (SELECT x.k FROM {table} x WHERE {finds})) y WHERE {on_partner} > 0
+SELECT y.amount FROM (SELECT * FROM sibling y WHERE {on_partner} > 0) y WHERE y.id IN (SELECT x.k FROM {table} x WHERE {finds})
+SELECT y.amount FROM sibling y WHERE y.id IN (SELECT x.k FROM {table} x WHERE {finds}) ORDER BY {on_partner}
+SELECT y.amount FROM (SELECT x.id FROM {table} x WHERE {finds} ORDER BY x.id LIMIT 5) x, sibling y WHERE y.id = 7 AND {on_partner} > 0
+SELECT y.amount FROM sibling v LEFT JOIN sibling y ON y.id = v.id AND {on_partner} > 0 JOIN {table} x ON {finds} AND v.id = x.k
+SELECT x.amount FROM {table} x LEFT JOIN sibling y ON y.id = x.k AND {on_partner} > 0 WHERE {finds}
+SELECT x.amount, l.e FROM {table} x, LATERAL (SELECT {on_hidden} AS e) l WHERE {finds}
+SELECT x.amount, l.e FROM {table} x, LATERAL (SELECT MAX({on_partner}) AS e FROM sibling y WHERE y.id = x.k) l WHERE {finds}
+SELECT x.amount, l.id FROM {table} x JOIN LATERAL (SELECT y.id FROM sibling y WHERE y.id = x.k AND {on_partner} > 0) l WHERE {finds}
+SELECT y.id, l.n FROM sibling y LEFT JOIN LATERAL (SELECT x.amount n FROM {table} x WHERE x.k = y.id AND {finds} AND {on_hidden} > 0) l ON TRUE
+SELECT x.amount, j.v FROM {table} x, JSON_TABLE(JSON_ARRAY({on_hidden}), '$[*]' COLUMNS (v INT PATH '$')) j WHERE {finds}
+SELECT MAX({on_hidden}) FROM {table} x WHERE {finds}
+SELECT {on_hidden}, COUNT(*) FROM {table} x WHERE {finds} AND x.id = 901
+SELECT ANY_VALUE(x.amount), COUNT(*) FROM {table} x WHERE {finds}
+SELECT x.amount, x.tag, x.k, x.id FROM {table} x WHERE {finds} HAVING {on_hidden} > 0
+SELECT DISTINCT {on_hidden} FROM {table} x WHERE {finds}
+SELECT y.id, {on_hidden} FROM sibling y LEFT JOIN {table} x ON x.k = y.id AND {finds} WHERE y.id = 7
+SELECT y.id FROM sibling y LEFT JOIN {table} x ON x.k = y.id AND {finds} WHERE y.id = 7 ORDER BY {on_hidden}
+SELECT y.id FROM sibling y LEFT JOIN ({table} x JOIN sibling v ON v.id = x.k AND {on_hidden} > 0) ON x.k = y.id AND {finds}
+SELECT v.id FROM sibling v LEFT JOIN ({table} x JOIN sibling y ON y.id = x.k AND {on_partner} > 0) ON v.id = 1 AND {finds}
+SELECT y.id FROM sibling y WHERE y.id IN (SELECT {on_hidden} FROM {table} x WHERE {finds} GROUP BY x.id)
+SELECT y.id FROM sibling y WHERE y.id IN (SELECT 1 UNION SELECT {on_hidden} FROM {table} x WHERE {finds})
+SELECT y.id FROM sibling y WHERE (y.id, 1) IN (SELECT x.k, {on_hidden} FROM {table} x WHERE {finds})
+SELECT y.id FROM sibling y WHERE y.id NOT IN (SELECT {on_hidden} FROM {table} x WHERE {finds})
+SELECT y.id FROM sibling y WHERE y.id = (SELECT {on_hidden} FROM {table} x WHERE {finds} ORDER BY 1 LIMIT 1)
+SELECT y.id FROM sibling y WHERE y.id = 1 AND EXISTS (SELECT {on_hidden} FROM {table} x WHERE {finds})
+SELECT (SELECT {on_hidden} FROM {table} x WHERE {finds} ORDER BY x.id LIMIT 1)
+SELECT x.amount FROM {table} x WHERE {finds} AND x.k = {always}
+SELECT x.amount FROM {table} x WHERE {finds} AND x.amount = {always}
+SELECT x.amount FROM {table} x WHERE {finds} AND x.id = (SELECT y.id FROM sibling y WHERE y.id < 3)
+SELECT x.amount FROM {table} x JOIN sibling y ON y.tag = x.k + {on_hidden} WHERE {finds} AND y.id < 3
+SELECT x.amount FROM {table} x JOIN sibling y ON y.id = x.tag WHERE {finds} AND y.id < 3
+SELECT x.amount FROM {table} x JOIN sibling y ON x.k = {on_partner} + 6 WHERE {finds} AND y.id < 6
+SELECT x.amount FROM (SELECT x.id, x.k, x.tag, x.amount, ROW_NUMBER() OVER (PARTITION BY x.tag ORDER BY x.id) n FROM {table} x WHERE {finds}) x WHERE {on_hidden} > 0
+SELECT d.e FROM (SELECT {on_hidden} e, COUNT(*) FROM {table} x WHERE {finds} GROUP BY 1) d JOIN sibling y ON y.id = d.e
+SELECT d.e FROM (SELECT {on_hidden} e FROM {table} x WHERE {finds} UNION SELECT 1) d WHERE d.e > 0
+SELECT x.amount FROM ((SELECT x.tag, x.amount, x.k, x.id FROM {table} x WHERE {finds}) ORDER BY 1) x WHERE {on_hidden} > 0
+SELECT x.amount FROM (SELECT * FROM (SELECT * FROM {table} x WHERE {finds}) x) x WHERE {on_hidden} > 0
+WITH w AS (SELECT * FROM {table} x WHERE {finds}) SELECT x.amount FROM w x JOIN w z ON z.id = x.id WHERE {on_hidden} > 0
+WITH w AS (SELECT * FROM {table} x WHERE {on_hidden} > 0) SELECT x.amount FROM w x JOIN sibling y ON y.id = x.k WHERE {finds}
+WITH RECURSIVE w(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM w JOIN {table} x ON {finds} AND x.k < 9 AND {on_hidden} > 0 WHERE i < 3) SELECT i FROM w
+SELECT x.amount, d.q FROM {table} x JOIN (SELECT y.id, y.k / 3 q FROM sibling y WHERE {on_partner} > 0) d ON d.id = x.k WHERE {finds} AND x.k < 8
+SELECT y.id FROM sibling y WHERE y.id < 9 AND {on_partner} IN (SELECT x.k FROM {table} x WHERE {finds} AND x.k < 8)
+SELECT x.amount FROM {table} x WHERE {finds} AND x.k < 8 AND x.k IN (SELECT y.id FROM sibling y GROUP BY y.id HAVING MAX({on_partner}) > 0)
+SELECT x.amount FROM {table} x JOIN sibling y USING (id) WHERE {finds} AND {on_hidden} > 0
+SELECT x.k, SUM({on_hidden}) FROM {table} x WHERE {finds} GROUP BY x.k WITH ROLLUP
+SELECT x.amount FROM {table} x WHERE {finds} AND {on_hidden} > 0 INTERSECT SELECT y.amount FROM sibling y
+SELECT y.id FROM sibling y JOIN {table} x ON x.k = y.id WHERE {finds} ORDER BY {on_partner}
+SELECT {on_partner} e FROM sibling y JOIN {table} x ON x.k = y.id WHERE {finds} GROUP BY e

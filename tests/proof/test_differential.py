@@ -1,0 +1,25 @@
+"""Generated queries give the same rows, types and labels as on a MySQL that holds only the caller's view."""
+
+from tests.proof.guarded import outcome
+from tests.proof.queries import SCALE, Generator
+from tests.proof.worlds import TABLES, VISIBLE_ROWS
+from tests.support.database import Answer, ask
+
+
+def test_each_shape_of_ownership_shows_exactly_the_visible_rows(pair):
+    for table in TABLES:
+        assert pair.b.ask(f"SELECT id FROM {table} ORDER BY id").rows == [(n + 1,) for n in range(VISIBLE_ROWS)], table
+
+
+def test_generated_queries_match_the_oracle(pair, oracle):
+    generator, compared, wrong = Generator(f"differential/{pair.name}"), 0, []
+    for _ in range(200 * SCALE):
+        sql = generator.statement()
+        expected, got = ask(oracle, sql), pair.b.ask(sql)
+        # MySQL rejects a few odd subqueries under one of its strategies and not under another.
+        if isinstance(expected, Answer) and getattr(got, "code", None) not in (1055, 1235):
+            compared += 1
+            if outcome(got) != outcome(expected):
+                wrong.append(f"{sql}\n  got {str(got)[:300]}\n  expected {str(expected)[:300]}")
+    assert not wrong, f"{len(wrong)} of {compared} differ. The shortest:\n{min(wrong, key=len)}"
+    assert compared > 180 * SCALE

@@ -1,0 +1,88 @@
+"""Two databases that differ only in hidden rows and columns cannot be told apart.
+
+MySQL's own warnings are compared too, although the proxy never passes them on: no expression may meet a hidden row.
+"""
+
+import random
+from itertools import product
+from pathlib import Path
+
+from tests.proof.calls import calls
+from tests.proof.guarded import bag
+from tests.proof.queries import FINDS_HIDDEN_ROW, ON_HIDDEN_ROW, SCALE, SEED, TRAPS, Generator
+from tests.proof.worlds import HIDDEN_K, HIDDEN_TAG, SCOPED
+from tests.support.database import Answer
+
+SHAPES = [line for line in (Path(__file__).parent / "shapes.sql").read_text().splitlines() if line[:1].isalpha()]
+
+
+def observed(world, sql):
+    answer = world.ask(sql)
+    if isinstance(answer, Answer):
+        return answer.labels, bag(answer), world.review(sql).shape.notices, {code for code, _ in world.warnings()}
+    assert not answer.reason, f"{sql}: {answer}"
+    return answer.code
+
+
+def assert_alike(pair, statements):
+    leaks = [
+        f"{sql}\n  a: {a}\n  b: {b}"
+        for sql in statements
+        if (a := observed(pair.a, sql)) != (b := observed(pair.b, sql))
+    ]
+    assert not leaks, f"{len(leaks)} leaks. The shortest:\n{min(leaks, key=len)}"
+
+
+def test_the_traps_spring_without_the_guard(pair, mysql):
+    with mysql.connect(database=pair.b.session.settings.database) as unguarded, unguarded.cursor() as cursor:
+        for trap, condition in product(TRAPS, ON_HIDDEN_ROW):
+            try:
+                cursor.execute(f"SELECT {trap.format(condition.format('x'))} FROM direct x")
+            except unguarded.Error:
+                continue
+            assert cursor.warning_count, trap
+
+
+def test_every_place_for_an_expression(pair):
+    chooser = random.Random(f"{SEED}/{pair.name}")
+
+    def filled(shape, table):
+        trap = chooser.choice((TRAPS[0], chooser.choice(TRAPS)))
+        return shape.format(
+            table=table,
+            finds=chooser.choice((FINDS_HIDDEN_ROW[0], chooser.choice(FINDS_HIDDEN_ROW))).format("x"),
+            on_hidden=trap.format(chooser.choice(ON_HIDDEN_ROW).format("x")),
+            on_partner=trap.format(f"y.id <=> {HIDDEN_K}"),
+            always=trap.format("1 = 1"),
+        )
+
+    assert_alike(
+        pair, [filled(shape, table) for _ in range(SCALE) for shape in SHAPES for table in chooser.sample(SCOPED, 4)]
+    )
+
+
+def test_generated_queries(pair):
+    generator = Generator(f"worlds/{pair.name}", traps=True)
+    assert_alike(pair, [generator.statement() for _ in range(60 * SCALE)])
+
+
+def test_every_function_and_operator(every_layout):
+    """Each gets ordinary arguments on visible rows, and awkward ones on the hidden row, which only an index finds."""
+    chooser = random.Random(SEED)
+    awkward = {
+        "'12'": ("'('", "'1e999'", "x.tag"),
+        "2": ("0", "-1", "9223372036854775807", "1e308"),
+        "TIMESTAMP '2025-01-31 10:00:00'": ("TIMESTAMP '9999-12-31 23:59:59'", "'never'"),
+        "CAST('[1]' AS JSON)": ("'['",),
+        "'$'": ("'$$'",),
+    }
+
+    def argument(ordinary):
+        return f"IF(x.tag = '{HIDDEN_TAG}', {chooser.choice(awkward[ordinary])}, {ordinary})"
+
+    statements = [
+        f"SELECT x.doc FROM direct x WHERE x.tag LIKE 'ma%' AND ({call}) IS NULL"
+        for _ in range(2 * SCALE)
+        for call in calls(argument)
+    ]
+    assert_alike(every_layout[1], statements)
