@@ -8,7 +8,8 @@ from contextlib import suppress
 from msgspec import Struct
 
 from sqlweir_policy import templates
-from sqlweir_policy.catalog.model import ByParent
+from sqlweir_policy.budget import Budget
+from sqlweir_policy.catalog.model import ByParent, Table, Use
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.checked import CheckedQuery, Shape
 from sqlweir_policy.errors import Reason, Refusal
@@ -33,6 +34,21 @@ from sqlweir_policy.sql.units import check_units
 from sqlweir_policy.sql.verify import verify
 from sqlweir_policy.templates import Split, Template, Templates
 from sqlweir_policy.values import Value
+
+
+class _Judged(Struct, frozen=True):
+    """A statement that the policy allows, and what was learned on the way."""
+
+    statement: Statement
+    lexemes: list[Lexeme]
+    placeholders: int
+    keys: Keys
+    tables: list[Table]
+    source: str
+    budget: Budget
+    uses: dict[str, Use]
+    follows_clock: bool
+    protected: bool
 
 
 class Reviewer:
@@ -60,6 +76,10 @@ class Reviewer:
         template = self._templates.find(statement) or self._review(text, statement, caller, None, False)
         return self._checked(template, statement.literals, [None] * template.shape.parameter_count, caller)
 
+    def vet(self, text: str, caller: Caller) -> None:
+        """Raises what the policy has against a statement, without making anything that could be run."""
+        self._judged(text, caller, (), False)
+
     def _checked(
         self, template: Template, literals: list[str], values: Sequence[Value], caller: Caller
     ) -> CheckedQuery:
@@ -77,9 +97,7 @@ class Reviewer:
         except RecursionError:
             raise Refusal(Reason.LIMIT, "The statement nests or chains too deeply. Split it up.") from None
 
-    def _passes(
-        self, text: str, split: Split, caller: Caller, parameters: Sequence[Value] | None, compiled: bool
-    ) -> Template:
+    def _judged(self, text: str, caller: Caller, parameters: Sequence[Value] | None, compiled: bool) -> _Judged:
         catalog, principal, settings = self.catalog, caller.principal, caller.settings
         view = catalog.view(principal.role)
         keys = Keys(view, principal)
@@ -105,33 +123,45 @@ class Reviewer:
         follows_clock = check_time_ranges(statement, self._clock())
         note_fan_out(statement, keys)
         protected = protect_groups(statement, view, keys)
+        return _Judged(
+            statement, lexemes, parsed.placeholders, keys, tables, source, budget, uses, follows_clock, protected
+        )
+
+    def _passes(
+        self, text: str, split: Split, caller: Caller, parameters: Sequence[Value] | None, compiled: bool
+    ) -> Template:
+        catalog, principal, settings = self.catalog, caller.principal, caller.settings
+        judged = self._judged(text, caller, parameters, compiled)
+        statement = judged.statement
         if settings.select_limit is not None and not statement.query.limit:
             statement.query.limit = Limit(constant(settings.select_limit))
-        joins, lookup = equalities(statement), describe.is_lookup(statement, keys)
+        joins, lookup = equalities(statement), describe.is_lookup(statement, judged.keys)
 
         emitter = Emitter(Scoper(catalog, principal, settings))
         guard(statement, emitter.scoper)
         marked_sql = emitter.query(statement.query)
 
         shape = Shape(
-            _digest(lexemes),
-            source,
+            _digest(judged.lexemes),
+            judged.source,
             describe.result_columns(statement.query),
             describe.reads(statement, emitter),
-            tables=tuple(table.schema.id for table in tables),
-            uses={column: tuple(sorted(str(use.name).lower() for use in made)) for column, made in uses.items()},
+            tables=tuple(table.schema.id for table in judged.tables),
+            uses={name: tuple(sorted(str(use.name).lower() for use in made)) for name, made in judged.uses.items()},
             joins=tuple(f"{'.'.join(left)}={'.'.join(right)}" for left, right in joins),
             notices=tuple(statement.notices),
             first_look=describe.first_look(statement, emitter),
             lookup=lookup,
             volatile=_is_volatile(statement) or emitter.scoper.follows_clock,
             concatenates="GROUP_CONCAT" in statement.functions,
-            protected=protected,
-            parameter_count=parsed.placeholders,
+            protected=judged.protected,
+            parameter_count=judged.placeholders,
         )
-        template, pins = templates.build(split, marked_sql, emitter.slots, statement.labelled_spans, shape, budget)
+        template, pins = templates.build(
+            split, marked_sql, emitter.slots, statement.labelled_spans, shape, judged.budget
+        )
         verify(template.layout.format(*split.literals), len(template.parameter_order), catalog, principal)
-        if not (statement.reads_session or emitter.known_rows or follows_clock):
+        if not (statement.reads_session or emitter.known_rows or judged.follows_clock):
             self._templates.remember(split, template, pins)
         return template
 
