@@ -183,7 +183,7 @@ def expected(spec, principal):
         rows.sort(
             key=lambda row: () if row[at] is None else (rank(row[at]) if rank else row[at],),
             reverse=direction == "DESC",
-        )  # noqa: B023
+        )
     return rows[: spec["limit"] + 1]
 
 

@@ -1,13 +1,14 @@
 """One client's virtual session, and the statements that are answered from it without the database."""
 
-from sqlweir_policy.session.commands import Command, Explain, ProcessList
-from sqlweir_policy.session.outcomes import Kill, Ok, Outcome, Query, Trial
+from sqlweir_policy.session.commands import CallQuery, Command, Explain, ProcessList
+from sqlweir_policy.session.outcomes import Kill, Ok, Outcome, Query, SpecCall, Trial
 from sqlweir_policy.session.reports import Process, explanation, process_list
 from sqlweir_policy.session.session import Session
 from sqlweir_policy.session.state import Client
 from sqlweir_policy.virtual.fields import Field, Rows
 
 __all__ = [
+    "CallQuery",
     "Client",
     "Command",
     "Explain",
@@ -20,6 +21,7 @@ __all__ = [
     "Query",
     "Rows",
     "Session",
+    "SpecCall",
     "Trial",
     "explanation",
     "process_list",

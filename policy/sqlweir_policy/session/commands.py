@@ -54,6 +54,12 @@ class Explain(Struct, frozen=True):
     text: str
 
 
+class CallQuery(Struct, frozen=True):
+    """CALL sqlweir.query(spec)."""
+
+    spec: Expression
+
+
 class ProcessList(Struct, frozen=True):
     full: bool
 
@@ -93,7 +99,9 @@ class ShowGrants(Struct, frozen=True):
 
 
 Show = Listing | ShowCreate | ShowCreateDatabase | ShowGrants
-Statement = Set | Use | Begin | End | Savepoint | KillConnection | Explain | ProcessList | Diagnostics | Show
+Statement = (
+    Set | Use | Begin | End | Savepoint | KillConnection | Explain | CallQuery | ProcessList | Diagnostics | Show
+)
 
 
 class Command(Struct, frozen=True):

@@ -21,6 +21,12 @@ class Query(Struct, frozen=True):
     caller: Caller
 
 
+class SpecCall(Struct, frozen=True):
+    """Run this spec through the pipeline. It is not decoded yet, so that a bad one is audited as bad SQL is."""
+
+    spec: str | bytes
+
+
 class Trial(Struct, frozen=True):
     """Only the database knows its time zones. Call `adopt` if it takes on these settings."""
 
@@ -33,4 +39,4 @@ class Kill(Struct, frozen=True):
     query_only: bool
 
 
-Outcome = Ok | Rows | Query | Trial | Explain | Kill | ProcessList
+Outcome = Ok | Rows | Query | SpecCall | Trial | Explain | Kill | ProcessList

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.session.commands import (
     Begin,
+    CallQuery,
     Command,
     End,
     Explain,
@@ -19,8 +20,9 @@ from sqlweir_policy.session.expressions import read_expression
 from sqlweir_policy.session.parse_set import read_set
 from sqlweir_policy.session.parse_show import read_show
 from sqlweir_policy.session.reader import MAX_NAME_CHARACTERS, Reader, not_read_only
-from sqlweir_policy.sql.scan import LETTER
+from sqlweir_policy.sql.scan import LETTER, Kind
 
+_CALL_FORM = "write CALL sqlweir.query('<json>'), or pass the JSON as a parameter."
 _EXPLAINABLE = frozenset({"SELECT", "WITH", "TABLE", "VALUES", "(", "INSERT", "REPLACE", "UPDATE", "DELETE"})
 
 
@@ -85,6 +87,18 @@ def _kill(reader: Reader) -> KillConnection:
     return KillConnection(read_expression(reader), query_only)
 
 
+def _call(reader: Reader) -> CallQuery:
+    database, procedure = reader.table()
+    if (database and database.lower(), procedure.lower()) != ("sqlweir", "query"):
+        advice = f"A stored procedure could write, and this connection can only read. To send a spec, {_CALL_FORM}"
+        raise Refusal(Reason.NOT_READ_ONLY, advice)
+    if reader.accept("(") and reader.peek().kind not in (Kind.SYMBOL, Kind.END):
+        spec = read_expression(reader)
+        if reader.accept(")"):
+            return CallQuery(spec)
+    raise reader.error(f"The spec is one argument: {_CALL_FORM}")
+
+
 def _describe(reader: Reader) -> Explain | Listing:
     if reader.accept("ANALYZE", "FOR", "INTO"):
         raise Refusal(Reason.UNSUPPORTED, "Plans are not shown. Plain EXPLAIN SELECT ... tells whether it would run.")
@@ -107,6 +121,7 @@ _READERS: dict[str, Callable[[Reader], Statement]] = {
     "SAVEPOINT": lambda reader: Savepoint("SET", _savepoint_name(reader)),
     "RELEASE": _release,
     "KILL": _kill,
+    "CALL": _call,
     "DESCRIBE": _describe,
     "DESC": _describe,
     "EXPLAIN": _describe,

@@ -15,6 +15,7 @@ from sqlweir_policy.principal import Principal
 from sqlweir_policy.session.assign import READ_ONLY_NOTICE, SNAPSHOT_NOTICE, Draft, is_named_zone, usable
 from sqlweir_policy.session.commands import (
     Begin,
+    CallQuery,
     Command,
     Diagnostics,
     End,
@@ -31,10 +32,10 @@ from sqlweir_policy.session.commands import (
     ShowGrants,
     Use,
 )
-from sqlweir_policy.session.expressions import evaluate
+from sqlweir_policy.session.expressions import Expression, Parameter, evaluate
 from sqlweir_policy.session.listings import TOPICS, filtered, named_values
 from sqlweir_policy.session.modes import supported_part
-from sqlweir_policy.session.outcomes import Kill, Ok, Outcome, Query, Trial
+from sqlweir_policy.session.outcomes import Kill, Ok, Outcome, Query, SpecCall, Trial
 from sqlweir_policy.session.parse import is_command, parse
 from sqlweir_policy.session.reports import diagnostics, explanation, process_list
 from sqlweir_policy.session.savepoints import Savepoints
@@ -90,9 +91,9 @@ class Session:
         settings = replace(self.settings, database=database)
         self._adopt(replace(self._state, settings=settings, database_collation=dictionary.collations[database]), ())
 
-    def succeeded(self, shape: Shape) -> None:
+    def succeeded(self, shape: Shape, about_spec: tuple[str, ...] = ()) -> None:
         """A query has run."""
-        self._note(shape.notices)
+        self._note(about_spec + shape.notices)
         if not self.status and shape.tables:
             self.status = _IN_TRANSACTION
 
@@ -119,6 +120,8 @@ class Session:
                 self._transact(statement)
             case KillConnection(connection_id, query_only):
                 return Kill(_connection_id(evaluate(connection_id, self.variable, parameters)), query_only)
+            case CallQuery(spec):
+                return SpecCall(self._spec(spec, parameters))
             case Explain() | ProcessList():
                 return statement
             case _:
@@ -126,7 +129,7 @@ class Session:
         return Ok()
 
     def fields(self, command: Command, view: View) -> tuple[Field, ...]:
-        """The columns of a command's result, without running it."""
+        """The columns of a command's result, without running it. As in MySQL, those of a CALL come only with it."""
         match statement := command.statement:
             case Explain():
                 return explanation(None, ()).fields
@@ -203,6 +206,14 @@ class Session:
             return Trial(draft.state.settings, adopt)
         adopt()
         return Ok()
+
+    def _spec(self, argument: Expression, parameters: Sequence[Value]) -> str | bytes:
+        """Bytes stay as they are: decoding them here would put a stand-in for each invalid one."""
+        value = evaluate(argument, self.variable, parameters)
+        value = parameters[argument.index] if isinstance(argument, Parameter) else value
+        if not isinstance(value, str | bytes):
+            raise Refusal(Reason.SPEC, "spec: It must be a string that holds a JSON object.")
+        return value
 
     def _transact(self, statement: Begin | End | Savepoint) -> None:
         if isinstance(statement, Savepoint):

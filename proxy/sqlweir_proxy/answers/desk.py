@@ -16,7 +16,7 @@ from sqlweir_policy.checked import CheckedQuery
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.plan.admit import Verdict
 from sqlweir_policy.principal import Principal
-from sqlweir_policy.session import Client, Explain, Query, Rows, Session, explanation
+from sqlweir_policy.session import Client, Explain, Query, Rows, Session, SpecCall, explanation
 from sqlweir_policy.spec import Overview, overview
 from sqlweir_proxy.answers.bodies import Answer, rows_of
 from sqlweir_proxy.answers.questions import Question
@@ -67,7 +67,7 @@ class Desk:
         with self.gateway.local(request) as local:
             command = session.command(request.text) if request.spec is None else None
             outcome = command and session.execute(command, self.gateway.catalog.view(session.principal.role))
-            if not isinstance(outcome, Rows | Query | Explain | None):
+            if not isinstance(outcome, Rows | Query | SpecCall | Explain | None):
                 raise Refusal(Reason.UNSUPPORTED, _NO_SESSION)
             local.passed_on = not isinstance(outcome, Rows)
         match outcome:
@@ -79,6 +79,8 @@ class Desk:
                 return False, _meta(None, None, cached=False, notices=())
             case Query(text, caller):
                 request = structs.replace(request, text=text, caller=caller)
+            case SpecCall(spec):
+                request = structs.replace(request, spec=spec)
         receipt = await self.gateway.execute(request, table)
         return receipt.truncated, meta_of(receipt)
 

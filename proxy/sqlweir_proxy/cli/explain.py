@@ -18,7 +18,7 @@ from sqlweir_policy.checked import CheckedQuery
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.plan.admit import Admission, Verdict
 from sqlweir_policy.principal import Principal
-from sqlweir_policy.session import Client, Session
+from sqlweir_policy.session import CallQuery, Client, Session, SpecCall
 from sqlweir_proxy import worker
 from sqlweir_proxy.cli.main import CommandError, add_config_argument
 from sqlweir_proxy.config import assemble
@@ -28,7 +28,7 @@ UTF8MB4_0900_AI_CI = 255
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sql", metavar="SQL", help="the statement, or - to read it from standard input")
+    parser.add_argument("sql", metavar="SQL", help="a statement or a spec's JSON, or - to read it from standard input")
     add_config_argument(parser)
     parser.add_argument("--user", required=True, metavar="NAME", help="a user of the file; no password is needed")
     parser.add_argument("--database", metavar="NAME", help="the default database; by default the user's only one")
@@ -48,10 +48,15 @@ def run(arguments: argparse.Namespace) -> int:
         if user.revoked:
             raise Refusal(Reason.ACCESS, "The user is revoked.")
         session = _session(principal_of(arguments.user, user), config.catalog, arguments.database)
-        if session.command(text):
+        command, spec = session.command(text), text if text.lstrip().startswith("{") else None
+        if command and isinstance(command.statement, CallQuery):
+            call = session.execute(command, config.catalog.view(user.role))
+            assert isinstance(call, SpecCall) and isinstance(call.spec, str)
+            spec = call.spec
+        elif command:
             _show([("verdict", "no query: the proxy answers this itself, and nothing reaches the database")])
             return 0
-        query, admission = worker.explain(config, session, text)
+        query, admission = worker.explain(config, session, text, spec)
     except Refusal as refusal:
         _show([("verdict", "refused"), ("why", str(refusal))])
         return 1

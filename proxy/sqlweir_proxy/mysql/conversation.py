@@ -1,10 +1,12 @@
 """The commands of one logged-in client. Queries go to the gateway; what concerns only the session is answered here."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from datetime import UTC, datetime
 from time import monotonic_ns
 from typing import assert_never
 
 import trio
+from msgspec import structs
 
 from sqlweir_policy.catalog.view import View
 from sqlweir_policy.errors import Reason, Refusal
@@ -19,6 +21,7 @@ from sqlweir_policy.session import (
     Query,
     Rows,
     Session,
+    SpecCall,
     Trial,
     explanation,
     process_list,
@@ -130,6 +133,15 @@ class Conversation:
         self._session.succeeded((await self._gateway.execute(request, self._replies)).query.shape)
         self._replies.end()
 
+    async def _call(self, request: Request) -> None:
+        """This protocol has no place for a result's meta but its notices."""
+        receipt = await self._gateway.execute(request, self._replies)
+        assert receipt.compiled
+        read_at = datetime.fromtimestamp(receipt.read_at, UTC).isoformat(timespec="seconds")
+        read = f"Read at {read_at}{', and given from the cache' * receipt.cached}. Trace id {receipt.trace_id}."
+        self._session.succeeded(receipt.query.shape, (*receipt.compiled.notices(receipt.truncated), read))
+        self._replies.end()
+
     async def _command(self, request: Request, command: Command) -> None:
         with self._gateway.local(request) as local:
             outcome = self._settle(self._session.execute(command, self._view, request.parameters or ()), request)
@@ -141,6 +153,8 @@ class Conversation:
                 self._replies.rows(outcome, binary=request.parameters is not None)
             case Query(text, caller):
                 await self._select(self._request(text, request.parameters, caller))
+            case SpecCall(spec):
+                await self._call(structs.replace(request, spec=spec))
             case Explain(text):
                 rows = await self._explain(self._request(text, request.parameters, request.caller))
                 self._replies.rows(rows, binary=request.parameters is not None)
@@ -151,7 +165,7 @@ class Conversation:
             case _:
                 assert_never(outcome)
 
-    def _settle(self, outcome: Outcome, request: Request) -> Ok | Rows | Query | Explain | Trial:
+    def _settle(self, outcome: Outcome, request: Request) -> Ok | Rows | Query | SpecCall | Explain | Trial:
         """Does what concerns the user's other connections."""
         subject = self._session.principal.subject
         if isinstance(outcome, Kill):
