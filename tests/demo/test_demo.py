@@ -59,6 +59,8 @@ def test_the_tour_and_the_ways_to_connect(mysql, server_folders):
         output = read_until(process, "Serving until")
         assert re.findall(r"^ +(\d+) +(\d+)$", output, re.MULTILINE) == [("12001", "300"), ("7874", "200")]
         assert re.findall(r"ERROR \d+: \[(\w+)\]", output) == ["column_use", "plan", "timeout"]
+        refunds = re.findall(r"^ +([A-Za-z ]+?) +([A-Z]{3}) +\d+\.\d\d$", output, re.MULTILINE)
+        assert refunds == [("Britain", "GBP"), ("Europe", "EUR"), ("North America", "USD"), ("Oceania", "AUD")]
 
         transcript = re.search(r"```text\n(.*?)```", README.read_text(), re.DOTALL)[1]
         assert transcript in output

@@ -15,6 +15,8 @@ from sqlweir_proxy.settings import Address
 WIDTH = 100
 
 ORDERS = "SELECT COUNT(*) AS orders, COUNT(DISTINCT customer_id) AS buyers FROM orders"
+REFUNDS = """CALL sqlweir.query('{"dataset": "refunds", "timeRange": "last_month",
+  "metrics": ["refund_amount_sum"], "dimensions": ["region", "currency"]}')"""
 STOPS = (
     ("Two tenants send the same SQL. Each gets an answer from its own rows.", ("acme", ORDERS), ("globex", ORDERS)),
     (
@@ -29,6 +31,10 @@ STOPS = (
     (
         "A query that looks cheap but runs too long is stopped inside MySQL.",
         ("acme", "SELECT MAX(SHA2(REPEAT(a.total, 9000), 512)) FROM orders a JOIN orders b USING (customer_id)"),
+    ),
+    (
+        "Last month's successful refunds by region, asked in business terms. The proxy writes the SQL.",
+        ("acme", REFUNDS),
     ),
 )
 
