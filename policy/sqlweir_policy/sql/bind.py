@@ -133,7 +133,7 @@ class _Binder(SourceBinder):
             tables = ", ".join(relation.name for relation in scope.block.relations)
             advice = f"Select a column of {tables}, or qualify the name if you do mean the outer query's."
             raise Refusal(Reason.UNKNOWN_COLUMN, f"Unknown column '{written.parts[0]}' in the subquery. {advice}")
-        if output.label is None and not place and not isinstance(written, Name):
+        if output.label is None and not isinstance(written, Name):
             self.spans.append((output.start, output.end))
         output.label = label(output, written, self.text)
         scope.block.outputs.append(output)
