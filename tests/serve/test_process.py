@@ -106,6 +106,20 @@ def test_a_database_that_fails_is_recovered_from(mysql, served_reader, connect, 
         wait_for(lambda: not watch.busy())
 
 
+def test_a_statement_that_is_stopped_while_it_connects_is_answered(mysql, served_reader, connect, tmp_path):
+    with Forwarder(mysql) as path, serve(tmp_path, shop.policy(), replace(served_reader, port=path.port)) as proxy:
+        victim, killer = connect(server=proxy), connect(server=proxy)
+        path.target = None
+        for _ in range(30):
+            proxy.process.send_signal(signal.SIGSTOP)  # so that both commands are read at once
+            victim.send(b"\x03SELECT 1")
+            killer.send(b"\x03KILL QUERY %d" % victim.id)
+            proxy.process.send_signal(signal.SIGCONT)
+            assert killer.reply() == OK
+            assert victim.reply().reason in ("cancelled", "unavailable")
+        assert any(record["reason"] == "cancelled" for record in proxy.audit())
+
+
 def test_sigterm_lets_statements_finish(served_reader, connect, root, watch, tmp_path):
     with serve(tmp_path, shop.policy({"drain_ms": 100_000}), served_reader) as proxy:
         waiting, idle = connect(server=proxy), connect(server=proxy)

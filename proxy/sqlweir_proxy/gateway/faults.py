@@ -1,5 +1,7 @@
 """From failures to refusals. MySQL's own texts can quote other tenants' data, so only their codes are used."""
 
+import trio
+
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_proxy.logs import log, log_fault
 from sqlweir_proxy.transport import Disconnected
@@ -89,6 +91,13 @@ _TIMED_OUT, _INTERRUPTED, _TOO_MANY_PREPARED = 3024, 1317, 1461
 # Clients take these for the end of their own connection, which lives on.
 _FATAL_CODES = frozenset({1053, 1290, 1792, 1836, 1927, 3169, 4031})
 _CONNECTION_STATES = "08"
+
+
+def is_cancellation(error: BaseException) -> bool:
+    """It comes as a group where it has passed through a nursery, as in opening a TCP connection."""
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(is_cancellation, error.exceptions))
+    return isinstance(error, trio.Cancelled)
 
 
 def refusal_for(error: BaseException) -> Refusal:

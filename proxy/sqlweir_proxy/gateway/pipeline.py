@@ -29,7 +29,7 @@ from sqlweir_proxy.audit import Action, AuditLog, StopRecord, unwritable
 from sqlweir_proxy.gateway import results
 from sqlweir_proxy.gateway.cache import ResultCache, freshness_of
 from sqlweir_proxy.gateway.cache_store import CacheStore
-from sqlweir_proxy.gateway.faults import refusal_for
+from sqlweir_proxy.gateway.faults import is_cancellation, refusal_for
 from sqlweir_proxy.gateway.forked import is_long, run_forked
 from sqlweir_proxy.gateway.quotas import Quotas
 from sqlweir_proxy.gateway.records import record_of
@@ -275,7 +275,7 @@ class Gateway:
         try:
             answer = await steps
         except BaseException as error:
-            was_stopped = isinstance(error, trio.Cancelled) and run.refusal is not None
+            was_stopped = run.refusal is not None and is_cancellation(error)
             run.refusal = run.refusal or refusal_for(error)
             if not (was_stopped or isinstance(error, Exception)):
                 raise
