@@ -1,15 +1,23 @@
 """Datasets in the policy file: their faults, and what a change to them exposes."""
 
 import json
+import re
+import tomllib
+from pathlib import Path
 
+import jsonschema
 import pytest
 
 from sqlweir_policy.authoring.changes import exposures
 from sqlweir_policy.authoring.replay import Replay
+from sqlweir_proxy.cli.main import main
+from sqlweir_proxy.demo.shop import load_shop
 from sqlweir_proxy.upstream.introspect import read_schema
 from tests.specs.test_refusals import SALES, refusal
 from tests.specs.world import converted, metric, policy
-from tests.support.database import load
+from tests.support.database import create_reader, load
+from tests.support.proxy import write_config
+from tests.support.shop import shop_config
 
 S, P = "datasets/sales", "datasets/people"
 CONVERT = f"{S}/metrics/usd/convert"
@@ -288,6 +296,30 @@ def test_what_a_change_exposes(bench_for):
         "dataset places, on specs.regions",
         "metric places.n: count of rows",
     ]
+
+
+def test_the_manuals_examples_pass_check_and_the_editors_schema(mysql, tmp_path, capsys):
+    load_shop(mysql, "specs_manual")
+    load(mysql, "CREATE TABLE specs_manual.rates (currency CHAR(3), day DATE, usd DOUBLE, PRIMARY KEY (currency, day))")
+    manual = (Path(__file__).parents[2] / "docs/metrics.md").read_text().replace('"shop.', '"specs_manual.')
+    first, dimensions, metrics = (
+        tomllib.loads(block)["datasets"]["refunds"] for block in re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
+    )
+    config = shop_config("specs_manual")
+    config["tables"]["specs_manual.rates"] = {"shared": True}
+    config["roles"]["analyst"]["tables"]["specs_manual.rates"] = {"public": ["currency", "day", "usd"]}
+    reader = create_reader(mysql, "specs_manual")
+    old = write_config(tmp_path, config | {"datasets": {"refunds": first}}, reader).rename(tmp_path / "old.toml")
+    path = write_config(tmp_path, config | {"datasets": {"refunds": first | dimensions | metrics}}, reader)
+    assert main(["check", "-c", str(path), "--against", str(old)]) == 0
+    said = capsys.readouterr().out
+    assert "1 dataset, 0 warnings" in said
+    assert "metric refunds.refund_usd: sum of amount" in said
+    assert "join specs_manual.refunds(currency) to specs_manual.rates(currency)" in said
+    assert main(["schema"]) == 0
+    schema = json.loads(capsys.readouterr().out)
+    for file in (old, path):
+        jsonschema.validate(tomllib.loads(file.read_text()), schema)
 
 
 def test_recorded_specs_are_judged_by_their_dataset(bench):

@@ -11,10 +11,11 @@ from sqlweir_policy.principal import Principal
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.spec import compile_spec, decode_spec
 from sqlweir_policy.spec.compile import SpecCaller
+from sqlweir_proxy.upstream.introspect import read_schema
 from tests.specs.conftest import ANA, NOW
 from tests.specs.test_refusals import BOT, SALES, between, only, refusal
 from tests.specs.world import ROWS, metric, sales_dataset
-from tests.support.database import rows
+from tests.support.database import load, rows
 
 PEOPLE = {"dataset": "people", "metrics": ["payroll"]}
 
@@ -60,6 +61,7 @@ def test_a_dataset_takes_its_tables_time_and_limit(bench_for):
     )
     assert bench.findings == []
     assert bench.rows(SALES | between("2018-10-15", "2018-11-14")) != [(0,)]
+    assert "a change of the clocks" in refusal(bench.review, SALES | between("2018-10-15", "2018-11-15"))
     assert "[spec] timeRange: It may span at most 31 days." in refusal(bench.review, SALES | {"timeRange": "last_year"})
 
 
@@ -172,6 +174,50 @@ def test_a_missing_rate_gives_no_total(bench):
         ("USD", False),
     ]
     assert bench.rows(spec | {"dimensions": []}) == [(None,)]
+
+
+def test_the_currency_of_the_rows_wins_over_a_declared_unit(bench_for):
+    bench = bench_for({"datasets/sales/metrics/revenue/unit": "USD"}, vetted=False)
+    spec = SALES | {"metrics": ["revenue"]}
+    assert bench.compile(spec | only("currency", "eq", "JPY")).meta.metrics["revenue"].unit == "JPY"
+    assert bench.compile(spec | {"dimensions": ["currency"]}).meta.metrics["revenue"].unit is None
+
+
+@pytest.mark.parametrize("start", ["00:30:00Z", "00:59:59.5Z", "01:00:00Z", "01:30:00Z", "02:00:00Z"])
+def test_a_stored_time_that_the_clocks_show_twice_is_the_first(bench_for, start):
+    bench = bench_for({"datasets/sales": sales_dataset("at_berlin", "+00:00")}, vetted=False)
+    bound = "02:30:00" if start == "00:30:00Z" else "03:00:00"
+    assert f">= '2018-10-28 {bound}'" in bench.compile(SALES | between(f"2018-10-28T{start}", "2018-11-01")).sql
+
+
+@pytest.mark.parametrize("on", ["2018-01-01", "row_date", "range_end"])
+def test_rates_of_a_tenants_own_into_one_of_several_currencies(mysql, root, bench_for, on):
+    script = """CREATE TABLE fx (tenant_id VARCHAR(20), base CHAR(3), quote CHAR(3), day DATE, rate DECIMAL(6, 3), PRIMARY KEY (tenant_id, base, quote, day));
+    INSERT INTO fx VALUES ('acme', 'EUR', 'GBP', '2018-01-01', 2), ('acme', 'EUR', 'USD', '2018-01-01', 3), ('globex', 'EUR', 'GBP', '2018-01-01', 5)"""
+    load(mysql, script, "specs_fx")
+    convert = {
+        "to": "GBP",
+        "rates": "specs_fx.fx",
+        "from_column": "base",
+        "to_column": "quote",
+        "date_column": "day",
+        "rate_column": "rate",
+    }
+    pounds = metric("sum", "amount", where="currency = 'EUR' AND status = 'paid'", roles=["analyst"])
+    edits = {
+        "tables/specs_fx.fx": {"tenant": "tenant_id"},
+        "roles/analyst/tables/specs_fx.fx": {"public": ["base", "quote", "day", "rate"]},
+        "datasets/sales/metrics/pounds": pounds | {"convert": convert | {"on": on, "round": "total", "decimals": 2}},
+    }
+    bench = bench_for(edits, read_schema(root, ["specs", "specs_fx"]))
+    spec = SALES | {"metrics": ["euros", "pounds"]} | between("2018-01-01", "2018-01-02")
+    assert bench.findings == []
+    for tenant, rate in (("acme", 2), ("globex", 5)):
+        ((euros, converted),) = bench.rows(spec, Principal("ana", "analyst", (tenant,)))
+        assert converted == euros * rate
+    assert "Converting to GBP needs a join" in refusal(
+        bench.review, spec, Principal("duo", "analyst", ("acme", "globex"))
+    )
 
 
 def test_meta_says_what_the_numbers_mean(bench_for):

@@ -73,9 +73,10 @@ def _clock(entry: DatasetEntry, table: Table, key: Key, lookup: Lookup) -> Clock
         lookup.fail((*key, "stored_timezone"), "A DATE cannot be moved to another zone. Remove this key.")
     # MySQL keeps a TIMESTAMP as an instant, whatever zone it was written in.
     stored = {"timestamp": UTC, "date": business}.get(column.data_type) or stored or UTC
-    limits = [entry.max_days, table.max_days if table.time == column.name else None]
-    max_days = min(filter(None, limits), default=None)
-    return Clock(column, stored, business, 6 if entry.week_start == "sunday" else 0, entry.default_range, max_days)
+    max_stored_days = table.max_days if table.time == column.name else None
+    max_days = min(filter(None, (entry.max_days, max_stored_days)), default=None)
+    first_weekday = 6 if entry.week_start == "sunday" else 0
+    return Clock(column, stored, business, first_weekday, entry.default_range, max_days, max_stored_days)
 
 
 def _zone(name: str | None, key: Key, lookup: Lookup) -> tzinfo | None:

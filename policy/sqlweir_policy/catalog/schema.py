@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 
-class ColumnSchema(Struct, frozen=True):
+class ColumnSchema(Struct, frozen=True, cache_hash=True):
     name: str
     data_type: str  # "int", "varchar"
     column_type: str  # "int unsigned", "varchar(20)"

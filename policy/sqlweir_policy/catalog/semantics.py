@@ -84,7 +84,8 @@ class Clock(Struct, frozen=True):
     business: tzinfo  # where days begin
     first_weekday: int  # 0 is Monday
     default_range: str | None
-    max_days: int | None
+    max_days: int | None  # on the business zone's calendar
+    max_stored_days: int | None  # the table's own limit, which review takes between the stored values
 
 
 class Dataset(Struct, frozen=True, eq=False):

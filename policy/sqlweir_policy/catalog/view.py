@@ -32,7 +32,7 @@ class VisibleTable(Struct, frozen=True, eq=False):
         return self.table.schema.id
 
 
-class View(Struct, frozen=True, eq=False):
+class View(Struct, frozen=True, eq=False, weakref=True):
     role: Role
     tables: Mapping[str, VisibleTable]  # by `table_key`
     edges: tuple[Edge, ...]  # between visible columns, without hidden tenant columns

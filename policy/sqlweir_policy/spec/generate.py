@@ -83,7 +83,7 @@ class Generator:
         """Refuses a metric that would mix units. A ratio has its numerator's, unless the denominator has one too."""
         numerator, *rest = (self._measure_unit(measure, metric) for measure in metric.measures)
         unit = numerator if all(each == Unit() for each in rest) else Unit()
-        return Unit(metric.unit or unit.name, unit.dimension)
+        return Unit(metric.unit) if unit == Unit() else unit
 
     def _measure_unit(self, measure: Measure, metric: Metric) -> Unit:
         if measure.conversion:

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import get_args
 
 from msgspec import Struct
@@ -35,6 +35,10 @@ class Span(Struct, frozen=True):
     start: datetime
     end: datetime
 
+    def days(self, zone: tzinfo) -> float:
+        """As the zone's clocks count them, so a day of 25 hours is one."""
+        return (self.end.astimezone(zone) - self.start.astimezone(zone)) / timedelta(1)
+
 
 def resolve_range(written: Bounds | str, clock: Clock, now: float) -> Span:
     if isinstance(written, str):
@@ -45,10 +49,11 @@ def resolve_range(written: Bounds | str, clock: Clock, now: float) -> Span:
         span = Span(start, _instant(written.end_exclusive, "timeRange.endExclusive", clock))
     if span.end <= span.start:
         raise refusal("timeRange", "endExclusive must be later than start. For one day, end at the next day.")
-    # Two times in one zone are subtracted as the clock shows them, so a day of 25 hours counts as one.
-    length = min(span.end - span.start, span.end.astimezone(clock.business) - span.start.astimezone(clock.business))
-    if clock.max_days and length / timedelta(1) > clock.max_days:
+    if clock.max_days and min(span.days(UTC), span.days(clock.business)) > clock.max_days:
         raise refusal("timeRange", f"It may span at most {clock.max_days:,} days. Ask for a shorter range.")
+    if clock.max_stored_days and span.days(clock.stored) > clock.max_stored_days:
+        problem = f"It may span at most {clock.max_stored_days:,} days, and a change of the clocks makes it longer."
+        raise refusal("timeRange", f"{problem} Ask for a day less.")
     return span
 
 
