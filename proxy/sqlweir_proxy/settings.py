@@ -119,6 +119,7 @@ class Server(Struct, frozen=True):
     listen: Address
     socket: Path | None
     http: Address
+    admin: Address | None
     state: Path
     audit: Path | None  # None stands for standard output
     tls_cert: Path | None
@@ -144,6 +145,7 @@ class ServerSection(Struct, frozen=True, forbid_unknown_fields=True):
     listen: str = "127.0.0.1:6033"
     socket: str | None = None
     http: str = "127.0.0.1:6080"
+    admin: str | None = None
     state: str = "state"
     audit: str = "audit.jsonl"
     tls_cert: str | None = None
@@ -165,6 +167,7 @@ class ServerSection(Struct, frozen=True, forbid_unknown_fields=True):
             listen=Address.parse("listen", self.listen),
             socket=None if self.socket is None else folder / self.socket,
             http=Address.parse("http", self.http),
+            admin=None if self.admin is None else Address.parse("admin", self.admin),
             state=folder / self.state,
             audit=None if self.audit == "stdout" else folder / self.audit,
             tls_cert=_existing_file("tls_cert", self.tls_cert, folder),

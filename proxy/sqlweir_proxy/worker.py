@@ -1,14 +1,13 @@
 """Builds the running proxy from a configuration, and owns its tasks and signals."""
 
 import gc
-import os
 import resource
 import secrets
 import signal
+import ssl
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import partial
-from pathlib import Path
 
 import trio
 
@@ -17,16 +16,18 @@ from sqlweir_policy.errors import Refusal
 from sqlweir_policy.plan.admit import Admission
 from sqlweir_policy.sql.sources import Caller
 from sqlweir_proxy import keys
-from sqlweir_proxy.audit import AuditLog
+from sqlweir_proxy.audit import AuditLog, discarding_log
 from sqlweir_proxy.config import Config
 from sqlweir_proxy.gateway.cache_store import MemoryCache
 from sqlweir_proxy.gateway.pipeline import Gateway
 from sqlweir_proxy.gateway.runs import Request
 from sqlweir_proxy.http.front import HttpFront
+from sqlweir_proxy.http.health import serve_admin
 from sqlweir_proxy.http.listener import listening_on
 from sqlweir_proxy.identity import Accounts
 from sqlweir_proxy.jobs.embedded import SqliteJobs
 from sqlweir_proxy.logs import log
+from sqlweir_proxy.monitor import Monitor
 from sqlweir_proxy.mysql.front import Front
 from sqlweir_proxy.mysql.listeners import listening
 from sqlweir_proxy.mysql.login import Door
@@ -41,13 +42,21 @@ def serve(config: Config, ready: Callable[[Address], None], *, hangup_stops: boo
     server = config.server
     accounts, tls = Accounts(config.accounts), keys.tls_context(server)
     door = Door(accounts, tls, server.plaintext_from)
-    with closing(AuditLog(server.audit)) as audit, _pools(config) as pools, closing(SqliteJobs(server.state)) as jobs:
+    key = keys.signing_key(server)
+    with (
+        closing(AuditLog(server.audit, server.state, key)) as audit,
+        _pools(config) as pools,
+        closing(SqliteJobs(server.state)) as jobs,
+    ):
         cache = MemoryCache(server.cache_bytes)
-        gateway = Gateway(config.catalog, pools, audit, keys.signing_key(server), accounts, cache)
+        gateway = Gateway(config.catalog, pools, audit, key, accounts, cache)
         front = Front(gateway, door, server.max_connections)
-        http = HttpFront(gateway, accounts, jobs, server, tls)
+        monitor = Monitor(gateway, audit, pools)
+        http = HttpFront(gateway, accounts, jobs, server, tls, monitor)
         gc.freeze()  # the catalog is large and lasts, so no collection need ever walk it
-        trio.run(_serve, config, gateway, front, http, pools, ready, None if hangup_stops else audit.reopen)
+        trio.run(
+            _serve, config, gateway, front, http, monitor, tls, pools, ready, None if hangup_stops else audit.reopen
+        )
 
 
 def explain(config: Config, caller: Caller, text: str, spec: str | None = None) -> tuple[CheckedQuery, Admission]:
@@ -63,7 +72,7 @@ def explain(config: Config, caller: Caller, text: str, spec: str | None = None) 
             finally:
                 nursery.cancel_scope.cancel()
 
-    with closing(AuditLog(Path(os.devnull))) as audit, _pools(config) as pools:
+    with discarding_log() as audit, _pools(config) as pools:
         gateway = Gateway(config.catalog, pools, audit, secrets.token_bytes(), Accounts({}), MemoryCache(0))
         outcome = trio.run(judge, gateway)
     if isinstance(outcome, Refusal):
@@ -76,18 +85,26 @@ async def _serve(
     gateway: Gateway,
     front: Front,
     http: HttpFront,
+    monitor: Monitor,
+    tls: ssl.SSLContext,
     pools: Mapping[str, Pool],
     ready: Callable[[Address], None],
     on_hangup: Callable[[], None] | None,
 ) -> None:
+    admin = config.server.admin
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with (
             listening_on("http", config.server.http) as (http_listeners, http_address),
+            listening_on("admin", admin) if admin else nullcontext() as admin_bound,
             listening(config.server) as (listeners, address),
             trio.open_nursery() as tasks,
         ):
             tasks.start_soon(gateway.running.watch)
             tasks.start_soon(http.run)
+            tasks.start_soon(monitor.run)
+            if admin_bound:  # it answers while the others drain
+                tasks.start_soon(serve_admin, monitor, tls, admin_bound[0])
+                log.info("serving health and metrics at http://%s", admin_bound[1])
             for pool in pools.values():
                 tasks.start_soon(pool.control.stand_by)
             async with trio.open_nursery() as accepting:

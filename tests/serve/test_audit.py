@@ -67,11 +67,11 @@ def test_nothing_is_answered_while_the_log_cannot_be_written(served_reader, conn
         for sql in ("SELECT 1", "SELECT note FROM events", "SHOW TABLES", "SET time_zone = '+05:00'"):
             assert client.query(sql).reason == "unavailable"
         resource.prlimit(proxy.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
-        assert client.query("SELECT 1").reason == "unavailable"  # its own record shows that the log works again
+        client.query("SELECT 1")  # its record, if nothing before, shows that the log works again
         assert client.query("SELECT @@time_zone").cells == [[b"SYSTEM"]]
-        _, first, torn, *rest = log.read_text().splitlines()
-        assert len(torn) == 10
-        assert [json.loads(line)["verdict"] for line in (first, *rest)] == ["allowed", "refused", "allowed"]
+        records = [json.loads(line) for line in log.read_text().splitlines()[1:]]
+        assert [record.get("event") for record in records] == ["repaired", "started", None, "resumed", None, None]
+        assert records[3]["unrecorded"] == 4
 
         log.rename(tmp_path / "rotated")
         proxy.process.send_signal(signal.SIGHUP)

@@ -47,6 +47,13 @@ class Proxy:
         return (self.folder / "serve.log").read_text()
 
     def audit(self):
+        """The statements' records."""
+        return [record for record in self._records() if "event" not in record]
+
+    def events(self):
+        return [record for record in self._records() if "event" in record]
+
+    def _records(self):
         return [json.loads(line) for line in (self.folder / "audit.jsonl").read_text().splitlines()]
 
 

@@ -49,7 +49,7 @@ class Replay:
         try:
             record = self._decoder.decode(line)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            self.unreadable += bool(line.strip())
+            self.unreadable += bool(line.strip()) and not line.startswith(b'{"event":')
             return
         self.records += 1
         if record.verdict != "allowed" or not record.tables:

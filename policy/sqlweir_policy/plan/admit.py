@@ -16,6 +16,8 @@ from sqlweir_policy.plan.flow import Flow, Kind
 from sqlweir_policy.plan.read import Block, Table, UnreadablePlan, read_plan
 from sqlweir_policy.plan.work import Work
 
+_MOST_ROWS = 10**15  # a product of guesses can be infinite
+
 
 class Verdict(StrEnum):
     ALLOW = "ALLOW"
@@ -23,11 +25,19 @@ class Verdict(StrEnum):
     UNKNOWN = "UNKNOWN"
 
 
+class Estimate(Struct, frozen=True):
+    """The figures that were held against `max_scan_rows` and `max_examined_rows`."""
+
+    scan_rows: int
+    examined_rows: int
+
+
 class Admission(Struct, frozen=True):
     verdict: Verdict
     summary: str  # for operators only: it holds no literal, but its estimates describe every tenant
     probe: bool = False  # allowed for `probe_ms` only
     refusal: Refusal | None = None  # to give now or, for a probe, if it runs out of time
+    estimate: Estimate | None = None
 
 
 def admit(plan_json: bytes, query: CheckedQuery) -> Admission:
@@ -41,10 +51,10 @@ def admit(plan_json: bytes, query: CheckedQuery) -> Admission:
 def _judge(plan: Block, shape: Shape, budget: Budget) -> Admission:
     expected = Work(plan, shape.reads, budget.max_recursion, hopeful=False)
     totals = _totals(expected.charges)
-    summary = _summary(expected.steps, totals, shape)
+    summary, estimate = _summary(expected.steps, totals, shape), _estimate(totals)
     excess = _excess(totals, budget.max_scan_rows, budget.max_examined_rows)
     if not excess or _stops_early(expected, shape):
-        return Admission(Verdict.ALLOW, summary)
+        return Admission(Verdict.ALLOW, summary, estimate=estimate)
 
     summary += f"; over budget: {', '.join(excess)}"
     refusal = too_costly(shape, _blamed(expected.charges, excess))
@@ -52,8 +62,8 @@ def _judge(plan: Block, shape: Shape, budget: Budget) -> Admission:
     # A probe has no time for a long pass, so its scans get no more room than its other work.
     probe_rows = min(budget.max_scan_rows, budget.max_examined_rows)
     if shape.first_look or not _excess(least, probe_rows, budget.max_examined_rows):
-        return Admission(Verdict.ALLOW, summary, probe=True, refusal=refusal)
-    return Admission(Verdict.REJECT, summary, refusal=refusal)
+        return Admission(Verdict.ALLOW, summary, probe=True, refusal=refusal, estimate=estimate)
+    return Admission(Verdict.REJECT, summary, refusal=refusal, estimate=estimate)
 
 
 def _totals(charges: list[tuple[Kind, Flow]]) -> dict[Kind, float]:
@@ -63,6 +73,11 @@ def _totals(charges: list[tuple[Kind, Flow]]) -> dict[Kind, float]:
         so_far = totals.get(kind, 0)
         totals[kind] = max(so_far, flow.rows) if kind is Kind.SCAN else so_far + flow.rows
     return totals
+
+
+def _estimate(totals: dict[Kind, float]) -> Estimate:
+    whole = {kind: round(min(_MOST_ROWS, rows)) for kind, rows in totals.items()}
+    return Estimate(whole.pop(Kind.SCAN, 0), max(whole.values(), default=0))
 
 
 def _excess(totals: dict[Kind, float], scan_rows: int, other_rows: int) -> list[Kind]:

@@ -38,6 +38,7 @@ from sqlweir_proxy.gateway.runs import Receipt, Request, Run, State
 from sqlweir_proxy.gateway.verdicts import Verdicts
 from sqlweir_proxy.identity import Accounts
 from sqlweir_proxy.logs import log
+from sqlweir_proxy.tally import Tally
 from sqlweir_proxy.upstream import planner
 from sqlweir_proxy.upstream.executor import Executor, warning_codes
 from sqlweir_proxy.upstream.executor import Sink as Sink
@@ -68,6 +69,7 @@ class Gateway:
         self._default_source, self.schema = next(iter(catalog.schemas.items()))
         self.closing = False
         self.running = Running()
+        self.tally = Tally()
         self._reviewer = Reviewer(catalog)
         self._review_processes = trio.Semaphore(_REVIEW_PROCESSES)
         self.smallest_pool = min(pool.size for pool in pools.values())
@@ -311,4 +313,6 @@ class Gateway:
 
     def _record(self, run: Run) -> None:
         run.end()
-        self._audit.write(record_of(run, self.catalog))
+        record = record_of(run, self.catalog, self._audit)
+        self.tally.add(record)
+        self._audit.write(record)

@@ -2,17 +2,20 @@
 
 from datetime import UTC, datetime
 
+from sqlweir_policy.catalog.model import Use
 from sqlweir_policy.catalog.snapshot import Catalog
+from sqlweir_policy.checked import CheckedQuery
 from sqlweir_policy.review import fingerprint
-from sqlweir_proxy.audit import Record
+from sqlweir_proxy.audit import AuditLog, Protected, Record
 from sqlweir_proxy.gateway.forked import is_long
 from sqlweir_proxy.gateway.runs import Run
 
 
-def record_of(run: Run, catalog: Catalog) -> Record:
+def record_of(run: Run, catalog: Catalog, audit: AuditLog) -> Record:
     principal, refusal, result = run.request.caller.principal, run.refusal, run.result
-    shape = run.query.shape if run.query else None
-    versioned = run.query or catalog
+    query, admission = run.query, run.admission
+    shape = query.shape if query else None
+    versioned = query or catalog
     return Record(
         time=datetime.now(UTC),
         trace_id=run.trace_id,
@@ -34,13 +37,24 @@ def record_of(run: Run, catalog: Catalog) -> Record:
         tables=shape.tables if shape else (),
         uses=shape.uses if shape else {},
         joins=shape.joins if shape else (),
-        plan=run.admission.summary if run.admission else None,
+        protected=_protected(query, catalog, audit) if query and query.shape.protected else None,
+        plan=admission.summary if admission else None,
+        estimate=admission.estimate if admission else None,
+        probe=admission.probe if admission else False,
         microseconds=run.timings,
         rows=result.rows if result else 0,
         bytes=result.size if result else 0,
         stop=run.stop_record,
         freshness="cached" if run.cached else "live",
     )
+
+
+def _protected(query: CheckedQuery, catalog: Catalog, audit: AuditLog) -> Protected:
+    role = catalog.roles.get(query.principal.role)  # a reload may have taken it away
+    grants = [(table, role.grants[table]) for table in query.shape.tables if table in role.grants] if role else []
+    shown = {f"{table}.{name}" for table, grant in grants for name, uses in grant.uses.items() if uses & Use.DISPLAY}
+    columns = tuple(column for column, uses in query.shape.uses.items() if "aggregate" in uses and column not in shown)
+    return Protected(columns, audit.variant(ascii((query.sql, query.parameters)).encode()))
 
 
 def _fingerprint(text: str) -> str:

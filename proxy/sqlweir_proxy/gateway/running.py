@@ -3,6 +3,7 @@
 A timer and a watching task for each statement would cost more than a point query's whole review.
 """
 
+from collections.abc import Iterator
 from time import monotonic_ns
 
 import trio
@@ -19,6 +20,9 @@ class Running:
         self._runs: dict[int, Run] = {}  # by the client's connection
         self._active = False
         self._activity = trio.Event()
+
+    def __iter__(self) -> Iterator[Run]:
+        return iter(self._runs.values())
 
     def add(self, run: Run) -> None:
         self._runs[run.request.connection] = run

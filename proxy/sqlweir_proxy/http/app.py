@@ -14,14 +14,16 @@ from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_proxy.answers.bodies import Declined
 from sqlweir_proxy.answers.desk import Asker, Desk
 from sqlweir_proxy.answers.questions import decode_question
+from sqlweir_proxy.http.health import health_routes
 from sqlweir_proxy.http.listener import link_of
 from sqlweir_proxy.http.openapi import description
 from sqlweir_proxy.http.replies import refusal_reply, reply
 from sqlweir_proxy.jobs.service import Jobs
 from sqlweir_proxy.mcp.endpoint import McpEndpoint
+from sqlweir_proxy.monitor import Monitor
 
 
-def build_app(desk: Desk, jobs: Jobs, mcp: McpEndpoint) -> ASGIApp:
+def build_app(desk: Desk, jobs: Jobs, mcp: McpEndpoint, monitor: Monitor) -> ASGIApp:
     api = _Api(desk, jobs)
     routes = [
         Route("/v1/query", api.query, methods=["POST"]),
@@ -31,6 +33,7 @@ def build_app(desk: Desk, jobs: Jobs, mcp: McpEndpoint) -> ASGIApp:
         Route("/v1/jobs/{id}", api.job, methods=["GET", "DELETE"]),
         Route("/v1/jobs/{id}/result", api.result),
         Route("/v1/openapi.json", _openapi),
+        *health_routes(monitor),
     ]
     router = Router(routes, redirect_slashes=False)
     handled = ExceptionMiddleware(router, {HTTPException: _no_route})

@@ -13,6 +13,7 @@ from sqlweir_proxy.identity import Accounts
 from sqlweir_proxy.jobs.service import Jobs
 from sqlweir_proxy.jobs.store import JobStore
 from sqlweir_proxy.mcp.endpoint import McpEndpoint
+from sqlweir_proxy.monitor import Monitor
 from sqlweir_proxy.settings import Server
 
 _POLL_SECONDS = 0.01
@@ -20,12 +21,18 @@ _POLL_SECONDS = 0.01
 
 class HttpFront:
     def __init__(
-        self, gateway: Gateway, accounts: Accounts, store: JobStore, server: Server, tls: ssl.SSLContext
+        self,
+        gateway: Gateway,
+        accounts: Accounts,
+        store: JobStore,
+        server: Server,
+        tls: ssl.SSLContext,
+        monitor: Monitor,
     ) -> None:
         desk = Desk(gateway)
         self._jobs = Jobs(desk, store, server.job_retention_seconds)
         self._mcp = McpEndpoint(desk)
-        app = Guard(build_app(desk, self._jobs, self._mcp), accounts, server)
+        app = Guard(build_app(desk, self._jobs, self._mcp, monitor), accounts, server)
         self._listener = Listener(app, tls, server.max_connections)
         self.serve = self._listener.serve
 

@@ -13,12 +13,13 @@ from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal
 from sqlweir_proxy.answers.bodies import Declined
 from sqlweir_proxy.gateway.faults import refusal_for
+from sqlweir_proxy.http.health import METRICS_PATH, PROBE_PATHS
 from sqlweir_proxy.http.listener import Link, link_of
 from sqlweir_proxy.http.replies import refusal_reply
 from sqlweir_proxy.identity import Accounts
 from sqlweir_proxy.settings import Server, may_use_plaintext
 
-OPEN_PATHS = frozenset({"/v1/openapi.json"})  # they need no login
+OPEN_PATHS = frozenset({"/v1/openapi.json", *PROBE_PATHS})  # they need no login
 MAX_BODY_BYTES = 4 << 20  # room for the longest statement, with JSON's escapes
 BODY_SECONDS = 30
 LINGER_SECONDS = 2
@@ -37,7 +38,8 @@ class Guard:
         headers, link, body = dict(scope["headers"]), link_of(scope), _Body(receive)
         try:
             self._check_sender(headers, link)
-            if scope["path"] not in OPEN_PATHS:
+            is_local_scrape = scope["path"] == METRICS_PATH and may_use_plaintext(link.host, ())
+            if scope["path"] not in OPEN_PATHS and not is_local_scrape:
                 scope["user"] = self.authenticate(headers.get(b"authorization", b""), link)
             await body.read(headers)
             await self._app(scope, body.receive, send)

@@ -2,6 +2,8 @@
 
 from time import monotonic_ns
 
+from msgspec import Struct
+
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_proxy.logs import log
 from sqlweir_proxy.settings import Source
@@ -11,6 +13,13 @@ from sqlweir_proxy.upstream.control import UPSTREAM_FAILURES, Control
 from sqlweir_proxy.upstream.lease import Lease
 
 _TRUSTED_IDLE_NS = 2_000_000  # after longer than this, the server may well have closed a connection
+
+
+class Usage(Struct, frozen=True):
+    size: int
+    lent: int
+    idle: int
+    failing: bool
 
 
 class Pool:
@@ -26,6 +35,14 @@ class Pool:
     @property
     def exhausted(self) -> bool:
         return self._slots.taken >= self._source.pool_size
+
+    @property
+    def source(self) -> Source:
+        return self._source
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(self._source.pool_size, self._slots.taken, len(self._idle), bool(self._last_failure))
 
     def lend_now(self, holder: str, state: bytes, now: int) -> Lease | None:
         """The usual case, which needs no waiting: the connection that was last given back is fit."""
