@@ -4,15 +4,19 @@ import hashlib
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 
 from msgspec import Struct
 
 from sqlweir_policy import templates
 from sqlweir_policy.budget import Budget
 from sqlweir_policy.catalog.model import ByParent, Table, Use
+from sqlweir_policy.catalog.places import Place
 from sqlweir_policy.catalog.snapshot import Catalog
+from sqlweir_policy.catalog.tables import with_owners
 from sqlweir_policy.checked import CheckedQuery, Shape
 from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.principal import Principal
 from sqlweir_policy.sql import describe, functions
 from sqlweir_policy.sql.aggregates import note_fan_out, protect_groups
 from sqlweir_policy.sql.authorize import authorize
@@ -31,7 +35,7 @@ from sqlweir_policy.sql.sources import Caller
 from sqlweir_policy.sql.timespan import check_time_ranges
 from sqlweir_policy.sql.tree import Limit
 from sqlweir_policy.sql.units import check_units
-from sqlweir_policy.sql.verify import verify
+from sqlweir_policy.sql.verify import Verifier
 from sqlweir_policy.templates import Split, Template, Templates
 from sqlweir_policy.values import Value
 
@@ -58,6 +62,7 @@ class Reviewer:
         self.catalog = catalog
         self._clock = clock
         self._templates = Templates()
+        self._verifier = Verifier(catalog)
 
     def review(
         self, text: str, caller: Caller, parameters: Sequence[Value] | None = None, *, compiled: bool = False
@@ -110,7 +115,7 @@ class Reviewer:
             )
         statement = bind(parsed.query, text, view, caller, parameters)
         tables = list(dict.fromkeys(each.table.table for b in statement.blocks for each in b.relations if each.table))
-        source = _source({table.source for table in tables}, catalog)
+        source, copies = _whereabouts(tables, catalog, principal)
         budget = catalog.budget(principal, source)
 
         if tables and not compiled:
@@ -147,7 +152,7 @@ class Reviewer:
             describe.result_columns(statement.query),
             describe.reads(statement, emitter),
             tables=tuple(table.schema.id for table in judged.tables),
-            uses={name: tuple(sorted(str(use.name).lower() for use in made)) for name, made in judged.uses.items()},
+            uses={name: _use_names(made) for name, made in judged.uses.items()},
             joins=tuple(f"{'.'.join(left)}={'.'.join(right)}" for left, right in joins),
             notices=tuple(statement.notices),
             first_look=describe.first_look(statement, emitter),
@@ -160,16 +165,32 @@ class Reviewer:
         template, pins = templates.build(
             split, marked_sql, emitter.slots, statement.labelled_spans, shape, judged.budget
         )
-        verify(template.layout.format(*split.literals), len(template.parameter_order), catalog, principal)
+        final_sql = template.layout.format(*split.literals)
+        self._verifier.verify(final_sql, emitter.wrappers, len(template.parameter_order), principal)
         if not (statement.reads_session or emitter.known_rows or judged.follows_clock):
             self._templates.remember(split, template, pins)
         return template
 
 
-def _source(sources: set[str], catalog: Catalog) -> str:
+def _whereabouts(
+    tables: list[Table], catalog: Catalog, principal: Principal
+) -> tuple[str, tuple[tuple[str, str], ...]]:
+    """The source that has all of these tables and their owners, and the tenant's copies among them."""
+    sources, copies = set(), []
+    for table_id in with_owners((table.schema.id for table in tables), catalog.tables):
+        table = catalog.tables[table_id]
+        place = catalog.place(table, principal)
+        sources.add(place.source)
+        if place != Place(table.source, table.schema.database):
+            copies.append((table_id, place.database))
     if len(sources) > 1:
         raise Refusal(Reason.UNSUPPORTED, "These tables are on different servers. Query each by itself.")
-    return next(iter(sources or catalog.schemas))
+    return next(iter(sources or catalog.schemas)), tuple(copies)
+
+
+@cache
+def _use_names(uses: Use) -> tuple[str, ...]:
+    return tuple(sorted(str(use.name).lower() for use in uses))
 
 
 def _is_volatile(statement: Statement) -> bool:

@@ -82,6 +82,13 @@ def test_a_rule_takes_the_callers_values_as_typed(caller, rule, attributes, expe
     assert seen(caller({"shared": True, "rows": rule}, **attributes)) == expected
 
 
+def test_a_remembered_review_does_not_put_the_callers_literals_into_a_rule(caller):
+    sql = "SELECT id FROM t WHERE id <= {}"
+    rule = "id =".ljust(sql.index("{")) + "1"
+    limited = caller({"shared": True, "rows": rule})
+    assert [limited.ask(sql.format(number)).rows for number in (1, 2)] == [[(1,)], [(1,)]]
+
+
 def test_a_rule_that_can_fail_never_meets_another_tenants_row(caller):
     assert seen(caller({"tenant": "raw", "rows": "JSON_CONTAINS(doc, '1')"}, "a")) == [1]
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from sqlweir_policy.errors import Refusal
-from sqlweir_policy.sql.verify import verify
+from sqlweir_policy.sql.verify import Verifier
 
 DAMAGE = [
     ("direct", r" WHERE .*\) AS _t1", ") AS _t1"),
@@ -49,5 +49,16 @@ def test_damaged_final_sql_is_refused(every_layout, table, pattern, replacement)
     sql = caller.review(f"SELECT id FROM {table}").sql
     damaged = re.sub(pattern, replacement, sql)
     assert damaged != sql
-    with pytest.raises(Refusal, match="could not be rewritten safely"):
-        verify(damaged, 0, caller.reviewer.catalog, caller.session.principal)
+    wrapper = re.search(r"FROM (\(SELECT .*\)) AS _t1", damaged)
+    for hints in ([], wrapper.groups() if wrapper else []):
+        with pytest.raises(Refusal, match="could not be rewritten safely"):
+            Verifier(caller.reviewer.catalog).verify(damaged, hints, 0, caller.session.principal)
+
+
+def test_a_checked_wrapper_cannot_stand_in_for_anything_but_a_table(every_layout):
+    caller = every_layout[0].a
+    sql = caller.review("SELECT id FROM direct").sql
+    (wrapper,) = re.search(r"FROM (\(SELECT .*\)) AS _t1", sql).groups()
+    Verifier(caller.reviewer.catalog).verify(sql, [wrapper], 0, caller.session.principal)
+    with pytest.raises(Refusal):
+        Verifier(caller.reviewer.catalog).verify(f"{sql} WHERE '{wrapper}'", [wrapper], 0, caller.session.principal)

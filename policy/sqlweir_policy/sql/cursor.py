@@ -10,45 +10,58 @@ from sqlweir_policy.sql.scan import Kind, Lexeme
 
 Item = TypeVar("Item")
 
+_END, _NAME, _WORD = Kind.END, Kind.NAME, Kind.WORD
 _NOT_CONSTANTS = (Kind.NAME, Kind.SYMBOL, Kind.USER_VARIABLE, Kind.END)
 _INTRODUCERS = frozenset(f"_{charset.upper()}" for charset in CHARSETS)
 _NOT_NAMES = RESERVED | _INTRODUCERS
 
 
+# Nothing looks or skips further than this past a statement's end.
+_PADDING = 8
+
+
 class Cursor:
+    __slots__ = ("current", "key", "lexemes", "position", "text")
+
     def __init__(self, text: str, lexemes: list[Lexeme]) -> None:
         self.text = text
-        self.lexemes = lexemes
-        self._last = len(lexemes) - 1
-        self.move_to(0)
+        self.lexemes = lexemes + lexemes[-1:] * _PADDING
+        self.position = 0
+        self.skip(0)
 
     def move_to(self, position: int) -> None:
-        self.position = position if position < self._last else self._last
-        self.current = self.lexemes[self.position]
-        self.key = self.current.key
+        self.skip(position - self.position)
 
     def skip(self, count: int = 1) -> None:
-        self.move_to(self.position + count)
+        position = self.position = self.position + count
+        current = self.current = self.lexemes[position]
+        self.key = current.key
 
     def ahead(self, count: int) -> Lexeme:
-        position = self.position + count
-        return self.lexemes[position if 0 <= position < self._last else self._last]
+        return self.lexemes[self.position + count]
 
     def take(self) -> Lexeme:
         lexeme = self.current
-        self.move_to(self.position + 1)
+        if lexeme.kind is _END:
+            raise misplaced(self)
+        self.skip()
         return lexeme
 
     def accept(self, key: str) -> bool:
         if self.key != key:
             return False
-        self.move_to(self.position + 1)
+        self.skip()
         return True
 
     def expect(self, *keys: str) -> None:
         for key in keys:
-            if not self.accept(key):
+            if self.key != key:
                 raise misplaced(self)
+            self.skip()
+
+    def expect_end(self) -> None:
+        if self.current.kind is not _END:
+            raise misplaced(self)
 
     def one_of(self, keys: Container[str]) -> str:
         if self.key not in keys:
@@ -61,12 +74,15 @@ class Cursor:
         return self.take().text
 
     def at_name(self) -> bool:
-        return self.current.kind is Kind.NAME or (self.current.kind is Kind.WORD and self.key not in _NOT_NAMES)
+        kind = self.current.kind
+        return kind is _NAME or (kind is _WORD and self.key not in _NOT_NAMES)
 
     def name(self) -> str:
-        if not self.at_name():
+        lexeme = self.current
+        if lexeme.kind is not _NAME and not self.at_name():
             raise misplaced(self)
-        return self.take().text
+        self.skip()
+        return lexeme.text
 
     def name_or_text(self) -> str:
         return self.take().text if self.current.kind is Kind.STRING else self.name()
@@ -81,7 +97,7 @@ class Cursor:
         return items
 
     def at_literal(self) -> bool:
-        if self.current.kind is not Kind.WORD:
+        if self.current.kind is not _WORD:
             return self.current.kind not in _NOT_CONSTANTS
         if self.key in ("DATE", "TIME", "TIMESTAMP"):
             return self.ahead(1).kind is Kind.STRING

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 from sqlweir_policy.catalog.view import View
 from sqlweir_policy.sql.tree import Call, ColumnRef, Expr, resolved
@@ -75,6 +75,10 @@ class Edges:
         return any((left[1], right[1]) in pairs for pairs in self.matchings(left[0], right[0]))
 
 
-@lru_cache(maxsize=1024)
+_EDGES: WeakKeyDictionary[View, Edges] = WeakKeyDictionary()
+
+
 def edges_of(view: View) -> Edges:
-    return Edges(view)
+    if view not in _EDGES:
+        _EDGES[view] = Edges(view)
+    return _EDGES[view]

@@ -42,6 +42,7 @@ class Emitter:
     def __init__(self, scoper: Scoper) -> None:
         self.scoper = scoper
         self.slots: list[Literal] = []
+        self.wrappers: list[str] = []
         self.known_rows: dict[Relation, int] = {}
         self._blocks: list[Block] = []
 
@@ -92,10 +93,20 @@ class Emitter:
         return sql
 
     def _outputs(self, outputs: list[Output]) -> str:
-        return ", ".join([f"{self.expression(output.expr)} AS {output.alias}" for output in outputs])
+        return ", ".join([f"{self._bare(output.expr)} AS {output.alias}" for output in outputs])
 
     def _all(self, conjuncts: list[Expr]) -> str:
-        return " AND ".join(map(self.expression, conjuncts)) or "TRUE"
+        looser = ("OR", "XOR")
+        parts = [
+            self.expression(each) if isinstance(each, Call) and each.name in looser else self._bare(each)
+            for each in conjuncts
+        ]
+        return " AND ".join(parts) or "TRUE"
+
+    def _bare(self, expr: Expr) -> str:
+        """Where no operator stands beside it, an expression needs no parentheses of its own."""
+        sql = self.expression(expr)
+        return sql[1:-1] if isinstance(expr, Call) and expr.form and expr.form[0][0] == "(" else sql
 
     def _order(self, orderings: list[Ordering]) -> str:
         items = [self._item(ordering.expr) + " DESC" * ordering.descending for ordering in orderings]
@@ -116,6 +127,7 @@ class Emitter:
         source = relation.source
         if relation.table:
             wrapper = self.scoper.wrapper(relation, self.expression)
+            self.wrappers.append(wrapper)
             return self._sealed(relation, wrapper) if relation.sealed else wrapper
         if isinstance(source, Cte):
             return source.alias

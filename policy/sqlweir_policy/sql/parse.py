@@ -7,6 +7,7 @@ exactly as MySQL's grammar would. That reading builds our own tree, which can ho
 
 from msgspec import Struct
 from sqlglot import exp
+from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import ParseError
 from sqlglot.parser import Parser
 
@@ -37,6 +38,7 @@ from sqlweir_policy.sql.tree import (
 )
 
 MAX_DEPTH = 48
+_DIALECT = Dialect()
 _QUERY_STARTS = ("SELECT", "WITH", "TABLE", "VALUES", "(")
 
 
@@ -56,7 +58,7 @@ def parse_query(text: str, lexemes: list[Lexeme], settings: Settings, max_depth:
     node = _sqlglot_tree(cursor, max_depth)
     reader = _QueryReader(cursor, settings)
     query = reader.query(node)
-    cursor.take_kind(Kind.END)
+    cursor.expect_end()
     return Parsed(query, reader.placeholders)
 
 
@@ -64,14 +66,14 @@ def parse_condition(text: str, lexemes: list[Lexeme]) -> Expr:
     cursor = Cursor(text, lexemes)
     node = _sqlglot_tree(cursor, MAX_DEPTH)
     condition = _QueryReader(cursor, Settings()).expression(node)
-    cursor.take_kind(Kind.END)
+    cursor.expect_end()
     return condition
 
 
 def _sqlglot_tree(cursor: Cursor, max_depth: int) -> exp.Expr | None:
     tokens = skeleton(cursor, max_depth)
     try:
-        (node,) = Parser().parse(tokens, "")
+        (node,) = Parser(dialect=_DIALECT).parse(tokens, "")
     except ParseError as error:
         cursor.move_to(error.errors[0]["line"] if error.errors else 0)
         raise misplaced(cursor) from None
@@ -194,11 +196,10 @@ class _QueryReader(ExpressionReader):
 
     def _output(self, node: exp.Expr) -> Output:
         cursor, start = self.cursor, self.cursor.current.start
-        if not isinstance(node, exp.Alias):
-            return Output(self.expression(node), None, start, cursor.ahead(-1).end)
-        expr = self.expression(node.this)
-        cursor.accept("AS")
-        return Output(expr, cursor.name_or_text())
+        expr = self.expression(node)
+        if cursor.accept("AS") or cursor.current.kind is Kind.STRING or cursor.at_name():
+            return Output(expr, cursor.name_or_text())
+        return Output(expr, None, start, cursor.ahead(-1).end)
 
     def _group(self, block: Block, nodes: list[exp.Expr]) -> None:
         cursor = self.cursor

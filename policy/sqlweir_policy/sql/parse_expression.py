@@ -29,8 +29,14 @@ from sqlweir_policy.sql.tree import (
 )
 
 _PREFIXES = {"-": "NEGATE", "~": "~", "!": "NOT", "BINARY": "BINARY"}
+_OPERATIONS = (exp.Binary, exp.In, exp.Between, exp.Not)
+_SUFFIXES = ("->", "->>", "COLLATE")
+_RANKS = INFIX | {spelling: INFIX[usual] for spelling, usual in keywords.SYNONYMS.items() if usual in INFIX}
+_WORDED_OPERATORS = frozenset({"IS", "NOT", "IN", "BETWEEN", "LIKE", "REGEXP", "RLIKE", "SOUNDS", "MEMBER"})
 _CONNECTIVES = ("AND", "OR", "XOR")
 _INTERVAL_FUNCTIONS = ("DATE_ADD", "DATE_SUB", "ADDDATE", "SUBDATE")
+
+_PRIMARY = Precedence.PRIMARY
 
 Ranked = tuple[Expr, Precedence]
 
@@ -63,13 +69,15 @@ class ExpressionReader(ABC):
         """A query with its parentheses."""
 
     def expression(self, node: exp.Expr | None) -> Expr:
+        if type(node) is exp.Literal:
+            return self._atom()
         expr = self._ranked(node)[0]
         _refuse_duration(expr)
         return expr
 
     def _ranked(self, node: exp.Expr | None) -> Ranked:
         """Operators are taken in the order in which they are written, and grouped by MySQL's own precedence."""
-        if not isinstance(node, exp.Binary | exp.In | exp.Between | exp.Not):
+        if not isinstance(node, _OPERATIONS):
             return self.unary(node)
         return _Grouping(self, self._operands(node)).read()
 
@@ -78,8 +86,10 @@ class ExpressionReader(ABC):
         pending: list[tuple[exp.Expr, bool]] = [(root, False)]
         while pending:
             node, is_list = pending.pop()
-            if isinstance(node, exp.Binary):
-                pending += [(node.expression, False), (node.this, False)]
+            if type(node) is exp.Literal:
+                yield node
+            elif isinstance(node, exp.Binary):
+                pending += [(node.args["expression"], False), (node.args["this"], False)]
             elif isinstance(node, exp.Between):
                 pending += [(node.args["high"], False), (node.args["low"], False), (node.this, False)]
             elif isinstance(node, exp.In) and not is_list:
@@ -90,6 +100,8 @@ class ExpressionReader(ABC):
                 yield node
 
     def unary(self, node: exp.Expr | None) -> Ranked:
+        if type(node) is exp.Literal:
+            return self._atom(), _PRIMARY
         if not isinstance(node, exp.Neg):
             return self._suffixed(self._primary(node)), Precedence.PRIMARY
         if self.cursor.accept("EXISTS"):
@@ -99,6 +111,11 @@ class ExpressionReader(ABC):
             raise misplaced(self.cursor)  # MySQL reads `!!` as one unknown sign, and skips it
         operand = self.expression(node.this)
         return (operand if operator == "+" else prefix(_PREFIXES[operator], operand)), Precedence.UNARY
+
+    def _atom(self) -> Expr:
+        cursor = self.cursor
+        expr = self.constant() if cursor.at_literal() else self._name()
+        return self._suffixed(expr) if cursor.key in _SUFFIXES else expr
 
     def _suffixed(self, expr: Expr) -> Expr:
         cursor = self.cursor
@@ -116,10 +133,6 @@ class ExpressionReader(ABC):
     def _primary(self, node: exp.Expr | None) -> Expr:
         cursor = self.cursor
         match node:
-            case exp.Column():
-                return self._name()
-            case exp.Literal():
-                return self.constant()
             case exp.Anonymous():
                 return self._call(node, None)
             case exp.Window(this=exp.Anonymous() as call):
@@ -300,7 +313,8 @@ class _Grouping:
 
     def _at_least(self, least: int) -> Ranked:
         cursor = self.cursor
-        if least <= Precedence.NOT and cursor.accept("NOT"):
+        if cursor.key == "NOT" and least <= Precedence.NOT:
+            cursor.skip()
             left: Expr = prefix("NOT", self._operand(Precedence.NOT))
             rank = Precedence.NOT
         else:
@@ -316,6 +330,8 @@ class _Grouping:
 
     def _next_rank(self) -> Precedence | None:
         cursor, key = self.cursor, self.cursor.key
+        if key not in _WORDED_OPERATORS:
+            return _RANKS.get(key)
         if key == "IS":
             tested = cursor.ahead(2 if cursor.ahead(1).key == "NOT" else 1).key
             return Precedence.COMPARISON if tested == "NULL" else Precedence.TRUTH_TEST
@@ -323,7 +339,7 @@ class _Grouping:
             return Precedence.PREDICATE
         if (key, cursor.ahead(1).key) in (("SOUNDS", "LIKE"), ("MEMBER", "OF"), ("MEMBER", "(")):
             return Precedence.PREDICATE
-        return INFIX.get(keywords.SYNONYMS.get(key, key))
+        return None
 
     def _operation(self, left: Expr, rank: Precedence) -> Expr:
         cursor = self.cursor

@@ -55,8 +55,8 @@ class _RuleBinder:
         match expr:
             case Name():
                 return self._column(expr.parts)
-            case Literal(parameter=None):
-                return constant(expr.reveal()) if expr.sql.startswith("'") else expr
+            case Literal(parameter=None):  # without its place, which a template would take for one in the caller's text
+                return constant(expr.reveal()) if expr.sql.startswith("'") else replace(expr, start=None)
             case RuleParameter():
                 return self._values(expr, as_list=False)[0]
             case Call(window=None):

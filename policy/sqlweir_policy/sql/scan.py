@@ -44,7 +44,9 @@ LETTER = r"0-9A-Za-z_$\x80-\ud7ff\ue000-\uffff"
 _SINGLE_QUOTED = r"'(?:[^'\\]++|\\.|'')*+'"
 _LEXEME = re.compile(
     rf"""[ \t\n\r\f\v]*+(?:
-      (?P<hex>[xX]'(?:[0-9A-Fa-f]{{2}})*+'|0x[0-9A-Fa-f]++(?![{LETTER}]))
+      (?P<plain>[A-Za-z_][0-9A-Za-z_]*+)(?!['{LETTER}]|\.[{LETTER}])
+    | (?P<sign>[(),=*+]|\.(?=`))
+    | (?P<hex>[xX]'(?:[0-9A-Fa-f]{{2}})*+'|0x[0-9A-Fa-f]++(?![{LETTER}]))
     | (?P<bits>[bB]'[01]*+'|0b[01]++(?![{LETTER}]))
     | (?P<national>[nN]{_SINGLE_QUOTED})
     | (?P<float>(?:[0-9]++\.?[0-9]*+|(?<![{LETTER}])\.[0-9]++)[eE][-+]?[0-9]++)
@@ -69,6 +71,7 @@ _LEXEME = re.compile(
 _ESCAPES = {"0": "\0", "b": "\b", "n": "\n", "r": "\r", "t": "\t", "Z": "\x1a", "%": "\\%", "_": "\\_"}
 _ESCAPED = {quote: re.compile(rf"\\(.)|{quote}{quote}", re.DOTALL) for quote in "'\""}
 _INVISIBLE = re.compile(r"[\s\x80-\x9f\u200b-\u200f\u2060\ufeff]")
+_WORD, _SYMBOL = Kind.WORD, Kind.SYMBOL
 _NUMBERS = {"integer": Kind.INTEGER, "decimal": Kind.DECIMAL, "float": Kind.FLOAT}
 _PREFIXED = {"system": (Kind.SYSTEM_VARIABLE, 2), "user": (Kind.USER_VARIABLE, 1), "rule": (Kind.RULE_PARAMETER, 1)}
 
@@ -81,18 +84,22 @@ def scan(text: str, *, ansi_quotes: bool = False, capped: bool = True) -> list[L
         )
     lexemes: list[Lexeme] = []
     add = lexemes.append
-    statement_ended = False
+    most, statement_ended = MAX_LEXEMES if capped else len(text), False
     for match in _LEXEME.finditer(text):
         group = match.lastgroup or "other"
+        if (group == "plain" or group == "sign") and len(lexemes) < most:  # most lexemes, by the shortest way
+            found, end = match[group], match.end()
+            add(Lexeme(_WORD if group == "plain" else _SYMBOL, found, end - len(found), end, found.upper()))
+            continue
         if group == "comment":
             continue
         if group == "end":
             break
-        if capped and len(lexemes) > MAX_LEXEMES:
+        if len(lexemes) >= most and not statement_ended:
             raise Refusal(Reason.LIMIT, f"The statement has over {MAX_LEXEMES:,} words and signs. Send less at once.")
         found, end = match[group], match.end()
         if found == ";":
-            statement_ended = True
+            most, statement_ended = 0, True
         elif statement_ended:
             raise Refusal(Reason.UNSUPPORTED, "Only one statement can be sent at a time. Send each by itself.")
         elif group == "symbol":

@@ -98,7 +98,8 @@ class _Wrapper:
         items += [f"{_is_true(reading.visible)} AS {FLAG}"] * flagged
         where = f" WHERE {' AND '.join(reading.tests)}" if reading.tests else ""
         hint = f"/*+ MERGE({alias}p) */ " if reading.source and flagged else ""
-        stored = f"{quote_name(table.schema.database)}.{quote_name(table.schema.name)} AS {alias}"
+        database = self.scoper.catalog.place(table, self.scoper.principal).database
+        stored = f"{quote_name(database)}.{quote_name(table.schema.name)} AS {alias}"
         return f"(SELECT {hint}{', '.join(items) or '1'} FROM {stored}{reading.source}{where})"
 
     def _ownership(self, table: Table, alias: str, proof: _Proof, *, flagged: bool) -> _Reading:
@@ -108,7 +109,7 @@ class _Wrapper:
             case ByColumn() as owner:
                 tenants = None if self.scoper.role.all_tenants else self.scoper.principal.tenants
                 tests = tenant_tests(owner, _column(alias, owner.column), tenants)
-                return _Reading("", tests, list(tests))
+                return _Reading("", list(tests), list(tests))
             case ByParent(column, parent, parent_column):
                 key = _column(alias, column)
                 tests = [self._owned(key, parent, parent_column)] if _Proof.SUBQUERY in proof else []

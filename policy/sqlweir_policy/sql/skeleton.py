@@ -19,6 +19,7 @@ from sqlweir_policy.sql.functions import SIGNATURES
 from sqlweir_policy.sql.scan import Kind
 
 T = TokenType
+_CASE = T.CASE  # the one token that sqlglot knows by its text
 
 # Tokens that stand between two operands. MySQL ranks all comparisons alike, so sqlglot sees one.
 _INFIX = {
@@ -45,6 +46,9 @@ _TAILS = {
 _LEADING_UNIT = ("EXTRACT", "TIMESTAMPADD", "TIMESTAMPDIFF", "GET_FORMAT")
 _LEADING_WORDS = ("DISTINCT", "ALL", "LEADING", "TRAILING", "BOTH")
 _STRINGS = (Kind.STRING, Kind.NATIONAL_STRING)
+_NAMES = (Kind.WORD, Kind.NAME)
+_PREFIXES = frozenset({"-", "+", "~", "!", "BINARY", "NOT", "EXISTS"})
+_NAMING_CLAUSES = ("FROM", "TABLE", "WITH", "WINDOW")
 _MAX_PREFIX_OPERATORS = 16
 
 
@@ -52,8 +56,11 @@ class _Level(Struct):
     """What is open inside one pair of parentheses, CASE or INTERVAL."""
 
     opener: str
+    separators: tuple[str, ...] = ()
+    tails: tuple[str, ...] = ()
     clause: str = ""
     join_open: bool = False
+    in_condition: bool = False  # of a join
 
 
 def skeleton(cursor: Cursor, max_depth: int) -> list[Token]:
@@ -70,8 +77,8 @@ class _Skeleton:
         self.prefix_operators = 0
 
     def build(self) -> list[Token]:
-        after_operand = False
-        while self.cursor.current.kind is not Kind.END:
+        after_operand, cursor, end = False, self.cursor, Kind.END
+        while cursor.current.kind is not end:
             after_operand = self._after_operand() if after_operand else self._before_operand()
         if not after_operand or len(self.levels) > 1:
             raise misplaced(self.cursor)
@@ -79,38 +86,41 @@ class _Skeleton:
 
     def _add(self, *token_types: TokenType, skip: int = 1) -> None:
         for token_type in token_types:
-            self.tokens.append(Token(token_type, "CASE" if token_type is T.CASE else "_", self.cursor.position))
+            self.tokens.append(Token(token_type, "CASE" if token_type is _CASE else "_", self.cursor.position))
         self.cursor.skip(skip)
 
     def _open(self, opener: str) -> None:
         if len(self.levels) > self.max_depth:
             raise Refusal(Reason.LIMIT, f"The statement nests over {self.max_depth} levels deep. Flatten it with CTEs.")
-        self.levels.append(_Level(opener))
+        self.levels.append(_Level(opener, _SEPARATORS.get(opener, ()), _TAILS.get(opener, ())))
 
     # Each step below takes some lexemes, and says whether an operand has just ended.
 
     def _before_operand(self) -> bool:
         cursor, lexeme = self.cursor, self.cursor.current
-        if lexeme.key in ("-", "+", "~", "!", "BINARY", "NOT", "EXISTS"):
+        if lexeme.key in _PREFIXES:
             return self._prefix_operator()
         self.prefix_operators = 0
         if step := _BEFORE_OPERAND.get(lexeme.key):
             return step(self)
-        if cursor.at_literal():
-            self._add(T.NUMBER, skip=0)
-            cursor.skip_literal()
-        elif lexeme.kind in (Kind.SYMBOL, Kind.USER_VARIABLE):
-            raise misplaced(cursor)
-        elif cursor.ahead(1).key == "(":
+        if cursor.ahead(1).key == "(" and lexeme.kind in _NAMES:
             return self._call()
-        elif lexeme.key in keywords.RESERVED and lexeme.key not in keywords.NILADIC and lexeme.key != "DUAL":
+        if (cursor.at_name() and not cursor.at_literal()) or lexeme.key in keywords.NILADIC or lexeme.key == "DUAL":
+            return self._name()
+        if not cursor.at_literal():
             raise misplaced(cursor)
-        else:
-            self._add(T.IDENTIFIER)
-            while cursor.key == ".":
-                cursor.skip(2)
-            if cursor.key == "(":
-                raise Refusal(Reason.FUNCTION, "Stored functions are not allowed. Use MySQL's built-in ones.")
+        self._add(T.NUMBER, skip=0)
+        cursor.skip_literal()
+        return True
+
+    def _name(self) -> bool:
+        """Only where a table, a CTE or a window is named does it matter to the structure that this is a name."""
+        cursor, clause = self.cursor, self.levels[-1].clause
+        self._add(T.IDENTIFIER if clause in _NAMING_CLAUSES and not self.levels[-1].in_condition else T.NUMBER)
+        while cursor.key == ".":
+            cursor.skip(2)
+        if cursor.key == "(":
+            raise Refusal(Reason.FUNCTION, "Stored functions are not allowed. Use MySQL's built-in ones.")
         return True
 
     def _prefix_operator(self) -> bool:
@@ -145,14 +155,11 @@ class _Skeleton:
             return self._window()
         if level.clause == "WITH" and self._last_is(T.R_PAREN):
             level.clause = ""
-        in_from = level.clause == "FROM" and not self._in_condition()
+        in_from = level.clause == "FROM" and not level.in_condition
         self._add(T.L_PAREN)
         self._open("(")
         self.levels[-1].clause = "FROM" if in_from else ""
         return False
-
-    def _in_condition(self) -> bool:
-        return not (self._last_is(T.FROM) or self._last_is(T.JOIN) or self._last_is(T.L_PAREN))
 
     def _query_start(self) -> bool:
         cursor, key = self.cursor, self.cursor.key
@@ -160,7 +167,7 @@ class _Skeleton:
         starts = not self.tokens or self._last_is(T.L_PAREN) or (self._last_is(T.UNION) and key != "WITH")
         if not (follows_ctes and key != "WITH") and not (starts and self.levels[-1].opener in ("", "(")):
             raise misplaced(cursor)
-        self.levels[-1].clause = key
+        self.levels[-1].clause, self.levels[-1].in_condition = key, False
         if key == "WITH":
             self._add(T.WITH, skip=2 if cursor.ahead(1).key == "RECURSIVE" else 1)
             return False
@@ -170,7 +177,7 @@ class _Skeleton:
         return False
 
     def _star(self) -> bool:
-        self._add(T.IDENTIFIER)
+        self._add(T.NUMBER)
         return True
 
     def _case(self) -> bool:
@@ -192,15 +199,15 @@ class _Skeleton:
     def _after_operand(self) -> bool:
         cursor, level = self.cursor, self.levels[-1]
         key = cursor.key
-        if key in _TAILS.get(level.opener, ()):
+        if key in level.tails:
             cursor.skip_to_closing_parenthesis()
             return True
-        if key in _SEPARATORS.get(level.opener, ()):
+        if key in level.separators:
             self._add(T.COMMA, skip=2 if key == "ORDER" else 1)
         elif token_type := _INFIX.get(key):
             self._add(token_type)
         elif key in _CLAUSES:
-            level.clause = key
+            level.clause, level.in_condition = key, False
             self._add(_CLAUSES[key], skip=2 if cursor.ahead(1).key == "BY" else 1)
         elif (key == "END" and level.opener == "CASE") or (key in keywords.UNITS and level.opener == "INTERVAL"):
             self._add(T.END if key == "END" else T.R_PAREN)
@@ -215,18 +222,21 @@ class _Skeleton:
         is_name = lexeme.kind in (Kind.NAME, Kind.STRING) or (lexeme.kind is Kind.WORD and cursor.at_name())
         if not is_name or self.levels[-1].clause not in ("SELECT", "FROM"):
             raise misplaced(cursor)
-        self._add(T.IDENTIFIER)
+        self._add(*(T.IDENTIFIER,) * (self.levels[-1].clause == "FROM"))
         if cursor.key == "(":  # the column list of a derived table
             cursor.skip_parentheses()
         return True
 
     def _as(self) -> bool:
-        self._add(T.ALIAS)
-        return False if self.levels[-1].clause in ("WITH", "WINDOW") else self._alias()
+        if self.levels[-1].clause in ("WITH", "WINDOW"):
+            self._add(T.ALIAS)
+            return False
+        self.cursor.skip()
+        return self._alias()
 
     def _comma(self) -> bool:
         self._add(*((T.CROSS, T.JOIN) if self.levels[-1].clause == "FROM" else (T.COMMA,)))
-        self.levels[-1].join_open = False
+        self.levels[-1].join_open = self.levels[-1].in_condition = False
         return False
 
     def _close(self) -> bool:
@@ -240,7 +250,7 @@ class _Skeleton:
         self._add(T.CROSS, T.JOIN, skip=0)
         while self.cursor.key in keywords.JOIN_WORDS:
             self.cursor.skip()
-        self.levels[-1].join_open = True
+        self.levels[-1].join_open, self.levels[-1].in_condition = True, False
         return False
 
     def _join_condition(self) -> bool:
@@ -250,7 +260,7 @@ class _Skeleton:
             raise misplaced(self.cursor)
         if not level.join_open:
             self._add(T.CROSS, T.JOIN, T.IDENTIFIER, skip=0)
-        level.join_open = False
+        level.join_open, level.in_condition = False, is_on
         if is_on:
             self._add(T.ON)
             return False

@@ -4,6 +4,7 @@ import re
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 from sqlweir_policy.catalog.model import ByColumn
 from sqlweir_policy.errors import Reason, Refusal
@@ -56,7 +57,8 @@ def _forms(owner: ByColumn, tenant: Tenant) -> list[int | str | bytes]:
     return [form.encode() if family is Family.BINARY else form for form in (lower, lower.upper())]
 
 
-def tenant_tests(owner: ByColumn, column: str, tenants: Sequence[Tenant] | None) -> list[str]:
+@lru_cache(maxsize=4096)
+def tenant_tests(owner: ByColumn, column: str, tenants: tuple[Tenant, ...] | None) -> Sequence[str]:
     """Conjuncts over `column`, which is already SQL. `tenants` is None for a caller who sees every tenant."""
     if tenants is None:
         return [] if owner.null_is_shared or not owner.column.nullable else [f"({column} IS NOT NULL)"]

@@ -5,16 +5,18 @@ stands alone in a wrapper that tests its owner and its rules, and passes on no c
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
 
-from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Table
+from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Table, Use
 from sqlweir_policy.catalog.schema import ColumnSchema, fold
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.functions import SESSION, SIGNATURES
-from sqlweir_policy.sql.parse import MAX_DEPTH, parse_condition, parse_query
+from sqlweir_policy.sql.parse import MAX_DEPTH, Parsed, parse_condition, parse_query
 from sqlweir_policy.sql.rules import rule_values
 from sqlweir_policy.sql.scan import scan
 from sqlweir_policy.sql.tenants import stored_forms
@@ -38,6 +40,9 @@ from sqlweir_policy.sql.tree import (
 _HINTS = re.compile(r"/\*\+(?: (?:NO_MERGE|MERGE|NO_SEMIJOIN)\((?:_[a-z]\d+p?)?\))+ \*/")
 _GENERATED = re.compile(r"_[a-z]\d+[a-z]?")
 _STORED_ALIAS = re.compile(r"_b\d+")
+_COLUMN = re.compile(r"(_b\d+)\.`([^`]+)`")
+_PLAIN_COLUMNS = re.compile(rf"\(SELECT {_COLUMN.pattern}(?:, {_COLUMN.pattern})*+(?=, | FROM )")
+_CHECKED_PART = "_x0"
 _SETTINGS = Settings()
 
 
@@ -45,15 +50,47 @@ class _Unverified(Exception):
     pass
 
 
-def verify(sql: str, parameter_count: int, catalog: Catalog, principal: Principal) -> None:
+class Verifier:
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self._checked_wrapper = lru_cache(maxsize=4096)(self._check_wrapper)
+
+    def verify(self, sql: str, wrappers: Iterable[str], parameter_count: int, principal: Principal) -> None:
+        """`wrappers` are parts of the text that recur between statements. They only save time, and are not trusted."""
+        try:
+            text, replaced = sql, 0
+            for wrapper in dict.fromkeys(wrappers):
+                self._check_part(wrapper, principal)
+                replaced += text.count(wrapper)
+                text = text.replace(wrapper, _CHECKED_PART)
+            inspection, parsed = _Inspection(self.catalog, principal), _parse(text)
+            inspection.query(parsed.query)
+            # Each part was a whole table, and none lay inside a string.
+            _require(inspection.checked_parts == replaced and parsed.placeholders == parameter_count)
+        except (_Unverified, Refusal) as failure:
+            advice = "Write it in a simpler form, and report it to the operator."
+            raise Refusal(Reason.UNSUPPORTED, f"The statement could not be rewritten safely. {advice}") from failure
+
+    def _check_part(self, wrapper: str, principal: Principal) -> None:
+        """Most wrappers of a table differ only in a plain list of columns, so the rest is checked without it."""
+        plain = _PLAIN_COLUMNS.match(wrapper)
+        alias, granted = self._checked_wrapper(f"(SELECT 1{wrapper[plain.end() :]}" if plain else wrapper, principal)
+        for owner, name in _COLUMN.findall(plain[0]) if plain else ():
+            _require(owner == alias and granted.get(name))
+
+    def _check_wrapper(self, wrapper: str, principal: Principal) -> tuple[str, Mapping[str, Use]]:
+        parsed = _parse(f"SELECT 1 FROM {wrapper} AS _t1")
+        match parsed.query:
+            case Block(source=Relation(source=Block() as block), where=[], group=[], having=None, order=[], limit=None):
+                _require(not parsed.placeholders and not parsed.query.windows)
+                granted = _Inspection(self.catalog, principal).exposed(block)
+                return relations_of(block.source)[0].name, granted
+        raise _Unverified
+
+
+def _parse(sql: str) -> Parsed:
     text = _HINTS.sub("", sql)
-    try:
-        parsed = parse_query(text, scan(text, capped=False), _SETTINGS, max_depth=4 * MAX_DEPTH)
-        _require(parsed.placeholders == parameter_count)
-        _Verifier(catalog, principal).query(parsed.query)
-    except (_Unverified, Refusal) as failure:
-        advice = "Write it in a simpler form, and report it to the operator."
-        raise Refusal(Reason.UNSUPPORTED, f"The statement could not be rewritten safely. {advice}") from failure
+    return parse_query(text, scan(text, capped=False), _SETTINGS, max_depth=4 * MAX_DEPTH)
 
 
 def _require(condition: object) -> None:
@@ -61,11 +98,12 @@ def _require(condition: object) -> None:
         raise _Unverified
 
 
-class _Verifier:
+class _Inspection:
     def __init__(self, catalog: Catalog, principal: Principal) -> None:
         self.catalog = catalog
         self.principal = principal
         self.role = catalog.roles[principal.role]
+        self.checked_parts = 0
 
     def query(self, query: Query) -> None:
         for cte in query.ctes:
@@ -90,18 +128,32 @@ class _Verifier:
         _require(_GENERATED.fullmatch(relation.name) and not _STORED_ALIAS.fullmatch(relation.name))
         if isinstance(source, tuple):  # a CTE: there is no default database in which it could be a table
             _require(len(source) == 1 and _GENERATED.fullmatch(source[0]))
-        elif isinstance(source, Block) and (table := self._stored_table(source)):
-            grant = self.role.grants.get(table.schema.id)
-            _require(grant and grant.uses and all(grant.uses.get(name) for name in self._wrapper(source, table)))
+            self.checked_parts += source[0] == _CHECKED_PART
+        elif isinstance(source, Block) and self._stored_table(source):
+            self.exposed(source)
         elif relation.query:
             self.query(relation.query)
+
+    def exposed(self, block: Block) -> Mapping[str, Use]:
+        """Checks a wrapper that the caller's own expressions can read, and returns the role's grant on its table."""
+        table = self._stored_table(block)
+        grant = self.role.grants.get(table.schema.id) if table else None
+        if not table or not grant or not grant.uses:
+            raise _Unverified
+        _require(all(grant.uses.get(name) for name in self._wrapper(block, table)))
+        return grant.uses
 
     def _stored_table(self, block: Block) -> Table | None:
         first = relations_of(block.source)[:1]
         if not first or not isinstance(first[0].source, tuple) or len(first[0].source) != 2:
             return None
-        _require(".".join(first[0].source) in self.catalog.tables)
-        return self.catalog.tables[".".join(first[0].source)]
+        database, name = first[0].source
+        for model in (database, *self.catalog.placement.copies):
+            table = self.catalog.tables.get(f"{model}.{name}")
+            with suppress(Refusal):
+                if table and self.catalog.place(table, self.principal).database == database:
+                    return table
+        raise _Unverified
 
     def _wrapper(self, block: Block, table: Table) -> list[str]:
         """Checks that the block yields only visible rows, and returns the columns that it passes on."""
