@@ -14,17 +14,25 @@ from pathlib import Path
 from sqlweir_proxy.settings import MIN_SIGNING_KEY_BYTES, Server, SettingError
 
 _CERTIFICATE_LIFE = timedelta(days=3650)
+_SIGNING_KEY = "signing.key"
 _PRIVATE_PART = b"-----BEGIN PRIVATE"
 
 
 def signing_key(server: Server) -> bytes:
     if configured := server.configured_signing_key():
         return configured
-    path = server.state / "signing.key"
+    path = server.state / _SIGNING_KEY
     key = _read_or_create(path, lambda: secrets.token_hex(MIN_SIGNING_KEY_BYTES).encode()).strip()
     if len(key) < MIN_SIGNING_KEY_BYTES:
         raise SettingError("state", f"{path} is damaged. Restore it, or delete it to have a new key made.")
     return key
+
+
+def existing_signing_key(server: Server) -> bytes:
+    """For checking what was sealed, which a new key could not."""
+    if server.signing_key_env is None and not os.path.isfile(server.state / _SIGNING_KEY):
+        raise SettingError("state", f"Cannot read {server.state / _SIGNING_KEY}, which the proxy makes when it starts.")
+    return signing_key(server)
 
 
 def tls_context(server: Server) -> ssl.SSLContext:

@@ -77,7 +77,7 @@ class AuditLog:
         finally:
             flock(self._head, LOCK_UN)
 
-    def event(self, name: EventName, **details: object) -> None:
+    def event(self, name: EventName, /, **details: object) -> None:
         """What an operator did must take effect even on a full disk, so its record then waits for room."""
         self.events[name] += 1
         self._waiting.append(_event(name, **details))
@@ -140,11 +140,12 @@ class AuditLog:
                 os.close(descriptor)
 
     def _catch_up(self) -> None:
-        if self._was_moved():
+        if was_moved := self._was_moved():
             self._move_on()
         self._mend(self._read_tail())
-        if self.failing:
+        if was_moved or self.failing:
             self._save_head()
+        if self.failing:
             self._append(_event("resumed", unrecorded=self.unrecorded - self._unrecorded_before))
         while self._waiting:
             self._append(self._waiting[0])
@@ -161,6 +162,9 @@ class AuditLog:
 
     def _move_on(self) -> None:
         """If no new file can be made, records go on into the old one, as long as somebody could still read them."""
+        head = read_head(self._head, self._key)
+        if head and head.inode != self._inode:  # another writer is a file ahead
+            self._return_to_moved_file(head)
         exists = os.fstat(self._descriptor).st_nlink > 0
         tail = self._read_tail()
         self._adopt(tail.last.position if tail.last else None)
@@ -173,7 +177,6 @@ class AuditLog:
                 log.error("cannot reopen the audit log: %s", error.strerror)
             self._reopen_problem = error.strerror
             return
-        head = read_head(self._head, self._key)
         self._adopt(head.position if head else None)
         is_first = tail.last and tail.last.position == self.position and tail.last.event != "rotated"
         with suppress(OSError):  # the old file's disk may be full
@@ -267,7 +270,7 @@ def unwritable() -> Refusal:
     return Refusal(Reason.UNAVAILABLE, "The audit log cannot be written, so nothing is answered. Tell the operator.")
 
 
-def _event(name: EventName | OwnEventName, **details: object) -> bytes:
+def _event(name: EventName | OwnEventName, /, **details: object) -> bytes:
     return _encode({"event": name, "time": datetime.now(UTC), **details})
 
 

@@ -21,6 +21,7 @@ COMMANDS = {
     "explain": "show why a statement is allowed or refused",
     "serve": "run the proxy",
     "mcp": "serve MCP on standard input and output, through a running proxy",
+    "audit": "verify the audit log's chain, or sum the log up",
     "schema": "print the file's JSON schema, for editors",
 }
 EXAMPLE = """example:

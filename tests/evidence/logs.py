@@ -1,0 +1,62 @@
+"""An audit log in a folder of its own, written and read as the proxy and its commands do."""
+
+import json
+from datetime import UTC, datetime
+
+from sqlweir_proxy.audit import AuditLog, Record, Timings
+from sqlweir_proxy.cli.main import main
+
+KEY = b"k" * 32
+
+
+def record(**fields):
+    usual = {"time": datetime.now(UTC), "trace_id": "t", "action": "query", "subject": "ana", "role": "analyst"}
+    usual |= {"tenants": (1,), "connection": 1, "fingerprint": "f", "policy_version": "p", "catalog_version": "c"}
+    usual |= {"verdict": "refused" if fields.get("reason") else "allowed", "state": "SUCCEEDED", "source": "main"}
+    usual |= {"tables": ("shop.staff",), "uses": {}, "joins": (), "microseconds": Timings(), "rows": 1, "bytes": 9}
+    return Record(**dict.fromkeys(Record.__struct_fields__) | {"freshness": "live", "probe": False} | usual | fields)
+
+
+class Site:
+    def __init__(self, folder, capsys):
+        self.folder, self.log, self.state = folder, folder / "audit.jsonl", folder / "state"
+        self._capsys = capsys
+        self.state.mkdir(parents=True)
+        (self.state / "signing.key").write_bytes(KEY)
+        (folder / "sqlweir.toml").write_text("")
+
+    @property
+    def head(self):
+        (head,) = self.state.glob("*.head")
+        return head
+
+    def open(self, key=KEY):
+        return AuditLog(self.log, self.state, key)
+
+    def run(self, statements, key=KEY):
+        """A proxy's whole life: it starts, records these or so many statements, and stops."""
+        audit = self.open(key)
+        for each in [record()] * statements if isinstance(statements, int) else statements:
+            audit.write(each)
+        audit.close()
+
+    def lines(self):
+        return self.log.read_bytes().splitlines(keepends=True)
+
+    def events(self):
+        return [entry["event"] for entry in map(json.loads, self.lines()) if "event" in entry]
+
+    def command(self, *words):
+        status = main(["audit", *map(str, words), "-c", str(self.folder / "sqlweir.toml")])
+        printed = self._capsys.readouterr()
+        return status, (printed.out + printed.err).replace(f"{self.folder}/", "")
+
+    def whole(self, *words):
+        status, printed = self.command("verify", *words)
+        assert status == 0, printed
+        return printed
+
+    def breaks(self, *words):
+        status, printed = self.command("verify", *words)
+        assert status == 1, printed
+        return [line.replace(": break", "") for line in printed.splitlines() if ": break: " in line]
