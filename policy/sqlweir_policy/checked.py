@@ -57,6 +57,7 @@ class Shape(Struct, frozen=True, eq=False):
     concatenates: bool = False  # it holds a GROUP_CONCAT, which MySQL cuts short with only a warning
     protected: bool = False  # it aggregates a column that the caller may not display
     parameter_count: int = 0  # of the caller's own placeholders
+    copies: tuple[tuple[str, str], ...] = ()  # the id of each table that is read in a tenant's copy, and its database
 
 
 class CheckedQuery(Struct, frozen=True):
@@ -68,3 +69,4 @@ class CheckedQuery(Struct, frozen=True):
     budget: Budget
     policy_version: str
     catalog_version: str
+    bounded: bool = False  # it is a lookup, or reads a narrow range of a unique key

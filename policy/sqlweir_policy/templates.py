@@ -34,14 +34,25 @@ _LITERAL = re.compile(
 )
 
 
+# A range of this many keys is read within any budget.
+NARROW_RANGE = 1000
+
+
 class Template(Struct):
     shape: Shape
     budget: Budget
     layout: str  # the final SQL, with `{n}` for the text's nth literal
     parameter_order: tuple[int, ...]
+    key_range: tuple[int, ...]  # the places of its two ends among the literals and then the parameters, if it has one
 
     def fill(self, literals: Sequence[str], parameters: Sequence[Value]) -> tuple[str, tuple[Value, ...]]:
-        return self.layout.format(*literals), tuple([parameters[index] for index in self.parameter_order])
+        ordered = tuple([parameters[index] for index in self.parameter_order]) if parameters else ()
+        return self.layout.format(*literals), ordered
+
+    def is_narrow(self, literals: Sequence[str], parameters: Sequence[Value]) -> bool:
+        values = [*literals, *parameters]
+        low, high = values[self.key_range[0]], values[self.key_range[1]]
+        return isinstance(low, str | int) and isinstance(high, str | int) and int(high) - int(low) < NARROW_RANGE
 
 
 class Split(Struct):
@@ -73,7 +84,13 @@ def _parameter_class(value: Value) -> Hashable:
 
 
 def build(
-    statement: Split, marked_sql: str, slots: list[Literal], spans: list[tuple[int, int]], shape: Shape, budget: Budget
+    statement: Split,
+    marked_sql: str,
+    slots: list[Literal],
+    spans: list[tuple[int, int]],
+    key_range: Sequence[Literal],
+    shape: Shape,
+    budget: Budget,
 ) -> tuple[Template, "Pins"]:
     """`spans` are the parts of the text on which the review depends as they stand."""
     places, position = {}, 0
@@ -98,7 +115,12 @@ def build(
         tuple(place for place in range(len(statement.literals)) if place not in free),
         tuple(place for place in range(len(statement.parameters)) if place not in free_parameters),
     )
-    return Template(shape, budget, "".join(parts), tuple(order)), pins
+    ends = [
+        places.get(end.start or -1) if end.parameter is None else len(statement.literals) + end.parameter
+        for end in key_range
+    ]
+    known_ends = tuple(end for end in ends if end is not None and None not in ends)
+    return Template(shape, budget, "".join(parts), tuple(order), known_ends), pins
 
 
 class Pins(Struct, frozen=True):

@@ -25,27 +25,27 @@ def reviewed(reviewer, session, sql, parameters=None):
         checked = reviewer.review(sql, session, parameters)
     except Refusal as refusal:
         return str(refusal)
-    return checked.sql, checked.parameters, asdict(checked.shape)
+    return checked.sql, checked.parameters, checked.bounded, asdict(checked.shape)
 
 
 def varied(sql, chooser):
     def other(literal):
+        if chooser.random() < 0.6:  # a near one, likely of the same type
+            return re.sub(r"[1-9](?!.*[1-9])", chooser.choice("123456789"), literal[0])
         return chooser.choice(TEXTS if literal[0][0] == "'" else NUMBERS) if chooser.random() < 0.3 else literal[0]
 
     return LITERAL.sub(other, sql)
 
 
 def test_written_statements_with_other_literals(company):
-    chooser, hits = random.Random(SEED), 0
+    chooser, remembering, hits = random.Random(SEED), company.fresh_reviewer(), 0
     for case in CASES:
         session = company.caller(case.role).session
         for sql in dict.fromkeys([case.sql, *(varied(case.sql, chooser) for _ in range(10 * SCALE))]):
             hits += bool(
-                company.reviewer._templates.find(
-                    templates.split(sql, (session.principal, session.settings, False), None)
-                )
+                remembering._templates.find(templates.split(sql, (session.principal, session.settings, False), None))
             )
-            assert reviewed(company.reviewer, session, sql) == reviewed(company.fresh_reviewer(), session, sql), sql
+            assert reviewed(remembering, session, sql) == reviewed(company.fresh_reviewer(), session, sql), sql
     assert hits > 100
 
 
@@ -88,6 +88,26 @@ def test_a_shape_is_shared_across_literals_but_not_across_callers_or_settings(co
     assert first.ask('SELECT "title" FROM teams LIMIT 1').rows == [("title",)]
     first.session.settings = replace(first.session.settings, sql_mode="ANSI_QUOTES")
     assert first.ask('SELECT "title" FROM teams LIMIT 1').rows == [("team 1",)]
+
+
+@pytest.mark.parametrize(
+    ("condition", "parameters", "bounded"),
+    [
+        ("id = 7", None, True),
+        ("id BETWEEN 1000 AND 1999", None, True),
+        ("id BETWEEN 1000 AND 2000", None, False),
+        ("id BETWEEN ? AND ?", (5, 10), True),
+        ("id BETWEEN ? AND ?", (-5000, 10), False),
+        ("id BETWEEN 1 AND ?", (5000,), False),
+        ("id BETWEEN ? AND ?", ("5", "10"), False),
+        ("id BETWEEN 1 AND 2 OR TRUE", None, False),
+        ("team_id BETWEEN 1 AND 2", None, False),
+        ("team_id = 1", None, False),
+    ],
+)
+def test_only_unique_keys_bound_the_work(company, condition, parameters, bounded):
+    session = company.caller().session
+    assert company.reviewer.review(f"SELECT name FROM staff WHERE {condition}", session, parameters).bounded is bounded
 
 
 def test_memory_is_bounded(company, monkeypatch):

@@ -109,7 +109,7 @@ def test_a_rate_allows_a_burst_then_paces_one_client_and_refuses_a_flood():
 
 @pytest.mark.parametrize("lookup", [False, True])
 def test_a_verdict_is_recalled_only_for_all_that_it_depended_on(lookup):
-    query, remembered = replace(QUERY, shape=replace(QUERY.shape, lookup=lookup)), verdicts.Verdicts()
+    query, remembered = replace(QUERY, bounded=lookup), verdicts.Verdicts()
     remembered.remember(query, ALLOWED, 0)
     assert remembered.recall(query, SECOND - 1) is ALLOWED
     assert remembered.recall(query, 60 * SECOND) is None

@@ -15,14 +15,17 @@ from sqlweir_policy.sql.tree import (
     Call,
     ColumnRef,
     JsonTable,
+    Literal,
     Query,
     Relation,
     Subquery,
     branches,
+    conditions,
     expressions,
     relations_of,
     walk,
 )
+from sqlweir_policy.sql.types import Family
 
 # A stored document is taken to hold this many rows; the deadline is the backstop.
 _ROWS_IN_STORED_JSON = 100
@@ -40,16 +43,43 @@ def result_columns(query: Query) -> tuple[ResultColumn, ...]:
     return tuple(columns)
 
 
-def is_lookup(statement: Statement, keys: Keys) -> bool:
-    """Whether unique keys bound the work whatever the literals are."""
-    if len(statement.queries) > 1 or (statement.blocks[0].fails and any(t.fails for t in statement.blocks[0].where)):
-        return False
+def _only_plain_block(statement: Statement) -> Block | None:
+    """The statement's one block, if nothing but its own conditions decides which rows it reads."""
     block = statement.blocks[0]
     plain = all(
         each.table and not each.table.table.schema.view and isinstance(each.table.table.owner, Shared | ByColumn)
         for each in block.relations
     )
-    return plain and keys.fixed(block).relations >= set(block.relations)
+    guarded = block.fails and any(test.fails for test in conditions(block))
+    return block if plain and not guarded and len(statement.queries) == 1 else None
+
+
+def is_lookup(statement: Statement, keys: Keys) -> bool:
+    """Whether unique keys bound the work whatever the literals are."""
+    block = _only_plain_block(statement)
+    return block is not None and keys.fixed(block).relations >= set(block.relations)
+
+
+def key_range(statement: Statement, keys: Keys) -> tuple[Literal, Literal] | None:
+    """The ends of a range on one table's unique integer key. It holds no more rows than it is wide."""
+    block = _only_plain_block(statement)
+    if block is None or len(block.relations) != 1:
+        return None
+    for test in block.where:
+        match test:
+            case Call(name="BETWEEN", args=[ColumnRef() as column, Literal() as low, Literal() as high]):
+                whole = all(arg.type.family is Family.INTEGER for arg in test.args)
+                if whole and _is_own_index(column) and [fold(column.field.name)] in keys.unique_keys(column.relation):
+                    return low, high
+    return None
+
+
+def _is_own_index(column: ColumnRef) -> bool:
+    """Where the tenant column follows it in the key, a range also holds every other tenant's rows."""
+    assert column.relation.table
+    table, name = column.relation.table.table, column.field.name
+    orders = [(name,), (table.owner.column.name, name)] if isinstance(table.owner, ByColumn) else [(name,)]
+    return any(index.unique and index.kind == "BTREE" and index.columns in orders for index in table.schema.indexes)
 
 
 def first_look(statement: Statement, emitter: Emitter) -> FirstLook | None:

@@ -7,7 +7,7 @@ from sqlweir_policy.checked import CheckedQuery
 from sqlweir_policy.plan.admit import Admission
 
 CAPACITY = 4096
-LOOKUP_NS = 60_000_000_000  # the catalog proves the bound, so only a change of schema could void it
+BOUNDED_NS = 60_000_000_000  # the catalog proves the bound, so only a change of schema could void it
 IDENTICAL_NS = 1_000_000_000  # the plan rests on statistics, which move
 _LONGEST_KEY = 4096
 
@@ -25,7 +25,7 @@ class Verdicts:
         key = _key(query)
         if key is None or admission.refusal is not None:
             return
-        self._admissions[key] = (admission, now + (LOOKUP_NS if query.shape.lookup else IDENTICAL_NS))
+        self._admissions[key] = (admission, now + (BOUNDED_NS if query.bounded else IDENTICAL_NS))
         self._admissions.move_to_end(key)
         if len(self._admissions) > CAPACITY:
             self._admissions.popitem(last=False)
@@ -34,7 +34,7 @@ class Verdicts:
 def _key(query: CheckedQuery) -> Hashable:
     # A shape belongs to one version of the catalog, and is compared by identity.
     context = (query.shape, query.principal, query.settings, query.budget)
-    if query.shape.lookup:
+    if query.bounded:
         return context
     if any(isinstance(value, str | bytes) and len(value) > _LONGEST_KEY for value in query.parameters):
         return None
