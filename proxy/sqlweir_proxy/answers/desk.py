@@ -103,7 +103,7 @@ class Desk:
             None,
             asker.has_left,
             trio.CancelScope(),
-            spec=bytes(question.spec) or None,
+            spec=bytes(question.spec) if question.spec else None,
             truncates=True,
             accepted_at=accepted_at,
         )

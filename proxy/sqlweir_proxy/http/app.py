@@ -15,7 +15,7 @@ from sqlweir_proxy.answers.bodies import Declined
 from sqlweir_proxy.answers.desk import Asker, Desk
 from sqlweir_proxy.answers.questions import decode_question
 from sqlweir_proxy.http.health import health_routes
-from sqlweir_proxy.http.listener import link_of
+from sqlweir_proxy.http.link import link_of
 from sqlweir_proxy.http.openapi import description
 from sqlweir_proxy.http.replies import refusal_reply, reply
 from sqlweir_proxy.jobs.service import Jobs

@@ -35,8 +35,4 @@ def health_routes(monitor: Monitor) -> list[Route]:
 async def serve_admin(monitor: Monitor, tls: ssl.SSLContext, listeners: list[trio.SocketListener]) -> None:
     """It asks for neither TLS nor a login, which probes cannot give, and so it serves nothing else."""
     admin = Listener(Router(health_routes(monitor), redirect_slashes=False), tls, _MAX_ADMIN_CONNECTIONS)
-    async with trio.open_nursery() as connections:
-        try:
-            await trio.serve_listeners(admin.serve, listeners, handler_nursery=connections)
-        finally:
-            admin.close()
+    await trio.serve_listeners(admin.serve, listeners)

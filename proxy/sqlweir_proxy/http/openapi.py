@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from sqlweir_policy.spec import Overview, Spec
+from sqlweir_policy.spec import Overview
 from sqlweir_proxy.answers.bodies import Answer, Refused
 from sqlweir_proxy.answers.questions import Question
 from sqlweir_proxy.jobs.service import MAX_KEY_CHARACTERS, Page, Status
@@ -23,16 +23,17 @@ _REFUSALS = (
 
 @cache
 def description() -> Json:
-    types = Question, Spec, Answer, Overview, Status, Page, Refused
+    types = Question, Answer, Overview, Status, Page, Refused
     _, schemas = msgspec.json.schema_components(types, ref_template=_REFERENCE)
-    spec = schemas["Question"]["properties"]["spec"]
-    schemas["Question"]["properties"]["spec"] = {"description": spec["description"], **_schema(Spec)}
     return {
         "openapi": "3.1.0",
         "info": {"title": "sqlweir", "version": version("sqlweir")},
-        "security": [{"basic": []}],
+        "security": [{"basic": []}, {"bearer": []}],
         "paths": _paths(),
-        "components": {"schemas": schemas, "securitySchemes": {"basic": {"type": "http", "scheme": "basic"}}},
+        "components": {
+            "schemas": schemas,
+            "securitySchemes": {name: {"type": "http", "scheme": name} for name in ("basic", "bearer")},
+        },
     }
 
 

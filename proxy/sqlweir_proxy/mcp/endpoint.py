@@ -1,28 +1,41 @@
-"""MCP over streamable HTTP. It keeps no sessions, so any replica can take any request."""
+"""MCP over streamable HTTP. It keeps no sessions, so any replica can take any request.
+
+Up to protocol 2025-11-25 a client cancels a call by its id, which is unique only within its session. So a client is
+given a session id to send back, although nothing is kept under it between calls.
+"""
 
 import secrets
+from collections.abc import Collection
 from contextlib import suppress
 from importlib import import_module
+from typing import Any, Literal
 
 import msgspec
 import trio
-from msgspec import Struct, field
+from msgspec import Struct
 from starlette.requests import Request
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sqlweir_proxy.answers.desk import Asker, Desk
+from sqlweir_proxy.mcp.tools import call_tool
 
 _SESSION_HEADER = "mcp-session-id"
 
+Id = int | str | None
 
-class _Parameters(Struct):
-    request_id: int | str | None = field(default=None, name="requestId")
+
+class _Parameters(Struct, frozen=True, rename="camel"):
+    name: str | None = None
+    arguments: dict[str, Any] | None = None
+    request_id: Id = None
 
 
 class _Envelope(Struct):
-    method: str = ""
-    id: int | str | None = None
-    params: _Parameters | None = None
+    jsonrpc: Literal["2.0"]
+    method: str
+    id: Id = None
+    params: _Parameters = _Parameters()
 
 
 class McpEndpoint:
@@ -30,50 +43,59 @@ class McpEndpoint:
         self._desk = desk
         self._wanted = trio.Event()
         self._loaded = trio.Event()
-        self._cancellations: dict[tuple[str, str, int | str | None], trio.Event] = {}
+        self._cancellations: dict[tuple[str, str | None, Id], trio.Event] = {}
 
     async def run(self) -> None:
         """Loads the SDK for the first request."""
         await self._wanted.wait()
-        await trio.to_thread.run_sync(import_module, f"{__package__}.tools", abandon_on_cancel=True)
-        from sqlweir_proxy.mcp.tools import session_manager
+        await trio.to_thread.run_sync(import_module, f"{__package__}.sdk", abandon_on_cancel=True)
+        from sqlweir_proxy.mcp import sdk
 
-        manager = session_manager(self._desk)
+        manager = sdk.session_manager(self._desk)
         async with manager.run():
             self._sdk: ASGIApp = manager.handle_request
+            self._handshake_versions: Collection[str] = sdk.HANDSHAKE_PROTOCOL_VERSIONS
             self._loaded.set()
             await trio.sleep_forever()
 
     async def answer(self, asker: Asker, scope: Scope, receive: Receive, send: Send) -> None:
-        """Up to protocol 2025-11-25 a client cancels a call by its id, which is unique only within its session.
-
-        So a client is given a session id to send back, although nothing is kept under it between calls.
-        """
         if not self._loaded.is_set():
             self._wanted.set()
             await self._loaded.wait()
         request = Request(scope, receive)
         body = await request.body()
-        envelope, cancelled = _envelope(body), trio.Event()
-        client = asker.principal.subject, request.headers.get(_SESSION_HEADER, "")
-        if envelope.method == "initialize":
-            send = _with_session_id(send)
-        elif envelope.method == "notifications/cancelled" and envelope.params:
-            self._cancellations.get((*client, envelope.params.request_id), cancelled).set()
-        elif envelope.method == "tools/call" and client[1]:
-            self._cancellations[*client, envelope.id] = cancelled
-        scope["state"]["asker"] = Asker(asker.principal, lambda: cancelled.is_set() or asker.has_left())
+        message = _envelope(body) if request.method == "POST" else None
+        has_handshake = request.headers.get("mcp-protocol-version", "2025-03-26") in self._handshake_versions
+        client = asker.principal.subject, request.headers.get(_SESSION_HEADER)
+        match message:
+            case _Envelope(method="tools/call", id=int() | str(), params=_Parameters(name=str(name))) if has_handshake:
+                response = await self._call(asker, client, message, name)
+                return await response(scope, receive, send)
+            case _Envelope(method="notifications/cancelled") if client[1]:
+                self._cancellations.get((*client, message.params.request_id), trio.Event()).set()
+            case _Envelope(method="initialize"):
+                send = _with_session_id(send)
+        scope["state"]["asker"] = asker
+        await self._sdk(scope, _again(body, receive), send)
+
+    async def _call(self, asker: Asker, client: tuple[str, str | None], message: _Envelope, name: str) -> Response:
+        """For these versions the SDK would start a server for each call, which costs more than the query."""
+        key, cancelled = (*client, message.id), trio.Event()
+        self._cancellations[key] = cancelled
         try:
-            await self._sdk(scope, _again(body, receive), send)
+            patient = Asker(asker.principal, lambda: cancelled.is_set() or asker.has_left())
+            result = await call_tool(self._desk, patient, name, message.params.arguments or {})
         finally:
-            if self._cancellations.get((*client, envelope.id)) is cancelled:
-                del self._cancellations[*client, envelope.id]
+            if self._cancellations.get(key) is cancelled:
+                del self._cancellations[key]
+        body = msgspec.json.encode({"jsonrpc": "2.0", "id": message.id, "result": result})
+        return Response(body, media_type="application/json")
 
 
-def _envelope(body: bytes) -> _Envelope:
+def _envelope(body: bytes) -> _Envelope | None:
     with suppress(ValueError, RecursionError):  # the SDK says what is wrong
         return msgspec.json.decode(body, type=_Envelope)
-    return _Envelope()
+    return None
 
 
 def _again(body: bytes, receive: Receive) -> Receive:

@@ -17,6 +17,10 @@ class Reader:
         self._position = position
 
     @property
+    def position(self) -> int:
+        return self._position
+
+    @property
     def at_end(self) -> bool:
         return self._position >= len(self._payload)
 
@@ -41,12 +45,6 @@ class Reader:
 
     def counted(self) -> bytes:
         return self.take(self.length())
-
-    def counted_or_null(self) -> bytes | None:
-        if not self.at_end and self._payload[self._position] == NULL_MARK:
-            self._position += 1
-            return None
-        return self.counted()
 
     def terminated(self) -> bytes:
         """A string that ends at a NUL or, as some peers write their last one, with the payload."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sqlweir_proxy.wire.constants import NULL_MARK, FieldType
-from sqlweir_proxy.wire.primitives import Reader, counted
+from sqlweir_proxy.wire.primitives import ProtocolError, Reader, counted
 from sqlweir_proxy.wire.responses import Column
 from sqlweir_proxy.wire.values import FLOATS, INTEGER_WIDTHS
 
@@ -15,10 +15,21 @@ _FIRST_NULL_BIT = 2  # of a binary row's bitmap
 
 
 def read_text_row(payload: bytes) -> Cells:
-    reader = Reader(payload)
-    cells = []
-    while not reader.at_end:
-        cells.append(reader.counted_or_null())
+    cells: Cells = []
+    position, size = 0, len(payload)
+    while position < size:
+        length, start = payload[position], position + 1
+        if length > NULL_MARK:  # few values are this long, and a reader for each would triple the time
+            reader = Reader(payload, position)
+            length, start = reader.length(), reader.position
+        elif length == NULL_MARK:
+            cells.append(None)
+            position = start
+            continue
+        position = start + length
+        cells.append(payload[start:position])
+    if position > size:
+        raise ProtocolError("a packet ends too early")
     return cells
 
 

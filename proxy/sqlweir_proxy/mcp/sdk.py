@@ -1,0 +1,43 @@
+"""The tools, as a server of the official SDK."""
+
+import logging
+from importlib.metadata import version
+from typing import Any
+
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.types import CallToolRequestParams, CallToolResult, ListToolsResult
+from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS as HANDSHAKE_PROTOCOL_VERSIONS
+from starlette.requests import Request
+
+from sqlweir_proxy.answers.desk import Asker, Desk
+from sqlweir_proxy.mcp.tools import call_tool, list_tools
+
+Context = ServerRequestContext[Any, Request]
+
+
+def session_manager(desk: Desk) -> StreamableHTTPSessionManager:
+    logging.getLogger("mcp").setLevel(logging.CRITICAL)  # it logs every request, and quotes those that are malformed
+
+    async def on_list_tools(context: Context, _: object) -> ListToolsResult:
+        return ListToolsResult.model_validate(list_tools(desk, _asker(context).principal))
+
+    async def on_call_tool(context: Context, call: CallToolRequestParams) -> CallToolResult:
+        return CallToolResult.model_validate(await call_tool(desk, _asker(context), call.name, call.arguments or {}))
+
+    server = Server(
+        "sqlweir",
+        version=version("sqlweir"),
+        on_list_tools=on_list_tools,
+        on_call_tool=on_call_tool,
+        get_tool_input_schema=lambda _: None,  # no argument is mirrored in a header
+    )
+    server.middleware.clear()  # its tracing would hand on callers' texts
+    return StreamableHTTPSessionManager(server, json_response=True, stateless=True)
+
+
+def _asker(context: Context) -> Asker:
+    assert context.request is not None
+    asker: Asker = context.request.state.asker
+    return asker
