@@ -1,83 +1,99 @@
-"""One MySQL with the benchmarks' data, and a proxy in front with tenant scope, admission and audit on."""
+"""What the rows share: one MySQL, and whatever a group starts in front of it."""
 
+import os
+import pickle
+import random
+import shutil
+import sys
 import tempfile
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from functools import wraps
 from pathlib import Path
 
-import mysql.connector
-
+from sqlweir_proxy.demo.install import cache_folder
 from sqlweir_proxy.demo.launcher import run_mysql
-from sqlweir_proxy.demo.shop import DATABASE, load_shop
-from tests.support.database import create_reader, load, rows
-from tests.support.proxy import PASSWORD, serve
-from tests.support.shop import shop_config
+from tests.benchmarks.rows import Unavailable
+from tests.support.database import create_reader, rows
+from tests.support.proxy import serve
 
-WIDE_DATABASE = "wide"
-WIDE_TABLES = 500
-WIDE_COLUMNS = ["id", "parent_id", "name", "amount", "state", "created_at"]
-
-EVENTS = """
-    CREATE TABLE events (
-      tenant_id VARCHAR(20), id INT, kind VARCHAR(20) NOT NULL, detail CHAR(40) NOT NULL, happened_at DATETIME NOT NULL,
-      PRIMARY KEY (tenant_id, id)
-    );
-    SET cte_max_recursion_depth = 250000;
-    INSERT INTO events
-    WITH RECURSIVE up (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM up WHERE n < 250000)
-    SELECT IF(n <= 200000, 'acme', 'globex'), n, ELT(1 + n % 3, 'viewed', 'added to basket', 'paid'),
-      LEFT(SHA2(n, 256), 40), UTC_DATE() - INTERVAL n MINUTE
-    FROM up;
-    ANALYZE TABLE events
-"""
-WIDE_TABLE = """
-    CREATE TABLE t{n} (
-      id INT PRIMARY KEY, tenant_id VARCHAR(20) NOT NULL, parent_id INT, name VARCHAR(60) NOT NULL COMMENT 'As shown',
-      amount DECIMAL(10, 2) DEFAULT 0, state ENUM ('open', 'closed'), created_at DATETIME DEFAULT CURRENT_TIMESTAMP,
-      KEY (created_at), FOREIGN KEY (parent_id) REFERENCES t{parent} (id)
-    );
-"""
+HELD = cache_folder() / "bench-server.pickle"
+MYSQL_OPTIONS = (
+    "--innodb-buffer-pool-size=3G",
+    "--innodb-redo-log-capacity=1G",
+    "--local-infile",
+    "--max-connections=1000",
+    "--table-definition-cache=10000",
+    "--performance-schema-consumer-events-statements-cpu",
+)
 
 
-@dataclass(frozen=True)
-class Target:
-    """Where the work is sent."""
+class Stage:
+    def __init__(self, mysql, options):
+        self.mysql = mysql
+        self.options = options
+        self.started = {}
+        self.stack = ExitStack()
 
-    login: dict
-    is_direct: bool
+    def clear(self):
+        """Stops all that the rows have started, but MySQL."""
+        self.started.clear()
+        self.stack.close()
 
-    def connect(self):
-        # A driver in C that leaves values undecoded, so that the client's own cost hides little of the proxy's.
-        return mysql.connector.connect(
-            **self.login, database=DATABASE, use_pure=False, raw=True, autocommit=True, ssl_disabled=True
-        )
+    def folder(self):
+        return Path(self.stack.enter_context(tempfile.TemporaryDirectory(prefix="sqlweir-bench-")))
 
-    def scope(self, *tables):
-        """The conditions that an application adds when there is no proxy to do it."""
-        return "".join(f" AND {table}.tenant_id = 'acme'" for table in tables) if self.is_direct else ""
+    def random(self, purpose):
+        return random.Random(f"{self.options.seed}/{purpose}")
+
+    def detail(self, text):
+        if self.options.details:
+            print(text, file=sys.stderr, flush=True)
+
+    def serve(self, config, *databases, env=None):
+        return serve(self.folder(), config, create_reader(self.mysql, *databases), env)
+
+    def load(self, name, fill):
+        """Calls `fill` once in the server's life."""
+        with self.mysql.connect() as root:
+            rows(root, "CREATE DATABASE IF NOT EXISTS bench")
+            rows(root, "CREATE TABLE IF NOT EXISTS bench.loaded (name VARCHAR(200) PRIMARY KEY)")
+            if not rows(root, "SELECT 1 FROM bench.loaded WHERE name = %s", [name]):
+                print(f"Loading {name}", file=sys.stderr, flush=True)
+                fill()
+                rows(root, "INSERT INTO bench.loaded VALUES (%s)", [name])
+
+
+def shared(start):
+    """Makes a generator into something that the first row to ask for starts, and that lasts until the group ends."""
+
+    @wraps(start)
+    def get(stage, *arguments):
+        key = start, arguments
+        if key not in stage.started:
+            stage.started[key] = stage.stack.enter_context(contextmanager(start)(stage, *arguments))
+        return stage.started[key]
+
+    return get
+
+
+def program(name):
+    if path := shutil.which(name, path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin"):
+        return path
+    raise Unavailable(f"needs {name}: apt-get install {name}")
 
 
 @contextmanager
-def stage():
-    """MySQL's version, the direct target and the proxied one."""
-    with run_mysql() as server, server.connect() as root, tempfile.TemporaryDirectory() as folder:
-        load_shop(server)
-        server.run(f"USE {DATABASE}; {EVENTS}")
-        load(server, "".join(WIDE_TABLE.format(n=n, parent=n // 2) for n in range(WIDE_TABLES)), WIDE_DATABASE)
-        reader = create_reader(server, DATABASE, WIDE_DATABASE)
-        with serve(Path(folder), _config(), reader) as proxy:
-            direct = {"host": reader.host, "port": reader.port, "user": reader.user, "password": reader.password}
-            proxied = {"host": proxy.host, "port": proxy.port, "user": "acme", "password": PASSWORD}
-            yield rows(root, "SELECT VERSION()")[0][0], Target(direct, True), Target(proxied, False)
-
-
-def _config():
-    config = shop_config(DATABASE)
-    role = config["roles"]["analyst"]
-    role["budget"] |= {"max_rows": 1_000_000, "max_bytes": 2**30}
-    columns = {f"{WIDE_DATABASE}.t{n}": WIDE_COLUMNS for n in range(WIDE_TABLES)}
-    columns[f"{DATABASE}.events"] = ["id", "kind", "detail", "happened_at"]
-    for table, public in columns.items():
-        config["tables"][table] = {"tenant": "tenant_id"}
-        role["tables"][table] = {"public": public}
-    return config
+def server(options):
+    if options.held:
+        yield pickle.loads(HELD.read_bytes())
+        return
+    with run_mysql(*MYSQL_OPTIONS) as mysql:
+        mysql.run("ALTER INSTANCE DISABLE INNODB REDO_LOG")
+        try:
+            if options.hold:
+                HELD.touch(0o600)
+                HELD.write_bytes(pickle.dumps(mysql))
+            yield mysql
+        finally:
+            if options.hold:
+                HELD.unlink(missing_ok=True)

@@ -1,0 +1,77 @@
+-- Statements whose plan a guard could spoil, on the tables of tpch.py. The clock stands at 1998-07-15 12:00.
+-- {customer}, {order} and {part} are ids of the caller's, and {name} is that customer's name. A statement ends in ";".
+
+-- selective_joins
+SELECT c_name, o_orderkey FROM customer JOIN orders ON o_custkey = c_custkey WHERE c_custkey = {customer} AND o_comment REGEXP 'ly|ing';
+SELECT c_name, o_orderkey FROM customer JOIN orders ON o_custkey = c_custkey AND o_comment REGEXP LEFT(c_comment, 1) WHERE c_name = '{name}';
+SELECT l_linenumber, p_name FROM orders JOIN lineitem ON l_orderkey = o_orderkey JOIN part ON p_partkey = l_partkey WHERE o_orderkey = {order} AND LN(l_extendedprice) > 1;
+SELECT o_orderkey, SUM(l_quantity) FROM orders JOIN lineitem ON l_orderkey = o_orderkey WHERE o_custkey = {customer} AND l_extendedprice / l_quantity > 1000 GROUP BY o_orderkey;
+SELECT n_name, COUNT(*) FROM orders JOIN customer ON c_custkey = o_custkey JOIN nation ON n_nationkey = c_nationkey WHERE o_orderdate BETWEEN '1997-03-01' AND '1997-03-07' AND SQRT(o_totalprice) > 100 GROUP BY n_name;
+SELECT c_name, o_orderkey FROM customer LEFT JOIN orders ON o_custkey = c_custkey AND o_comment REGEXP '^[a-m]' WHERE c_custkey = {customer};
+SELECT c_name, o_orderkey, l_linenumber FROM customer LEFT JOIN orders ON o_custkey = c_custkey AND o_comment REGEXP '^[a-m]' LEFT JOIN lineitem ON l_orderkey = o_orderkey WHERE c_custkey = {customer};
+SELECT o_orderkey FROM orders WHERE o_custkey = {customer} AND EXISTS (SELECT 1 FROM lineitem WHERE l_orderkey = o_orderkey AND l_comment REGEXP 'ly');
+SELECT o_orderkey FROM orders WHERE o_custkey = {customer} AND NOT EXISTS (SELECT 1 FROM lineitem WHERE l_orderkey = o_orderkey AND POW(l_quantity, 2) > 2000);
+SELECT p_name FROM part WHERE p_partkey IN (SELECT l_partkey FROM lineitem WHERE l_orderkey = {order} AND l_comment REGEXP '[aeiou]');
+SELECT s_name, ps_availqty FROM partsupp JOIN supplier ON s_suppkey = ps_suppkey WHERE ps_partkey = {part} AND ps_availqty * ps_availqty > 100;
+SELECT o_orderkey, c_name FROM orders JOIN customer ON c_custkey = o_custkey WHERE o_clerk REGEXP '[1-8]$' ORDER BY o_orderkey DESC LIMIT 10;
+SELECT c_name, o.o_orderkey FROM customer JOIN (SELECT o_orderkey, o_custkey FROM orders WHERE o_comment REGEXP 'e') o ON o.o_custkey = c_custkey WHERE c_custkey = {customer};
+WITH recent AS (SELECT o_orderkey, o_custkey, o_orderdate FROM orders WHERE CAST(RIGHT(o_clerk, 4) AS UNSIGNED) > 10) SELECT COUNT(*) FROM recent WHERE o_orderdate = '1997-03-03';
+SELECT c_name, t.spent FROM customer JOIN (SELECT o_custkey, SUM(o_totalprice) AS spent FROM orders WHERE o_comment REGEXP 'e' GROUP BY o_custkey) t ON t.o_custkey = c_custkey WHERE t.o_custkey = {customer};
+SELECT o_orderkey FROM orders JOIN customer ON c_custkey = o_custkey WHERE (o_orderkey = {order} AND c_phone REGEXP '^[123]') OR (o_orderkey = {order} + 32 AND c_name REGEXP 'Cust');
+SELECT o_orderkey, c_name FROM orders JOIN customer ON c_custkey = o_custkey WHERE o_orderkey = '{order}' AND c_comment REGEXP 'e';
+SELECT c_name, (SELECT COUNT(*) FROM orders WHERE o_custkey = c_custkey AND o_comment REGEXP 'ly') FROM customer WHERE c_custkey BETWEEN {customer} AND {customer} + 20;
+
+-- expression_joins
+SELECT COUNT(*) FROM orders a JOIN orders b ON b.o_orderkey = a.o_orderkey + 1 WHERE a.o_orderdate BETWEEN '1997-03-01' AND '1997-03-31';
+SELECT COUNT(*) FROM customer a JOIN customer b ON b.c_custkey = a.c_custkey + 1 WHERE b.c_acctbal > a.c_acctbal;
+SELECT COUNT(*) FROM orders JOIN customer ON c_name = CONCAT('Customer#', RIGHT(o_clerk, 9)) WHERE o_orderdate BETWEEN '1997-03-01' AND '1997-03-31';
+SELECT COUNT(*) FROM orders JOIN customer ON c_name = REGEXP_REPLACE(o_clerk, '^Clerk', 'Customer') WHERE o_orderdate BETWEEN '1997-03-01' AND '1997-03-31';
+SELECT n_name, COUNT(*) FROM customer JOIN nation ON n_nationkey = CAST(LEFT(c_phone, 2) AS SIGNED) - 10 GROUP BY n_name;
+SELECT c_name FROM orders JOIN customer ON c_custkey = JSON_VALUE(JSON_OBJECT('id', o_custkey), '$.id' RETURNING SIGNED) WHERE o_orderkey = {order};
+SELECT COUNT(*), COUNT(b.o_orderkey) FROM orders a LEFT JOIN orders b ON b.o_orderkey = a.o_orderkey - 1 WHERE a.o_custkey = {customer};
+SELECT COUNT(*) FROM orders a JOIN orders b ON b.o_orderdate = a.o_orderdate + INTERVAL 1 DAY WHERE a.o_custkey = {customer};
+SELECT COUNT(*) FROM supplier JOIN customer ON CAST(RIGHT(c_name, 9) AS UNSIGNED) = CAST(RIGHT(s_name, 9) AS UNSIGNED);
+SELECT COUNT(*) FROM orders a WHERE a.o_custkey = {customer} AND EXISTS (SELECT 1 FROM orders b WHERE b.o_orderkey = a.o_orderkey + 1);
+SELECT COUNT(*) FROM lineitem a JOIN lineitem b ON b.l_orderkey = a.l_orderkey AND b.l_linenumber = a.l_linenumber + 1 WHERE a.l_orderkey BETWEEN {order} AND {order} + 500;
+SELECT COUNT(*) FROM customer JOIN orders a ON a.o_custkey = c_custkey JOIN orders b ON b.o_orderkey = a.o_orderkey + 1 WHERE c_name = '{name}';
+SELECT COUNT(*) FROM customer WHERE c_name IN (SELECT REGEXP_REPLACE(o_clerk, '^Clerk', 'Customer') FROM orders WHERE o_orderdate = '1997-03-03');
+
+-- subqueries
+SELECT o_orderkey FROM orders WHERE o_orderdate = (SELECT MAX(o_orderdate) FROM orders);
+SELECT o_totalprice FROM orders WHERE o_orderkey = (SELECT MAX(o_orderkey) FROM orders);
+SELECT o_orderkey FROM orders WHERE o_custkey = (SELECT c_custkey FROM customer WHERE c_name = '{name}');
+SELECT o_orderkey FROM orders WHERE o_custkey = (SELECT c_custkey FROM customer WHERE c_name = '{name}' LIMIT 1);
+SELECT o_orderkey FROM orders WHERE o_custkey = (SELECT o_custkey FROM orders WHERE o_orderkey = {order});
+SELECT o_orderkey FROM orders WHERE o_custkey = (SELECT MIN(c_custkey) FROM customer WHERE c_phone REGEXP '^2[0-9]-1');
+SELECT l_linenumber FROM lineitem WHERE l_orderkey = (SELECT o_orderkey FROM orders WHERE o_custkey = {customer} ORDER BY o_orderdate DESC, o_orderkey DESC LIMIT 1);
+SELECT c_name, o_orderkey FROM customer JOIN orders ON o_custkey = c_custkey WHERE c_custkey = (SELECT c_custkey FROM customer ORDER BY LN(c_acctbal + 1000) DESC, c_custkey LIMIT 1);
+SELECT COUNT(*) FROM orders WHERE o_orderdate > (SELECT MAX(o_orderdate) FROM orders) - INTERVAL 7 DAY;
+SELECT COUNT(*) FROM orders WHERE o_orderdate >= (SELECT DATE_SUB(MAX(o_orderdate), INTERVAL 7 DAY) FROM orders);
+SELECT o_orderkey FROM orders a WHERE o_custkey = {customer} AND o_totalprice = (SELECT MAX(b.o_totalprice) FROM orders b WHERE b.o_custkey = a.o_custkey);
+SELECT c_name, o_totalprice FROM customer JOIN orders a ON a.o_orderkey = (SELECT MAX(b.o_orderkey) FROM orders b WHERE b.o_custkey = c_custkey) WHERE c_custkey BETWEEN {customer} AND {customer} + 20;
+SELECT c_name, o_totalprice FROM customer LEFT JOIN orders a ON a.o_orderkey = (SELECT b.o_orderkey FROM orders b WHERE b.o_custkey = c_custkey ORDER BY b.o_totalprice DESC LIMIT 1) WHERE c_custkey BETWEEN {customer} AND {customer} + 20;
+
+-- date_filters
+SELECT COUNT(*) FROM orders WHERE o_orderdate >= NOW() - INTERVAL 7 DAY;
+SELECT o_orderdate, SUM(o_totalprice) FROM orders WHERE o_orderdate BETWEEN FROM_UNIXTIME(899000000) AND NOW() - INTERVAL 1 DAY GROUP BY 1;
+SELECT COUNT(*) FROM orders WHERE o_orderdate >= DATE_FORMAT(CURDATE(), '%Y-%m-01') AND o_orderdate <= LAST_DAY(CURDATE());
+SELECT COUNT(*) FROM orders WHERE o_orderdate >= DATE_SUB(CURDATE(), INTERVAL WEEKDAY(CURDATE()) DAY);
+SELECT COUNT(*) FROM orders WHERE o_orderdate >= STR_TO_DATE('01/07/1998', '%d/%m/%Y');
+SELECT COUNT(*) FROM orders WHERE o_orderdate >= STR_TO_DATE(CONCAT(DATE_FORMAT(NOW(), '%Y-%m'), '-01'), '%Y-%m-%d');
+SELECT COUNT(*) FROM orders WHERE o_orderdate >= CONCAT(YEAR(NOW()), '-07-01');
+SELECT COUNT(*) FROM orders WHERE o_orderdate >= MAKEDATE(YEAR(NOW()), 1) + INTERVAL QUARTER(NOW()) - 1 QUARTER;
+SELECT COUNT(*) FROM orders WHERE o_orderdate >= CONVERT_TZ('1998-07-01 00:00:00', '+02:00', '+00:00');
+SELECT COUNT(*) FROM orders WHERE o_orderdate >= CAST('1998-07-01' AS DATE) AND o_orderdate < DATE(DATE_ADD(NOW(6), INTERVAL 1 DAY));
+SELECT COUNT(*) FROM orders WHERE o_orderdate >= '1998-07-01T00:00:00Z';
+SELECT COUNT(*) FROM orders WHERE o_orderdate >= TIMESTAMPADD(WEEK, -2, CURRENT_TIMESTAMP);
+SELECT COUNT(*) FROM orders WHERE o_orderdate >= FROM_UNIXTIME(UNIX_TIMESTAMP() - 7 * 86400);
+SELECT COUNT(*) FROM orders WHERE o_orderdate >= FROM_UNIXTIME(899000000000 / 1000);
+SELECT COUNT(*) FROM orders WHERE o_orderdate >= STR_TO_DATE(CONCAT(YEARWEEK(NOW()), ' Sunday'), '%X%V %W');
+SELECT UNIX_TIMESTAMP(o_orderdate) DIV 86400 * 86400 AS time, AVG(o_totalprice) FROM orders WHERE o_orderdate BETWEEN FROM_UNIXTIME(899000000) AND FROM_UNIXTIME(900000000) GROUP BY 1 ORDER BY 1;
+SELECT o_orderdate, SUM(l_extendedprice / l_quantity) FROM orders JOIN lineitem ON l_orderkey = o_orderkey WHERE o_orderdate >= CURDATE() - INTERVAL 7 DAY AND l_comment REGEXP 'e' GROUP BY 1;
+
+-- only_guarded
+SELECT c_name, o_orderkey FROM customer JOIN orders ON o_custkey = c_custkey WHERE c_phone REGEXP '^20-1';
+SELECT p_name, SUM(l_quantity) FROM part JOIN lineitem ON l_partkey = p_partkey WHERE p_name REGEXP '^green b' GROUP BY p_name;
+SELECT COUNT(*) FROM orders JOIN lineitem ON l_orderkey = o_orderkey WHERE LOG10(o_totalprice) > 5.6;
+SELECT COUNT(*) FROM orders WHERE o_comment REGEXP 'special.*requests';
