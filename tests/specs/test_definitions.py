@@ -6,6 +6,7 @@ import tomllib
 from pathlib import Path
 
 import jsonschema
+import msgspec
 import pytest
 
 from sqlweir_policy.authoring.changes import exposures
@@ -229,6 +230,16 @@ def test_a_role_without_users_is_tried_too(bench_for):
         {S: None, "roles/outsider/hide": ["specs.customers"], f"{P}/roles": ["analyst", "outsider"]}
     ).findings
     assert finding.startswith("fault: datasets.people.roles: The role outsider cannot run this.")
+
+
+def test_a_row_rule_in_the_servers_zone_rules_out_only_a_timestamp(bench_for, sales_schema):
+    elsewhere = msgspec.structs.replace(sales_schema, variables={**sales_schema.variables, "time_zone": "-03:00"})
+    edits = {P: None, f"{S}/roles": ["analyst"], "tables/specs.sales/rows": "at_utc < NOW()"}
+    assert bench_for(edits, elsewhere).findings == []
+    (finding,) = bench_for(edits | {f"{S}/time": "at_stamp"}, elsewhere).findings
+    assert finding.startswith(
+        "fault: datasets.sales.roles: The role analyst cannot run this. A dataset over a TIMESTAMP"
+    )
 
 
 def test_what_needs_a_lost_column_is_refused_without_naming_it(bench_for):

@@ -186,7 +186,7 @@ def test_the_currency_of_the_rows_wins_over_a_declared_unit(bench_for):
 @pytest.mark.parametrize("start", ["00:30:00Z", "00:59:59.5Z", "01:00:00Z", "01:30:00Z", "02:00:00Z"])
 def test_a_stored_time_that_the_clocks_show_twice_is_the_first(bench_for, start):
     bench = bench_for({"datasets/sales": sales_dataset("at_berlin", "+00:00")}, vetted=False)
-    bound = "02:30:00" if start == "00:30:00Z" else "03:00:00"
+    bound = {"00:30:00Z": "02:30:00", "00:59:59.5Z": "02:59:59.500000"}.get(start, "03:00:00")
     assert f">= '2018-10-28 {bound}'" in bench.compile(SALES | between(f"2018-10-28T{start}", "2018-11-01")).sql
 
 

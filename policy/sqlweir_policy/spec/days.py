@@ -60,17 +60,11 @@ def _bound(instant: datetime, clock: Clock) -> str:
     if local.fold:
         change = _change_within(clock.stored, instant.replace(microsecond=0) - _DAY)
         wall = change.replace(tzinfo=None) + _offset(clock.stored, change - _SECOND)
-    # MySQL would round a finer constant to the nearest value that the column can hold, in either direction.
-    wall += timedelta(microseconds=-wall.microsecond % 10 ** (6 - (clock.column.datetime_precision or 0)))
     return f"'{wall.isoformat(' ')}'"
 
 
 def _shift(instant: datetime, clock: Clock) -> int:
-    """How many seconds the business clock is ahead of the stored one, for the first stored value from the instant."""
-    local = instant.astimezone(clock.stored)
-    if local.fold:
-        change = _change_within(clock.stored, instant.replace(microsecond=0) - _DAY)
-        instant = change + _offset(clock.stored, change - _SECOND) - _offset(clock.stored, change)
+    """How many seconds the business clock is ahead of the stored one."""
     return (_offset(clock.business, instant) - _offset(clock.stored, instant)) // _SECOND
 
 
