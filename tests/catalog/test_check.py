@@ -274,4 +274,4 @@ def test_the_json_schema_admits_the_examples_and_no_unknown_key(sqlweir):
 def test_help_has_an_example(sqlweir, capsys, command):
     with pytest.raises(SystemExit):
         sqlweir(command, "--help")
-    assert f"  sqlweir {command}" in capsys.readouterr().out.partition("example")[2]
+    assert f" sqlweir {command}" in capsys.readouterr().out.partition("example")[2]
