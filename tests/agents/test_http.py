@@ -6,6 +6,7 @@ import signal
 import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
@@ -41,6 +42,11 @@ def test_each_tenant_gets_its_own_rows_and_a_record(door, ana, http):
     assert query(http("zoë"), "SELECT SUM(amount) FROM orders")["rows"] == [["1800.00"]]
     (record,) = [each for each in door.audit() if each["trace_id"] == answer["meta"]["trace_id"]]
     assert (record["subject"], record["verdict"], record["tables"]) == ("ana", "allowed", ["agents.orders"])
+
+
+def test_trace_ids_do_not_count_the_statements_between_them(ana):
+    first, second = (int(query(ana, "SELECT 1")["meta"]["trace_id"], 16) for _ in range(2))
+    assert abs(first - second) > 2**64
 
 
 def test_values_lose_nothing(ana):
@@ -279,6 +285,30 @@ def test_broken_connections_end_only_themselves(door, ana):
     assert query(ana, "SELECT 1")["rows"] == [[1]]
 
 
+def test_a_user_who_leaves_answers_unread_gets_no_more(door, ana, http):
+    with ExitStack() as deaf:
+        for _ in range(12):
+            client = deaf.enter_context(dial(door))
+            client.sendall(written_request("SELECT UNHEX(REPEAT(note, 8)) FROM events"))
+            if client.recv(12).endswith(b"429"):
+                break
+        assert refusal(ana.post("/v1/query", json={"sql": "SELECT 1"})) == (429, "busy")
+        assert query(http("al"), "SELECT 1")["rows"] == [[1]]
+    wait_for(lambda: ana.post("/v1/query", json={"sql": "SELECT 1"}).is_success)
+
+
+def test_an_offer_of_http_2_is_passed_over_and_a_websocket_refused(door, ana):
+    upgrade = {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c", "http2-settings": ""}
+    assert ana.get("/v1/catalog", headers=upgrade).status_code == 200
+    upgrade = {
+        "connection": "Upgrade",
+        "upgrade": "websocket",
+        "sec-websocket-version": "13",
+        "sec-websocket-key": "A" * 22 + "==",
+    }
+    assert ana.get("/mcp", headers=upgrade).status_code == 403
+
+
 def test_the_catalog_is_the_callers_own_and_can_be_searched(ana, http):
     whole = ana.get("/v1/catalog")
     assert len(whole.json()["tables"]) > shop.WIDE and "secret" not in whole.text and "files" not in whole.text
@@ -312,6 +342,24 @@ def test_the_description_fits_what_is_sent_and_answered(ana, http):
         check(operation["responses"]["default"], http(auth=None).request(method, path, json=body).json())
         if body:
             check(operation["requestBody"], body)
+
+
+def test_no_way_of_ending_keeps_a_connections_place(agents_reader, tmp_path):
+    unread_body = (
+        b"POST /v1/query HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n" + b"1\r\nx\r\n" * 5000
+    )
+    request = written_request("SELECT note FROM events")
+
+    def is_served():
+        with dial(proxy) as client, suppress(ConnectionError):
+            client.sendall(written_request("SELECT 1"))
+            return client.recv(12).endswith(b"200")
+
+    with serve(tmp_path, shop.policy({"max_connections": 1}), agents_reader) as proxy:
+        for sent in (b"", b"\x16", unread_body, unread_body + b"0\r\n\r\n", request[:-3], request, request * 3):
+            with dial(proxy) as client, suppress(ConnectionError):
+                client.sendall(sent)
+            wait_for(is_served, seconds=30)
 
 
 def test_shutdown_answers_a_running_request_and_outlasts_a_client_that_never_reads(agents_reader, database, tmp_path):

@@ -5,8 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+import trio
 
+from sqlweir_policy.principal import Principal
 from sqlweir_proxy.jobs.embedded import SqliteJobs
+from sqlweir_proxy.jobs.model import Job, JobState
 from sqlweir_proxy.settings import SettingError
 from tests.agents import shop
 from tests.agents.shop import BY_REGION, RUNAWAY, SPEC, finished, locked, query, refusal, state, submit
@@ -153,6 +156,17 @@ def test_accepted_jobs_outlive_their_process(mysql, agents_reader, http, tmp_pat
         ana = http(proxy=proxy)
         assert [finished(ana, job)["state"] for job in jobs] == ["SUCCEEDED"] * 3
         assert [ana.get(f"{job}/result").json()["rows"] for job in (done, *jobs)] == [[["12.00"]], [[1]], [[2]], [[3]]]
+
+
+@pytest.mark.parametrize("history", [{"crashes": 2}, {"cancelling": True}], ids=str)
+def test_a_dead_proxys_job_is_not_run_again_if_it_was_cancelled_or_keeps_crashing(
+    agents_reader, http, tmp_path, history
+):
+    left = Job("left", Principal("ana", "analyst", (1,)), b"", 0, 0, 0, JobState.RUNNING, **history)
+    with closing(SqliteJobs(tmp_path / "state")) as store:
+        trio.run(store.add, left, b'{"sql": "SELECT 1"}')
+    with serve(tmp_path, shop.policy(), agents_reader) as proxy:
+        assert finished(http(proxy=proxy), "/v1/jobs/left")["state"] == "FAILED_UNCERTAIN"
 
 
 def test_permission_is_checked_again_at_the_start_and_at_each_read(mysql, agents_reader, http, tmp_path):

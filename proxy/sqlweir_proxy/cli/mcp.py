@@ -7,6 +7,7 @@ example:
 """
 
 import argparse
+import signal
 
 import trio
 
@@ -26,8 +27,6 @@ def run(arguments: argparse.Namespace) -> int:
 
     from sqlweir_proxy.mcp.bridge import bridge
 
-    try:
-        trio.run(bridge, options)
-    except* KeyboardInterrupt:
-        raise KeyboardInterrupt from None
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # the SDK's read of standard input cannot be cancelled
+    trio.run(bridge, options)
     return 0

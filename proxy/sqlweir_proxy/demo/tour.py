@@ -2,6 +2,7 @@
 
 import shutil
 import textwrap
+import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -72,6 +73,7 @@ def _table(*rows: Sequence[object]) -> str:
 
 def _invitation(proxy: Address, config: Path, programs: Path) -> str:
     client = "mysql" if shutil.which("mysql") else shutil.which("mysql", path=programs) or "mysql"
+    http = tomllib.loads(config.read_text())["server"]["http"]
     return f"""
 # Your turn. The users are acme and globex, and any MySQL client will do.
 {client} -h {proxy.host} -P {proxy.port} -u acme -p{PASSWORD} {DATABASE}
@@ -82,6 +84,8 @@ cursor = db.cursor()
 cursor.execute("SELECT id, total, currency FROM orders WHERE customer_id = %s LIMIT 3", [1])
 print(cursor.fetchall())
 
+MCP:       http://{http}/mcp (docs/agents.md has a host's configuration)
+HTTP:      http://{http}/v1/query
 Policy:    {config}
 Audit log: {config.with_name("audit.jsonl")}
 Serving until you press Ctrl-C."""

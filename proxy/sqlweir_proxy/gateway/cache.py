@@ -5,7 +5,8 @@ conditions in it. Rows are kept as the database sent them, and reach a front's s
 """
 
 import hashlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from copy import copy
 from functools import lru_cache
 from time import time
 
@@ -39,7 +40,7 @@ def freshness_of(shape: Shape, compiled: Compiled | None, catalog: Catalog) -> i
         return compiled.freshness_seconds
     shortest = None
     for table in shape.tables:
-        seconds = catalog.tables[table].freshness_seconds
+        seconds = table in catalog.tables and catalog.tables[table].freshness_seconds  # a reload may have removed it
         if not seconds:
             return None
         shortest = min(seconds, shortest or seconds)
@@ -80,7 +81,8 @@ class ResultCache:
             entry = flight.land(result)
             if entry is None:
                 return result
-            if entry.exceeded is None or is_own_limit(entry.exceeded, flight.leader.compiled, query.budget):
+            is_whole = entry.exceeded is None or is_own_limit(entry.exceeded, flight.leader.compiled, query.budget)
+            if is_whole and entry.size <= self._store.largest_entry:
                 await self._store.put(key, entry, seconds)
         finally:
             flight.ended.set()
@@ -128,13 +130,13 @@ class _Flight:
         if self._batches is None:
             return self.sink.add(result, packets)
         self._batches.append(Batch(packets, result.rows, result.packets))
-        if result.size > self._room:
-            self.sink.expect(self._shape)
-            self.sink.add(result, b"".join(batch.packets for batch in self._batches))
-            self._batches = None
-            self.ended.set()
+        self._result = result
 
     async def flush(self) -> None:
+        if self._batches and self._result.size > self._room:
+            batches, self._batches = self._batches, None
+            self.ended.set()
+            await _give(batches, self._shape, copy(self._result), self.sink)
         if self._batches is None:
             await self.sink.flush()
 
@@ -142,15 +144,21 @@ class _Flight:
 async def _replay(entry: Entry, run: Run, query: CheckedQuery, sink: Sink) -> ResultReader:
     result = run.result = ResultReader(query.budget, binary=run.request.parameters is not None)
     result.header, result.exceeded, run.read_at = entry.header, entry.exceeded, entry.read_at
-    sink.expect(query.shape)
-    for index, batch in enumerate(entry.batches):
+    await _give(entry.batches, query.shape, result, sink)
+    return result
+
+
+async def _give(batches: Sequence[Batch], shape: Shape, result: ResultReader, sink: Sink) -> None:
+    """Winds `result` through the counts that it had as the batches came."""
+    sink.expect(shape)
+    result.size = 0
+    for index, batch in enumerate(batches):
         if index:
             await sink.flush()
             await trio.lowlevel.checkpoint()
         result.rows, result.packets = batch.row_count, batch.packet_count
         result.size += len(batch.packets)
         sink.add(result, batch.packets)
-    return result
 
 
 def _is_fresh(read_at: float, seconds: int) -> bool:

@@ -68,7 +68,8 @@ class Runner:
                 with _contained():
                     for job in await self._store.due(time()):
                         if job.id not in self._attempts and not self._gateway.closing:
-                            await self._act_on(job, nursery)
+                            with _contained():
+                                await self._act_on(job, nursery)
                 with trio.move_on_after(TICK_SECONDS):
                     await self._woken.wait()
 

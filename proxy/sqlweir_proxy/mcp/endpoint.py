@@ -4,6 +4,7 @@ Up to protocol 2025-11-25 a client cancels a call by its id, which is unique onl
 given a session id to send back, although nothing is kept under it between calls.
 """
 
+import gc
 import secrets
 from collections.abc import Collection
 from contextlib import suppress
@@ -46,11 +47,11 @@ class McpEndpoint:
         self._cancellations: dict[tuple[str, str | None, Id], trio.Event] = {}
 
     async def run(self) -> None:
-        """Loads the SDK for the first request."""
+        """Runs the SDK, once the first request has loaded it."""
         await self._wanted.wait()
-        await trio.to_thread.run_sync(import_module, f"{__package__}.sdk", abandon_on_cancel=True)
         from sqlweir_proxy.mcp import sdk
 
+        gc.freeze()  # what it has loaded is large and lasts, so no collection need ever walk it
         manager = sdk.session_manager(self._desk)
         async with manager.run():
             self._sdk: ASGIApp = manager.handle_request
@@ -60,6 +61,7 @@ class McpEndpoint:
 
     async def answer(self, asker: Asker, scope: Scope, receive: Receive, send: Send) -> None:
         if not self._loaded.is_set():
+            await trio.to_thread.run_sync(import_module, f"{__package__}.sdk", abandon_on_cancel=True)
             self._wanted.set()
             await self._loaded.wait()
         request = Request(scope, receive)
