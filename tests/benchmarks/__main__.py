@@ -18,7 +18,7 @@ from tests.benchmarks.rows import ROWS, Unavailable
 from tests.benchmarks.stage import HELD, Stage, server
 from tests.support.database import rows
 
-GROUPS = ("plans",)
+GROUPS = ("relay", "review", "plans", "features", "fronts", "schema", "commands", "growth")
 PAGE = Path(__file__).parents[2] / "docs/performance.md"
 FAILED = "failed"
 
@@ -108,7 +108,7 @@ def measure(stage, row):
     except Unavailable as lack:
         return str(lack)
     except Exception:  # The other rows are still worth having.
-        traceback.print_exc()
+        traceback.print_exc(limit=-3, chain=False)
         return FAILED
 
 

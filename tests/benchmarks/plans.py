@@ -94,7 +94,11 @@ def summary(outcomes, ratio):
 
 
 def tpch_queries(stage):
-    found = [query for query in corpus.queries(stage.options.corpus) if query["db"] == "tpch"] if stage.options.corpus else []
+    found = (
+        [query for query in corpus.queries(stage.options.corpus) if query["db"] == "tpch"]
+        if stage.options.corpus
+        else []
+    )
     if not found:
         raise Unavailable('needs --corpus, with queries whose "db" is "tpch"')
     return found
@@ -134,7 +138,11 @@ def statements(kind):
 def guarded_plans(stage, kind, bar):
     chance = stage.random("ids")
     # Every third customer has no orders, and order ids come eight to each 32.
-    ids = {"customer": 3 * chance.randrange(490) + 1, "order": 32 * chance.randrange(1800) + 1, "part": chance.randint(1, 2000)}
+    ids = {
+        "customer": 3 * chance.randrange(490) + 1,
+        "order": 32 * chance.randrange(1800) + 1,
+        "part": chance.randint(1, 2000),
+    }
     outcomes = []
     for layout in tpch.LAYOUTS:
         values = {name: id + layout.first_id(tenant_number(stage)) for name, id in ids.items()}

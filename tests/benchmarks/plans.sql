@@ -27,7 +27,7 @@ SELECT COUNT(*) FROM customer a JOIN customer b ON b.c_custkey = a.c_custkey + 1
 SELECT COUNT(*) FROM orders JOIN customer ON c_name = CONCAT('Customer#', RIGHT(o_clerk, 9)) WHERE o_orderdate BETWEEN '1997-03-01' AND '1997-03-31';
 SELECT COUNT(*) FROM orders JOIN customer ON c_name = REGEXP_REPLACE(o_clerk, '^Clerk', 'Customer') WHERE o_orderdate BETWEEN '1997-03-01' AND '1997-03-31';
 SELECT n_name, COUNT(*) FROM customer JOIN nation ON n_nationkey = CAST(LEFT(c_phone, 2) AS SIGNED) - 10 GROUP BY n_name;
-SELECT c_name FROM orders JOIN customer ON c_custkey = JSON_VALUE(JSON_OBJECT('id', o_custkey), '$.id' RETURNING SIGNED) WHERE o_orderkey = {order};
+SELECT c_name FROM orders JOIN customer ON c_custkey = CAST(JSON_EXTRACT(JSON_OBJECT('id', o_custkey), '$.id') AS SIGNED) WHERE o_orderkey = {order};
 SELECT COUNT(*), COUNT(b.o_orderkey) FROM orders a LEFT JOIN orders b ON b.o_orderkey = a.o_orderkey - 1 WHERE a.o_custkey = {customer};
 SELECT COUNT(*) FROM orders a JOIN orders b ON b.o_orderdate = a.o_orderdate + INTERVAL 1 DAY WHERE a.o_custkey = {customer};
 SELECT COUNT(*) FROM supplier JOIN customer ON CAST(RIGHT(c_name, 9) AS UNSIGNED) = CAST(RIGHT(s_name, 9) AS UNSIGNED);

@@ -83,3 +83,7 @@ def row(title, beside, bar):
         return measure
 
     return register
+
+
+TENFOLD = cost(15)  # for ten times the input, with room for noise
+FLAT = cost(1.2)

@@ -20,6 +20,7 @@ HELD = cache_folder() / "bench-server.pickle"
 MYSQL_OPTIONS = (
     "--innodb-buffer-pool-size=3G",
     "--innodb-redo-log-capacity=1G",
+    "--innodb-file-per-table=OFF",  # thousands of tables are made much sooner
     "--local-infile",
     "--max-connections=1000",
     "--table-definition-cache=10000",
@@ -58,7 +59,7 @@ class Stage:
             rows(root, "CREATE DATABASE IF NOT EXISTS bench")
             rows(root, "CREATE TABLE IF NOT EXISTS bench.loaded (name VARCHAR(200) PRIMARY KEY)")
             if not rows(root, "SELECT 1 FROM bench.loaded WHERE name = %s", [name]):
-                print(f"Loading {name}", file=sys.stderr, flush=True)
+                self.detail(f"Loading {name}")
                 fill()
                 rows(root, "INSERT INTO bench.loaded VALUES (%s)", [name])
 

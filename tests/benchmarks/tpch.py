@@ -152,7 +152,10 @@ def written_in(sql, layout, number):
 
 def _joins(select, alias, column, key):
     return any(
-        equality.parent_select is select and child.name == column and child.text("table") in ("", alias) and parent.name == key
+        equality.parent_select is select
+        and child.name == column
+        and child.text("table") in ("", alias)
+        and parent.name == key
         for equality in select.find_all(exp.EQ)
         for child, parent in [(equality.left, equality.right), (equality.right, equality.left)]
     )

@@ -22,15 +22,15 @@ def mysqlclient_python():
 
 def mycli():
     """It pins another sqlglot."""
-    return _environment_with("mycli==2.30.1") / "mycli"
+    return environment_with("mycli==2.30.1") / "mycli"
 
 
 def newest_connector_python():
     """The project's environment has the last release with a C extension."""
-    return _environment_with("mysql-connector-python==26.10.0") / "python"
+    return environment_with("mysql-connector-python==26.10.0") / "python"
 
 
-def _environment_with(requirement):
+def environment_with(requirement):
     def fill(folder):
         subprocess.run([os.path.realpath(sys.executable), "-m", "venv", folder], check=True)
         subprocess.run([folder / "bin/pip", "install", "--quiet", requirement], check=True)

@@ -1,0 +1,276 @@
+"""Ten times the usual size, beside the usual size; and what one client's large statement costs the others."""
+
+import multiprocessing
+import resource
+import statistics
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+import mysql.connector
+
+from sqlweir_proxy.demo.shop import DATABASE
+from tests.benchmarks import shop, wide, work
+from tests.benchmarks.fronts import caller
+from tests.benchmarks.processes import cpu_seconds, memory
+from tests.benchmarks.rows import FLAT, TENFOLD, Figure, add, row, within
+from tests.benchmarks.shop import query
+from tests.benchmarks.stage import shared
+from tests.benchmarks.timing import by_turns, once, repeated, timed
+from tests.support.database import ask, rows
+
+
+@dataclass(frozen=True)
+class Start:
+    seconds: float
+    cpu: float
+    memory: int
+    first_query: float
+
+
+@shared
+def start(stage, tables, users):
+    database = wide.create(stage, tables)
+    with stage.serve(wide.config(database, tables, users), database) as proxy:
+        seconds, cpu = time.time() - proxy.config.stat().st_mtime, cpu_seconds(proxy.process)
+        with proxy.connect(f"user{users - 1}", database=database) as client:
+            first_query = timed(rows, client, f"SELECT name FROM t{tables - 1} WHERE id = 1")
+        found = Start(seconds, cpu, memory(proxy.process), first_query)
+    yield found
+
+
+@row("Memory of `serve`, idle", "", within(150e6, 80e6))
+def idle_memory(stage):
+    return Figure(start(stage, 50, 1).memory, unit="B")
+
+
+@row("Start of `serve`, 50 tables", "", within())
+def start_up(stage):
+    return Figure(start(stage, 50, 1).seconds)
+
+
+def start_time(stage, large, usual):
+    large, usual = start(stage, *large), start(stage, *usual)
+    note = f"its own CPU: {large.cpu:.2f} s against {usual.cpu:.2f} s; first query: {large.first_query * 1e3:.0f} ms"
+    return once(large.seconds, usual.seconds, note=note)
+
+
+def start_memory(stage, large, usual):
+    return once(start(stage, *large).memory, start(stage, *usual).memory, unit="B")
+
+
+for name, size, beside, *sizes in (
+    ("tables", "5,000 tables", "500", (5000, 1), (500, 1)),
+    ("users", "10,000 users", "1,000", (50, 10_000), (50, 1000)),
+):
+    add(f"{name}_start", f"Start of `serve`, {size}", beside, TENFOLD, start_time, *sizes)
+    add(f"{name}_memory", f"Memory of `serve`, {size}", beside, TENFOLD, start_memory, *sizes)
+
+
+def in_list(items, first=1):
+    return f"SELECT id, kind FROM events WHERE id IN ({', '.join(map(str, range(first, first + 7 * items, 7)))})"
+
+
+@row("An IN list of 10,000 items", "1,000", TENFOLD)
+def long_list(stage):
+    firsts = count(100_000)
+    with shop.targets(stage)[0].connect() as client:
+        # A list of a length not seen before, so that no review is remembered.
+        def measure(items):
+            first = next(firsts)
+            return timed(query, client, in_list(items + first % 100, first))
+
+        return by_turns(stage, partial(measure, 10_000), partial(measure, 1000))
+
+
+@shared
+def streamed(stage):
+    """The seconds and the proxy's peak memory for 100 MB, and then for 1 GB."""
+    found = []
+    with shop.serve(stage) as proxy, shop.through(proxy).connect() as client:
+        for last in (20_000, 200_000):
+            started, peak = time.perf_counter(), 0
+            client.cmd_query(f"SELECT id, REPEAT(detail, 125) FROM events WHERE id <= {last}")
+            while client.get_rows(2000)[1] is None:
+                peak = max(peak, memory(proxy.process))
+            found.append((time.perf_counter() - started, peak))
+    yield found
+
+
+@row("A result of 1 GB", "100 MB", TENFOLD)
+def large_result(stage):
+    (usual, _), (large, _) = streamed(stage)
+    return once(large, usual)
+
+
+@row("Memory during a result of 1 GB", "100 MB", FLAT)
+def large_result_memory(stage):
+    (_, usual), (_, large) = streamed(stage)
+    return once(large, usual, unit="B")
+
+
+@shared
+def crowded(stage):
+    """The time of a point query and the proxy's memory, beside 500 idle connections and then 5,000."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    found, idle = [], 0
+    with shop.serve(stage) as proxy, ExitStack() as stack:
+        target = shop.through(proxy)
+        client, stream = stack.enter_context(target.connect()), work.point(target)
+        point = repeated(stage, lambda: query(client, next(stream)))
+        for crowd in (500, 5000):
+            for _ in range(crowd - idle):
+                stack.enter_context(proxy.connect("globex", ssl_disabled=True))
+            idle = crowd
+            found.append((statistics.median(point() for _ in range(stage.options.rounds)), memory(proxy.process)))
+    yield found
+
+
+@row("A point query beside 5,000 idle connections", "500", FLAT)
+def idle_connections(stage):
+    (usual, _), (large, _) = crowded(stage)
+    return once(large, usual)
+
+
+@row("Memory with 5,000 idle connections", "500", TENFOLD)
+def idle_connections_memory(stage):
+    (_, usual), (_, large) = crowded(stage)
+    return once(large, usual, unit="B", note=f"{(large - usual) / 4500 / 1e3:.0f} kB each")
+
+
+@row("Memory after 20,000 statements of distinct shapes", "the first 10,000", FLAT)
+def distinct_statements(stage):
+    """Every cache has been full by the 10,000th."""
+    peaks = [0, 0]
+    with shop.serve(stage) as proxy, shop.through(proxy).connect() as client:
+        for number in range(20_000):
+            query(client, f"SELECT id AS id_{number}, kind FROM events WHERE id BETWEEN {number + 1} AND {number + 2}")
+            if number % 100 == 0:
+                peaks[number // 10_000] = max(peaks[number // 10_000], memory(proxy.process))
+    return once(peaks[1], peaks[0], unit="B")
+
+
+def watch(target, pipe):
+    """Sends point queries until told to stop, and then reports the longest wait and the proxy's most CPU in one."""
+    schedule = Path(f"/proc/{target.proxy.process.pid}/schedstat")
+    longest = busiest = 0
+    with target.connect() as client:
+        stream = work.point(target)
+        query(client, next(stream))
+        pipe.send("ready")
+        while not pipe.poll(0.001):
+            sql, before = next(stream), int(schedule.read_text().split()[0])
+            longest = max(longest, timed(query, client, sql))
+            busiest = max(busiest, int(schedule.read_text().split()[0]) - before)
+    pipe.send((longest, busiest / 1e9))
+
+
+def stall(stage, send):
+    proxied = shop.targets(stage)[0]
+    found = []
+    for turn in range(stage.options.rounds):
+        ours, theirs = multiprocessing.Pipe()
+        watcher = multiprocessing.get_context("fork").Process(
+            target=watch, args=(shop.through(proxied.proxy, "globex"), theirs)
+        )
+        watcher.start()
+        theirs.close()
+        try:
+            ours.recv()
+            send(proxied, turn)
+            ours.send("stop")
+            found.append(ours.recv())
+        finally:
+            watcher.kill()
+            watcher.join()
+    longest, busiest = map(statistics.median, zip(*found, strict=True))
+    return Figure(longest, note=f"the proxy's CPU in it: {busiest * 1e3:.0f} ms")
+
+
+def as_text(statement, *, refused=False):
+    def send(target, turn):
+        with target.proxy.connect("acme", database=DATABASE, ssl_disabled=True, max_allowed_packet=2**26) as client:
+            answer = ask(client, statement(turn))
+        assert hasattr(answer, "code") == refused, str(answer)[:300]
+
+    return send
+
+
+def as_prepared(statement, values):
+    def send(target, turn):
+        with mysql.connector.connect(**target.login, database=DATABASE, ssl_disabled=True) as client:
+            cursor = client.cursor(prepared=True)
+            cursor.execute(statement, values(turn))
+            cursor.fetchall()
+
+    return send
+
+
+def over_http(statement):
+    def send(target, turn):
+        with caller(target) as client:
+            client.http(statement(turn))
+
+    return send
+
+
+def by_driver(statement):
+    def send(target, _):
+        with target.connect() as client:
+            query(client, statement)
+
+    return send
+
+
+for name, title, send in (
+    ("list", "an IN list of 40,000 items", as_text(lambda turn: in_list(40_000, 100_000 + turn))),
+    (
+        "unforked",
+        "the longest statement that is reviewed in place",
+        as_text(lambda turn: f"SELECT {', '.join(['id + 1'] * 600)} AS n{turn} FROM events WHERE id = 1"),
+    ),
+    (
+        "explain",
+        "EXPLAIN of an IN list of 40,000 items",
+        as_text(lambda turn: f"EXPLAIN {in_list(40_000, 100_000 + turn)}"),
+    ),
+    (
+        "set",
+        "a SET of 20,000 variables",
+        as_text(lambda _: f"SET {', '.join(['autocommit = 1'] * 20_000)}", refused=True),
+    ),
+    (
+        "show",
+        "SHOW with an IN list of 40,000 items",
+        as_text(lambda _: f"SHOW TABLES WHERE 1 IN ({', '.join(map(str, range(40_000)))})"),
+    ),
+    (
+        "refused",
+        "a statement of 30 MB, which is refused",
+        as_text(lambda _: f"SELECT '{'x' * 30_000_000}'", refused=True),
+    ),
+    (
+        "parameter",
+        "a parameter of 16 MB",
+        as_prepared("SELECT id FROM events WHERE id = 1 AND detail = ?", lambda turn: [f"{turn}é" + "x" * 16_000_000]),
+    ),
+    (
+        "parameters",
+        "30,000 parameters",
+        as_prepared(
+            f"SELECT id FROM events WHERE id IN ({', '.join('?' * 30_000)})",
+            lambda turn: list(range(turn, turn + 30_000)),
+        ),
+    ),
+    ("rows", f"a result of {work.EVENTS:,} rows", by_driver("SELECT id, kind, detail, happened_at FROM events")),
+    (
+        "http",
+        f"a result of {work.EVENTS:,} rows over HTTP",
+        over_http(lambda _: "SELECT id, kind, detail, happened_at FROM events"),
+    ),
+):
+    add(f"stall_{name}", f"Longest point query beside {title}", "", within(0.050), stall, send)
