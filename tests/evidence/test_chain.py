@@ -42,6 +42,7 @@ def writer(site, count, *words, **options):
 def crash(audit):
     os.close(audit._descriptor)
     os.close(audit._head)
+    audit.turns.close()
 
 
 @contextmanager
@@ -170,14 +171,15 @@ def test_a_torn_last_line_is_survived(site, kept, head_knows_it):
         assert site.breaks()
 
 
-def test_a_forged_last_line_is_not_made_a_record_by_a_restart(site):
+def test_a_forged_last_line_does_not_pass_for_a_torn_one(site):
     site.run(1)
     forged = site.lines()[1].replace(b"ana", b"bob").rstrip()
-    site.log.write_bytes(site.log.read_bytes() + forged + b"\n" + forged)
-    site.run(0)
-    assert [line[:14] for line in site.breaks()] == ["audit.jsonl:4:"]
-    with pytest.raises(json.JSONDecodeError):
-        json.loads(site.lines()[4])
+    for line in (forged, b'{"subject": "bob"}'):
+        site.log.write_bytes(site.log.read_bytes() + line)
+        found = site.breaks()
+        site.run(0)
+        assert site.breaks() == found
+    assert len(found) == 2
 
 
 def test_rotated_files_are_found_ordered_and_joined(site):
@@ -262,6 +264,24 @@ def test_processes_share_one_chain_though_one_is_killed(site):
         victim.wait()
         assert [other.wait(120) for other in others] == [0, 0]
     assert site.whole("--includes", 1, "--includes", 3004).count("\nchain ") <= 1
+
+
+def test_a_writer_that_was_alone_lets_a_newcomer_in(site):
+    with closing(site.open()) as audit:
+        audit.turns.keep_while_alone()
+        assert audit.turns.is_kept
+        newcomer = writer(site, 500)
+
+        def has_ended():
+            for _ in range(20):
+                audit.write(record())
+            audit.turns.keep_while_alone()
+            return newcomer.poll() == 0
+
+        wait_for(has_ended)
+        audit.turns.keep_while_alone()
+        assert audit.turns.is_kept
+    site.whole("--includes", 504)
 
 
 def test_on_standard_output_each_process_has_a_chain(site):

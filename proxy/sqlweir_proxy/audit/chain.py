@@ -10,6 +10,7 @@ import re
 import secrets
 from collections.abc import Iterable
 
+import msgspec
 from msgspec import Struct
 
 FORMAT = 1
@@ -65,6 +66,15 @@ def claim_of(line: bytes) -> Claim | None:
         return None
     version, chain, seq, prev, _, mac = found.groups()
     return Claim(int(version), chain, int(seq), prev, mac, line[: found.start(5)])
+
+
+def is_fragment(line: bytes) -> bool:
+    """Whether tearing could have left this. A whole record that lacks only its line break must answer for itself."""
+    try:
+        msgspec.json.decode(line, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):
+        return claim_of(line) is None
+    return False
 
 
 def digest_of_torn(lines: Iterable[bytes]) -> str:

@@ -4,7 +4,7 @@ import os
 
 from msgspec import Struct
 
-from sqlweir_proxy.audit.chain import MAX_LINE_BYTES, TORN, Claim, Sealer
+from sqlweir_proxy.audit.chain import MAX_LINE_BYTES, TORN, Claim, Sealer, is_fragment
 
 _FIRST_LOOK = 2048
 
@@ -28,7 +28,7 @@ def read_tail(descriptor: int, size: int, sealer: Sealer) -> Tail:
 def tail_of(data: bytes, sealer: Sealer) -> Tail:
     lines, closing = data.split(b"\n"), b""
     if unfinished := lines.pop():
-        closing = b"\n" if sealer.genuine(unfinished) else TORN + b"\n"
+        closing = TORN + b"\n" if is_fragment(unfinished) else b"\n"
         lines.append(unfinished + closing[:-1])
     torn: list[bytes] = []
     for line in reversed(lines):

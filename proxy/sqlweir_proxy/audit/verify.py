@@ -6,7 +6,17 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from sqlweir_proxy.audit.chain import FORMAT, MAX_LINE_BYTES, TORN, Claim, Position, Sealer, claim_of, digest_of_torn
+from sqlweir_proxy.audit.chain import (
+    FORMAT,
+    MAX_LINE_BYTES,
+    TORN,
+    Claim,
+    Position,
+    Sealer,
+    claim_of,
+    digest_of_torn,
+    is_fragment,
+)
 from sqlweir_proxy.audit.reading import lines_of
 
 
@@ -64,7 +74,7 @@ class Verification:
             return self._accept(claim, line)
         if not line:
             return ()
-        if not ended.endswith(b"\n") and len(ended) < MAX_LINE_BYTES:
+        if not ended.endswith(b"\n") and len(ended) < MAX_LINE_BYTES and is_fragment(line):
             self._ends_torn = True
             return [self._remark("The last line is torn, as a crash leaves it. It counts as no record.", False)]
         if line.endswith(TORN) and sum(map(len, self._torn)) < MAX_LINE_BYTES:

@@ -1,7 +1,7 @@
 """Appends to the chain.
 
-The log itself says where the chain stands, so a crash can leave nothing half updated. Writers take turns by a lock on
-the head's file. One that finds the log as long as it left it goes on from memory, and otherwise reads the last line.
+The log itself says where the chain stands, so a crash can leave nothing half updated. Writers take turns. One that
+finds the log as long as it left it goes on from memory, and otherwise reads the last line.
 A pipe cannot be read back, so there each process has a chain of its own.
 """
 
@@ -12,7 +12,6 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
-from fcntl import LOCK_EX, LOCK_UN, flock
 from os import SEEK_END, lseek
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,6 +23,7 @@ from sqlweir_proxy.audit.chain import Position, Sealer, digest_of_torn
 from sqlweir_proxy.audit.head import Head, head_path, read_head, write_head
 from sqlweir_proxy.audit.records import EventName, OwnEventName, Record
 from sqlweir_proxy.audit.tail import Tail, read_tail, tail_of
+from sqlweir_proxy.audit.turns import Turns
 from sqlweir_proxy.logs import log
 from sqlweir_proxy.settings import SettingError
 
@@ -55,7 +55,8 @@ class AuditLog:
         with _naming("state", state):
             state.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._head = os.open(head_path(state, path), os.O_RDWR | os.O_CREAT, 0o600)
-        with _naming("audit", path), self._turn():
+            self.turns = Turns(head_path(state, path))
+        with _naming("audit", path), self.turns:
             head_lost = self._find_place()
             with suppress(OSError):  # on a full disk too, the workers must agree on one chain
                 self._save_head()
@@ -64,18 +65,23 @@ class AuditLog:
 
     def write(self, record: Record) -> None:
         """Returns once the operating system has the record, and otherwise raises a refusal."""
+        if self.turns.is_kept:
+            return self._write(_encode(record))
         body = _encode(record)
+        with self.turns:
+            self._write(body)
+
+    def _write(self, body: bytes) -> None:
         try:
-            flock(self._head, LOCK_EX)
-            if self.failing or (self._is_file and lseek(self._descriptor, 0, SEEK_END) != self._end):
+            if self.failing:
                 self._catch_up()
+            elif self._is_file and lseek(self._descriptor, 0, SEEK_END) != self._end:
+                self._follow()
             self._append(body)
         except OSError as error:
             self._fail(error)
             self.unrecorded += 1
             raise unwritable() from None
-        finally:
-            flock(self._head, LOCK_UN)
 
     def event(self, name: EventName, /, **details: object) -> None:
         """What an operator did must take effect even on a full disk, so its record then waits for room."""
@@ -90,7 +96,7 @@ class AuditLog:
     def tend(self) -> None:
         """Follows a moved file, tries a failing one again, and saves the head."""
         try:
-            with self._turn():
+            with self.turns:
                 self._catch_up()
                 self._save_head()
         except OSError as error:
@@ -107,6 +113,7 @@ class AuditLog:
             with suppress(OSError):  # a pipe has no disk
                 os.fsync(descriptor)
             os.close(descriptor)
+        self.turns.close()
 
     def _find_place(self) -> bool:
         """Returns whether there are records, but no head to tell that they are all there."""
@@ -138,6 +145,14 @@ class AuditLog:
                 self._use(descriptor)
             else:
                 os.close(descriptor)
+
+    def _follow(self) -> None:
+        """Most often, another worker has only added a statement."""
+        tail = self._read_tail()
+        if tail.last and not (tail.last.event or tail.torn or tail.closing):
+            self._adopt(tail.last.position)
+        else:
+            self._catch_up()
 
     def _catch_up(self) -> None:
         if was_moved := self._was_moved():
@@ -205,15 +220,17 @@ class AuditLog:
             self._append(_event("continued", **torn), tail.closing)
         elif tail.torn or tail.closing:
             self._append(_event("repaired", **torn), tail.closing)
+        self._unfinished = b""
 
     def _append(self, body: bytes, before: bytes = b"") -> None:
         line, position = self._sealer.seal(body, self.position)
-        line = before + line
-        written = os.write(self._descriptor, line)
-        if written < len(line):
+        if before:
+            line = before + line
+        length, written = len(line), os.write(self._descriptor, line)
+        if written < length:
             self._finish(line, written)
-        self.position, self._unfinished = position, b""
-        self._end += len(line)
+        self.position = position
+        self._end += length
 
     def _finish(self, line: bytes, written: int) -> None:
         """Writes the rest of a line, or else takes back its beginning if the file allows it."""
@@ -238,14 +255,6 @@ class AuditLog:
         if not self.failing:
             log.error("refusing every statement: the audit log cannot be written: %s", error.strerror)
         self.failing = True
-
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
-        flock(self._head, LOCK_EX)
-        try:
-            yield
-        finally:
-            flock(self._head, LOCK_UN)
 
     def _open(self) -> int:
         if self._path is None:

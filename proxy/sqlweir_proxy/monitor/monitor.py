@@ -42,6 +42,7 @@ class Monitor:
                 self._publish()
                 await trio.sleep(TEND_SECONDS)
                 self._audit.tend()
+                self._audit.turns.keep_while_alone()
         finally:
             self._publish()
             self._probe.close()
