@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --disable-pip-version-check --quiet --constraint requirements.lock --editable
 
-.PHONY: install demo test test-clients lint bench lock
+.PHONY: install demo test test-clients test-deploy lint bench lock
 
 install: .venv/.dev
 
@@ -15,6 +15,9 @@ test: .venv/.dev
 test-clients: .venv/.dev
 	tests/clients/install-system-clients
 	$(BIN)/pytest -m system_client tests/clients $(ARGS)
+
+test-deploy: .venv/.dev
+	$(BIN)/pytest -m deploy_tool tests/deploy $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check
