@@ -18,10 +18,12 @@ from sqlweir_policy.checked import CheckedQuery, Shape
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.sql import describe, functions
-from sqlweir_policy.sql.aggregates import note_fan_out, protect_groups
+from sqlweir_policy.sql.aggregates import protect_groups
 from sqlweir_policy.sql.authorize import authorize
 from sqlweir_policy.sql.bind import Statement, bind
 from sqlweir_policy.sql.emit import Emitter
+from sqlweir_policy.sql.fanout import note_fan_out
+from sqlweir_policy.sql.grouping import complete_groups
 from sqlweir_policy.sql.guards import guard
 from sqlweir_policy.sql.joins import check_joins, equalities
 from sqlweir_policy.sql.keys import Keys
@@ -49,6 +51,7 @@ class _Judged(Struct, frozen=True):
     keys: Keys
     tables: list[Table]
     source: str
+    copies: tuple[tuple[str, str], ...]
     budget: Budget
     uses: dict[str, Use]
     follows_clock: bool
@@ -89,9 +92,10 @@ class Reviewer:
         self, template: Template, literals: list[str], values: Sequence[Value], caller: Caller
     ) -> CheckedQuery:
         sql, parameters = template.fill(literals, values)
+        bounded = template.is_narrow(literals, values) if template.key_range else template.shape.lookup
         versions = self.catalog.policy_version, self.catalog.catalog_version
         return CheckedQuery(
-            template.shape, sql, parameters, caller.principal, caller.settings, template.budget, *versions
+            template.shape, sql, parameters, caller.principal, caller.settings, template.budget, *versions, bounded
         )
 
     def _review(
@@ -129,7 +133,17 @@ class Reviewer:
         note_fan_out(statement, keys)
         protected = protect_groups(statement, view, keys)
         return _Judged(
-            statement, lexemes, parsed.placeholders, keys, tables, source, budget, uses, follows_clock, protected
+            statement,
+            lexemes,
+            parsed.placeholders,
+            keys,
+            tables,
+            source,
+            copies,
+            budget,
+            uses,
+            follows_clock,
+            protected,
         )
 
     def _passes(
@@ -141,7 +155,9 @@ class Reviewer:
         if settings.select_limit is not None and not statement.query.limit:
             statement.query.limit = Limit(constant(settings.select_limit))
         joins, lookup = equalities(statement), describe.is_lookup(statement, judged.keys)
+        key_range = None if lookup else describe.key_range(statement, judged.keys)
 
+        complete_groups(statement, judged.keys, settings)
         emitter = Emitter(Scoper(catalog, principal, settings))
         guard(statement, emitter.scoper)
         marked_sql = emitter.query(statement.query)
@@ -161,9 +177,10 @@ class Reviewer:
             concatenates="GROUP_CONCAT" in statement.functions,
             protected=judged.protected,
             parameter_count=judged.placeholders,
+            copies=judged.copies,
         )
         template, pins = templates.build(
-            split, marked_sql, emitter.slots, statement.labelled_spans, shape, judged.budget
+            split, marked_sql, emitter.slots, statement.labelled_spans, key_range or (), shape, judged.budget
         )
         final_sql = template.layout.format(*split.literals)
         self._verifier.verify(final_sql, emitter.wrappers, len(template.parameter_order), principal)

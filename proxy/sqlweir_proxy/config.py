@@ -1,54 +1,126 @@
 """The configuration file, joined with the live schemas: all that a proxy runs on."""
 
+import hashlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pymysql
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from sqlweir_policy.authoring.vet import vet
 from sqlweir_policy.catalog.document import UserEntry
-from sqlweir_policy.catalog.findings import Finding, Findings, Key, PolicyError
+from sqlweir_policy.catalog.findings import Finding, Findings, Key, PolicyError, quoted, suggestion
 from sqlweir_policy.catalog.load import compile_policy
 from sqlweir_policy.catalog.schema import Schema
 from sqlweir_policy.catalog.snapshot import Catalog
-from sqlweir_policy.catalog.users import principal_of
-from sqlweir_proxy.files import Document, read_document
+from sqlweir_policy.catalog.users import attributes_in_rules, principal_of
+from sqlweir_proxy.files import Document, included_files, read_document
+from sqlweir_proxy.identity import Roster
+from sqlweir_proxy.issuer import Issuer
 from sqlweir_proxy.settings import Account, Secret, Server, ServerSection, SettingError, Source, Verifier
+from sqlweir_proxy.state.folder import stamp_of
 from sqlweir_proxy.upstream.fitness import unfitness
 from sqlweir_proxy.upstream.introspect import read_schema
+from sqlweir_proxy.upstream.marks import Mark, mark_of, mark_statement
 
 SCHEMA_TIMEOUT_SECONDS = 60
+GLANCE_SECONDS = 0.5
 PASSWORD_KEYS = ("password_env", "password_file", "password_hash")
+
+
+class Reading(Struct, frozen=True):
+    """A source's schema, and the checksum that these databases had just before it was read."""
+
+    schema: Schema
+    databases: tuple[str, ...]
+    mark: Mark
 
 
 class Config(Struct, frozen=True):
     server: Server
     sources: Mapping[str, Source]
-    accounts: Mapping[str, Account]
+    roster: Roster
     catalog: Catalog
-    findings: tuple[Finding, ...] = ()  # warnings and drift, for the log
+    findings: tuple[Finding, ...]  # warnings and drift, for the log
+    document: Document
+    readings: Mapping[str, Reading]
+    sound_schemas: Mapping[str, Schema]  # the last that the document fitted without a fault
+    path: Path = Path()
+    stamps: Mapping[Path, object] = {}
 
 
-def load_config(path: Path) -> Config:
-    """Blocks while it reads the schemas. Raises `PolicyError`, with every fault that it could find."""
+def load_config(path: Path, known: Config | None = None) -> Config:
+    """Blocks while it reads the schemas. Raises `PolicyError`, with every fault that it could find.
+
+    `known` is the configuration in force. Its `[server]` stays, and so does each schema that is not seen to differ.
+    """
     findings = Findings()
+    stamps = stamps_of(path, known.document if known else Document())
     document = read_document(path, findings)
-    config = assemble(document, path.parent, findings, accounts=read_accounts(document, path.parent, findings))
+    stamps = {file: stamps.get(file, stamp) for file, stamp in stamps_of(path, document).items()}
+    config = assemble(
+        document, path.parent, findings, accounts=read_accounts(document, path.parent, findings), known=known
+    )
     findings.raise_faults()
-    return config
+    server = known.server if known else config.server
+    for name in server.__struct_fields__:
+        if getattr(server, name) != getattr(config.server, name):
+            findings.warn(("server", "state" if name == "valkey" else name), "This change waits for a restart.")
+    return structs.replace(config, server=server, findings=tuple(findings), path=path.absolute(), stamps=stamps)
 
 
-def assemble(document: Document, folder: Path, findings: Findings, *, accounts: Mapping[str, Account]) -> Config:
+def assemble(
+    document: Document,
+    folder: Path,
+    findings: Findings,
+    *,
+    accounts: Mapping[str, Account],
+    known: Config | None = None,
+) -> Config:
     """Goes on past faults for as long as it can. If `findings` then has one, the result is only fit for more checks."""
     server = ServerSection().resolve(folder.absolute())
     with _settings_of(("server",), findings):
         server = document.server.resolve(folder.absolute())
         server.configured_signing_key()
+        if server.valkey:
+            server.valkey.password()
+            server.valkey.tls_context()
     sources = resolve_sources(document, folder, findings)
-    catalog = catalog_of(document, read_schemas(sources, document.tables, findings), findings)
-    return Config(server, sources, accounts, catalog, tuple(findings))
+    databases = databases_of(document.tables)
+    readings = {
+        name: (known and _unchanged(source, databases, known)) or _read(source, databases, findings)
+        for name, source in sources.items()
+    }
+    schemas = {name: reading.schema for name, reading in readings.items()}
+    catalog = _served_catalog(document, sources, schemas, findings)
+    roster = Roster(accounts, _issuer(document, catalog, folder, findings), document.revocations())
+    return Config(server, sources, roster, catalog, tuple(findings), document, readings, schemas)
+
+
+def follow_drift(known: Config, source: str) -> Config:
+    """The same document, on the source's present schema. What it no longer fits does not exist for callers."""
+    document, sources = known.document, known.sources
+    readings = {**known.readings, source: _read(sources[source], databases_of(document.tables), Findings())}
+    schemas, findings = {name: reading.schema for name, reading in readings.items()}, Findings()
+    catalog = _served_catalog(document, sources, schemas, findings)
+    sound = known.sound_schemas if findings.has_fault() else schemas
+    if findings.has_fault():
+        as_before, again = {name: _common_part(schema, sound[name]) for name, schema in schemas.items()}, Findings()
+        catalog = _served_catalog(document, sources, as_before, again)
+        if again.has_fault():
+            nothing = {name: structs.replace(schema, tables={}) for name, schema in schemas.items()}
+            catalog = _served_catalog(document, sources, nothing, again)
+    return structs.replace(known, catalog=catalog, findings=tuple(findings), readings=readings, sound_schemas=sound)
+
+
+def stamps_of(path: Path, document: Document) -> dict[Path, object]:
+    """Of every file that a reload reads."""
+    path = path.absolute()
+    names = {user.password_file for user in document.users.values()}
+    names |= {document.server.tls_cert, document.server.tls_key, document.tokens.key_file if document.tokens else None}
+    files = [path, *included_files(path, document.include, Findings()), *(path.parent / name for name in names if name)]
+    return {file: stamp_of(file) for file in files}
 
 
 def resolve_sources(document: Document, folder: Path, findings: Findings) -> dict[str, Source]:
@@ -64,16 +136,64 @@ def resolve_sources(document: Document, folder: Path, findings: Findings) -> dic
     return sources
 
 
-def read_schemas(sources: Mapping[str, Source], tables: Iterable[str], findings: Findings) -> dict[str, Schema]:
-    """The schemas of the databases that these "db.table" names lie in. Raises `PolicyError` unless all can be read."""
-    databases = databases_of(tables)
-    schemas = {}
-    for name, source in sources.items():
-        with connected(source, findings) as connection:
-            for problem in unfitness(connection, databases):
-                findings.fault(("sources", name, "url"), problem)
-            schemas[name] = read_schema(connection, databases)
-    return schemas
+def _read(source: Source, databases: list[str], findings: Findings) -> Reading:
+    with connected(source, findings) as connection:
+        for problem in unfitness(connection, databases):
+            findings.fault(("sources", source.name, "url"), problem)
+        watched = set(databases)
+        while True:
+            mark, schema = _mark(connection, watched), read_schema(connection, databases)
+            found = {table.database for table in schema.tables.values()}  # views lead to further ones
+            if found <= watched:
+                return Reading(schema, tuple(sorted(watched)), mark)
+            watched |= found
+
+
+def _unchanged(source: Source, databases: list[str], known: Config) -> Reading | None:
+    """A database that is away must not hold up a reload, which may be revoking someone. Drift is noticed later."""
+    if known.sources.get(source.name) != source or not set(databases) <= set(known.readings[source.name].databases):
+        return None
+    reading = known.readings[source.name]
+    with suppress(SettingError, pymysql.MySQLError), source.connect(GLANCE_SECONDS) as connection:
+        return reading if _mark(connection, reading.databases) == reading.mark else None
+    return reading
+
+
+def _mark(connection: "pymysql.Connection[pymysql.cursors.Cursor]", databases: Iterable[str]) -> Mark:
+    with connection.cursor() as cursor:
+        cursor.execute(mark_statement(databases))
+        return mark_of(cursor.fetchall()[0])
+
+
+def _common_part(schema: Schema, other: Schema) -> Schema:
+    return structs.replace(schema, tables={id_: t for id_, t in schema.tables.items() if other.tables.get(id_) == t})
+
+
+def _served_catalog(
+    document: Document, sources: Mapping[str, Source], schemas: Mapping[str, Schema], findings: Findings
+) -> Catalog:
+    """Its version also says where the tables are, so that no result outlives a move to another server."""
+    catalog = catalog_of(document, schemas, findings)
+    whereabouts = ascii([catalog.catalog_version, *((name, str(each.address)) for name, each in sources.items())])
+    return structs.replace(catalog, catalog_version=hashlib.sha256(whereabouts.encode()).hexdigest()[:16])
+
+
+def _issuer(document: Document, catalog: Catalog, folder: Path, findings: Findings) -> Issuer | None:
+    if (section := document.tokens) is None:
+        return None
+    from sqlweir_proxy.tokens import read_keys
+
+    for name in section.roles:
+        if name not in catalog.roles:
+            findings.fault(("tokens", "roles"), f"There is no role {quoted(name)}.{suggestion(name, catalog.roles)}")
+        elif catalog.roles[name].all_tenants:
+            findings.fault(("tokens", "roles"), f"{name} sees all tenants, which only a user of the file may.")
+    with _settings_of(("tokens",), findings):
+        issuer = section.resolve(folder.absolute(), attributes_in_rules(document), document.tenancy != "none")
+        if issuer.jwks_url is None:
+            read_keys(issuer.key_content)
+        return issuer
+    return None
 
 
 def catalog_of(document: Document, schemas: Mapping[str, Schema], findings: Findings) -> Catalog:
@@ -118,7 +238,7 @@ def read_accounts(document: Document, folder: Path, findings: Findings) -> dict[
         given = [option for option in PASSWORD_KEYS if getattr(user, option) is not None]
         if len(given) == 1:
             with _settings_of(key, findings):
-                accounts[name] = Account(principal_of(name, user), _verifier(user, given[0], folder), user.revoked)
+                accounts[name] = Account(principal_of(name, user), _verifier(user, given[0], folder))
         elif given or not findings.has_fault(key):
             findings.fault(key, f"Give exactly one of {', '.join(PASSWORD_KEYS)}.")
     return accounts

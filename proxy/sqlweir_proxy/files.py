@@ -12,7 +12,9 @@ from msgspec import field
 from sqlweir_policy.catalog.decode import decode
 from sqlweir_policy.catalog.document import Limits, Names, Policy, about
 from sqlweir_policy.catalog.findings import Finding, Findings, Key, Level, PolicyError, quoted
+from sqlweir_proxy.issuer import TokensSection
 from sqlweir_proxy.settings import ServerSection, SourceSection
+from sqlweir_proxy.state.revocations import Revocation
 
 MAX_FILE_BYTES = 64 << 20
 
@@ -29,6 +31,13 @@ class Document(Policy, frozen=True):
     include: Annotated[Names, about('More files, such as "policy/*.toml". A key given twice is an error.')] = ()
     server: ServerSection = ServerSection()
     sources: dict[str, SourceEntry] = field(default_factory=dict)
+    tokens: Annotated[TokensSection | None, about("Accept signed tokens (JWT) as logins.")] = None
+
+    def revocations(self) -> frozenset[Revocation]:
+        users = [name for name, user in self.users.items() if user.revoked]
+        users += self.tokens.revoked if self.tokens else ()
+        tenants = (Revocation.of_tenant(name) for name, tenant in self.tenants.items() if tenant.revoked)
+        return frozenset([*(Revocation("user", name) for name in users), *tenants])
 
 
 def read_document(path: Path, findings: Findings) -> Document:

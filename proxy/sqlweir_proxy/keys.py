@@ -39,6 +39,16 @@ def tls_context(server: Server) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     context.num_tickets = 1  # clients do not resume; but with none, one that uses Nagle's algorithm waits 40 ms
+    _load_certificate(context, server)
+    return context
+
+
+def renew_certificate(context: ssl.SSLContext, server: Server) -> None:
+    tls_context(server)  # a pair that fails half-way would leave `context` unusable
+    _load_certificate(context, server)
+
+
+def _load_certificate(context: ssl.SSLContext, server: Server) -> None:
     certificate = server.tls_cert or server.state / "tls.pem"
     if server.tls_cert is None:
         public_part = _read_or_create(certificate, _self_signed).partition(_PRIVATE_PART)[0]
@@ -54,7 +64,6 @@ def tls_context(server: Server) -> ssl.SSLContext:
         if not isinstance(error, ssl.SSLError):
             cause = error.strerror or cause
         raise SettingError("tls_cert", f"Cannot use {certificate} with {server.tls_key}: {cause}.") from None
-    return context
 
 
 def _read_or_create(path: Path, make: Callable[[], bytes]) -> bytes:

@@ -25,8 +25,14 @@ Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 TlsMode = Literal["verify-identity", "verify-ca", "off"]
 
 MYSQL_PORT = 3306
+VALKEY_PORT = 6379
 LOCAL_HOST = "localhost"  # the peer of a Unix socket
 MIN_SIGNING_KEY_BYTES = 32
+
+_STATE_URL = re.compile(
+    r"(?:redis|valkey)(?P<tls>s)?://(?:(?P<user>[^:@/]*)(?P<password>:.*)?@)?"
+    r"(?P<host>\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(?P<port>[0-9]{1,5}))?(?:/(?P<database>[0-9]{1,5})?)?"
+)
 
 
 class SettingError(Exception):
@@ -112,7 +118,26 @@ class Verifier(Struct, frozen=True):
 class Account(Struct, frozen=True):
     principal: Principal  # its subject is the login name
     verifier: Verifier
-    revoked: bool = False
+
+
+class SharedState(Struct, frozen=True):
+    """A Valkey or Redis server."""
+
+    address: Address
+    database: int
+    user: str | None
+    password_env: str | None
+    tls: bool
+    tls_ca: Path | None
+
+    def password(self) -> str:
+        return os.fsdecode(_from_environment("state_password_env", self.password_env)) if self.password_env else ""
+
+    def tls_context(self) -> ssl.SSLContext | None:
+        try:
+            return ssl.create_default_context(cafile=self.tls_ca) if self.tls else None
+        except OSError:
+            raise SettingError("state_tls_ca", f"{self.tls_ca} holds no certificate in PEM format.") from None
 
 
 class Server(Struct, frozen=True):
@@ -120,7 +145,8 @@ class Server(Struct, frozen=True):
     socket: Path | None
     http: Address
     admin: Address | None
-    state: Path
+    state: Path  # a local folder, also beside `valkey`
+    valkey: SharedState | None
     audit: Path | None  # None stands for standard output
     tls_cert: Path | None
     tls_key: Path | None
@@ -128,6 +154,11 @@ class Server(Struct, frozen=True):
     signing_key_env: str | None
     max_connections: int
     drain_ms: int
+    workers: int
+    concurrency: int
+    max_queue: int
+    reload: Literal["signal", "watch"]
+    schema_check_ms: int
     http_hosts: tuple[str, ...]
     cache_bytes: int
     job_retention_seconds: int
@@ -147,6 +178,9 @@ class ServerSection(Struct, frozen=True, forbid_unknown_fields=True):
     http: str = "127.0.0.1:6080"
     admin: str | None = None
     state: str = "state"
+    state_folder: str | None = None
+    state_password_env: str | None = None
+    state_tls_ca: str | None = None
     audit: str = "audit.jsonl"
     tls_cert: str | None = None
     tls_key: str | None = None
@@ -154,13 +188,17 @@ class ServerSection(Struct, frozen=True, forbid_unknown_fields=True):
     signing_key_env: str | None = None
     max_connections: Positive = 10_000
     drain_ms: NotNegative = 5000
+    workers: Annotated[int, Meta(gt=0, le=256)] = 1
+    concurrency: Positive = 128
+    max_queue: NotNegative = 2000
+    reload: Literal["signal", "watch"] = "signal"
+    schema_check_ms: Annotated[int, Meta(ge=10, le=3_600_000)] = 5000
     http_hosts: tuple[str, ...] = ()
     cache_bytes: Positive = 64 << 20
     job_retention_seconds: Annotated[int, Meta(gt=0, le=366 * 86_400)] = 3600
 
     def resolve(self, folder: Path) -> Server:
-        if "://" in self.state:
-            raise SettingError("state", 'This must be a folder, such as "state".')
+        valkey = self._shared_state(folder)
         if (self.tls_cert is None) != (self.tls_key is None):
             raise SettingError("tls_key" if self.tls_key is None else "tls_cert", "Give both tls_cert and tls_key.")
         return Server(
@@ -168,7 +206,8 @@ class ServerSection(Struct, frozen=True, forbid_unknown_fields=True):
             socket=None if self.socket is None else folder / self.socket,
             http=Address.parse("http", self.http),
             admin=None if self.admin is None else Address.parse("admin", self.admin),
-            state=folder / self.state,
+            state=folder / ((self.state_folder or "state") if valkey else self.state),
+            valkey=valkey,
             audit=None if self.audit == "stdout" else folder / self.audit,
             tls_cert=_existing_file("tls_cert", self.tls_cert, folder),
             tls_key=_existing_file("tls_key", self.tls_key, folder),
@@ -176,9 +215,43 @@ class ServerSection(Struct, frozen=True, forbid_unknown_fields=True):
             signing_key_env=self.signing_key_env,
             max_connections=self.max_connections,
             drain_ms=self.drain_ms,
+            workers=self.workers,
+            concurrency=self.concurrency,
+            max_queue=self.max_queue,
+            reload=self.reload,
+            schema_check_ms=self.schema_check_ms,
             http_hosts=tuple(map(_host_name, self.http_hosts)),
             cache_bytes=self.cache_bytes,
             job_retention_seconds=self.job_retention_seconds,
+        )
+
+    def _shared_state(self, folder: Path) -> SharedState | None:
+        if "://" not in self.state:
+            if self.workers > 1:
+                problem = 'Each worker would have every limit to itself. Let them share: state = "redis://HOST:PORT".'
+                raise SettingError("workers", problem)
+            for key in ("state_folder", "state_password_env", "state_tls_ca"):
+                if getattr(self, key) is not None:
+                    raise SettingError(key, 'This goes with state = "redis://HOST:PORT". Remove it.')
+            return None
+        # The URL may hold a password, so no message repeats it.
+        found = _STATE_URL.fullmatch(self.state)
+        if not found or int(found["port"] or 0) > 65535:
+            raise SettingError("state", 'Give a folder, or a URL like "redis://127.0.0.1:6379/0"; rediss:// is TLS.')
+        if found["password"]:
+            raise SettingError("state", "Take the password out of the URL, and give it as state_password_env.")
+        if self.signing_key_env is None:
+            problem = "Processes that share a store need one key. Name a variable that holds 32 or more characters."
+            raise SettingError("signing_key_env", problem)
+        if self.state_tls_ca is not None and not found["tls"]:
+            raise SettingError("state_tls_ca", "This needs a URL that starts with rediss://.")
+        return SharedState(
+            Address(found["host"].strip("[]"), int(found["port"] or VALKEY_PORT)),
+            int(found["database"] or 0),
+            unquote(found["user"] or "") or None,
+            self.state_password_env,
+            bool(found["tls"]),
+            _existing_file("state_tls_ca", self.state_tls_ca, folder),
         )
 
 

@@ -1,4 +1,8 @@
-"""A counted resource whose waiters are served in order."""
+"""A counted resource that is shared fairly between lanes. A lane is a tenant.
+
+The last slot is kept for a lane that has none, and a freed slot goes to the lane that has fewest, in turn. So however
+many statements one lane sends, and however long they run, another's first gets a slot.
+"""
 
 from collections import deque
 
@@ -6,40 +10,67 @@ import trio
 
 
 class Slots:
-    """Each taker brings its own limit, since two roles of one tenant may have different ones."""
+    """Each taker brings its lane's limit, since two roles of one tenant may have different ones."""
 
-    __slots__ = ("_waiters", "taken")
+    __slots__ = ("_queues", "held", "size", "taken", "waiting")
 
-    def __init__(self) -> None:
+    def __init__(self, size: int) -> None:
+        self.size = size
         self.taken = 0
-        self._waiters: deque[tuple[int, trio.Event]] = deque()
+        self.waiting = 0
+        self.held: dict[str, int] = {}
+        self._queues: dict[str, deque[tuple[int, trio.Event]]] = {}
 
-    def take_now(self, limit: int) -> bool:
-        # Nobody is overtaken: a waiter is only left waiting while `taken` has reached its limit.
-        if self.taken >= limit:
+    def has_room(self, lane: str, limit: int) -> bool:
+        held = self.held.get(lane, 0)
+        return held < limit and self.taken + (held > 0) < self.size
+
+    def take_now(self, lane: str, limit: int) -> bool:
+        # Nobody is overtaken: a waiter is only left waiting while it has no room.
+        if not self.has_room(lane, limit):
             return False
+        self.held[lane] = self.held.get(lane, 0) + 1
         self.taken += 1
         return True
 
-    async def take(self, limit: int) -> None:
-        if self.take_now(limit):
+    def waiting_in(self, lane: str) -> int:
+        return len(self._queues.get(lane, ()))
+
+    async def take(self, lane: str, limit: int) -> None:
+        if self.take_now(lane, limit):
             return
         granted = trio.Event()
-        self._waiters.append((limit, granted))
+        self._queues.setdefault(lane, deque()).append((limit, granted))
+        self.waiting += 1
         try:
             await granted.wait()
         except BaseException:
             if granted.is_set():  # it was handed over as the wait was cancelled
-                self.give_back()
+                self.give_back(lane)
             else:
-                self._waiters.remove((limit, granted))
+                self._dequeue(lane, (limit, granted))
             raise
 
-    def give_back(self) -> None:
+    def give_back(self, lane: str) -> None:
         self.taken -= 1
-        for waiter in self._waiters:
-            limit, granted = waiter
-            if self.take_now(limit):
-                self._waiters.remove(waiter)
-                granted.set()
-                return
+        if held := self.held.pop(lane) - 1:
+            self.held[lane] = held
+        while self._queues and self._hand_on():
+            pass
+
+    def _hand_on(self) -> bool:
+        for lane in sorted(self._queues, key=lambda lane: self.held.get(lane, 0)):
+            for waiter in self._queues[lane] if self.has_room(lane, self.size) else ():
+                limit, granted = waiter
+                if self.take_now(lane, limit):
+                    self._queues[lane] = self._queues.pop(lane)  # its next turn comes after the others'
+                    self._dequeue(lane, waiter)
+                    granted.set()
+                    return True
+        return False
+
+    def _dequeue(self, lane: str, waiter: tuple[int, trio.Event]) -> None:
+        self.waiting -= 1
+        self._queues[lane].remove(waiter)
+        if not self._queues[lane]:
+            del self._queues[lane]

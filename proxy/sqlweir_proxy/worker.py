@@ -1,15 +1,15 @@
-"""Builds the running proxy from a configuration, and owns its tasks and signals."""
+"""One serving process: it builds the proxy's parts from a configuration, and owns their tasks and its signals."""
 
 import gc
-import resource
 import secrets
 import signal
-import ssl
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import ExitStack, closing
 from functools import partial
+from pathlib import Path
 
 import trio
+from msgspec import Struct
 
 from sqlweir_policy.checked import CheckedQuery
 from sqlweir_policy.errors import Refusal
@@ -18,45 +18,187 @@ from sqlweir_policy.sql.sources import Caller
 from sqlweir_proxy import keys
 from sqlweir_proxy.audit import AuditLog, discarding_log
 from sqlweir_proxy.config import Config
-from sqlweir_proxy.gateway.cache_store import MemoryCache
+from sqlweir_proxy.gateway.cache_store import CacheStore, MemoryCache
 from sqlweir_proxy.gateway.pipeline import Gateway
+from sqlweir_proxy.gateway.quotas import Quotas
 from sqlweir_proxy.gateway.runs import Request
+from sqlweir_proxy.gateway.shared_cache import SharedCache
 from sqlweir_proxy.http.front import HttpFront
 from sqlweir_proxy.http.health import serve_admin
-from sqlweir_proxy.http.listener import listening_on
-from sqlweir_proxy.identity import Accounts
+from sqlweir_proxy.identity import Access, Roster
 from sqlweir_proxy.jobs.embedded import SqliteJobs
+from sqlweir_proxy.jobs.shared import SharedJobs
+from sqlweir_proxy.jobs.store import JobStore
 from sqlweir_proxy.logs import log
 from sqlweir_proxy.monitor import Monitor
 from sqlweir_proxy.mysql.front import Front
-from sqlweir_proxy.mysql.listeners import listening
 from sqlweir_proxy.mysql.login import Door
-from sqlweir_proxy.settings import Address
+from sqlweir_proxy.reload import Reloader
+from sqlweir_proxy.settings import Account, SettingError, Verifier
+from sqlweir_proxy.sockets import Port
+from sqlweir_proxy.state.fleet import Fleet
+from sqlweir_proxy.state.folder import RevocationFile
+from sqlweir_proxy.state.revocations import Revocation, revocations_against
 from sqlweir_proxy.upstream.lease import GRACE_SECONDS
-from sqlweir_proxy.upstream.pool import Pool
+from sqlweir_proxy.upstream.pool import Pools
+
+SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
-def serve(config: Config, ready: Callable[[Address], None], *, hangup_stops: bool = False) -> None:
-    """Returns after SIGTERM or SIGINT. A `SettingError` names a key of `[server]`."""
-    _allow_many_connections()
-    server = config.server
-    accounts, tls = Accounts(config.accounts), keys.tls_context(server)
-    door = Door(accounts, tls, server.plaintext_from)
-    key = keys.signing_key(server)
-    with (
-        closing(AuditLog(server.audit, server.state, key)) as audit,
-        _pools(config) as pools,
-        closing(SqliteJobs(server.state)) as jobs,
-    ):
-        cache = MemoryCache(server.cache_bytes)
-        gateway = Gateway(config.catalog, pools, audit, key, accounts, cache)
-        front = Front(gateway, door, server.max_connections)
-        monitor = Monitor(gateway, audit, pools)
-        http = HttpFront(gateway, accounts, jobs, server, tls, monitor)
-        gc.freeze()  # the catalog is large and lasts, so no collection need ever walk it
-        trio.run(
-            _serve, config, gateway, front, http, monitor, tls, pools, ready, None if hangup_stops else audit.reopen
+class Crew(Struct, frozen=True):
+    """What the workers of one supervisor share."""
+
+    folder: Path
+    lifeline: int  # a pipe that ends with the supervisor
+
+
+class Worker:
+    @classmethod
+    def serve(
+        cls,
+        config: Config,
+        ports: Mapping[str, Port],
+        ready: Callable[[], None],
+        *,
+        crew: Crew | None = None,
+        hangup_stops: bool = False,
+    ) -> None:
+        with ExitStack() as stack:
+            worker = cls(config, crew, stack)
+            gc.freeze()  # the catalog is large and lasts, so no collection need ever walk it
+            if fault := trio.run(worker._run, ports, ready, hangup_stops):
+                raise fault
+
+    def __init__(self, config: Config, crew: Crew | None, stack: ExitStack) -> None:
+        server = self._server = config.server
+        key = keys.signing_key(server)
+        self._crew = crew
+        self._tls = keys.tls_context(server)
+        self._audit = stack.enter_context(closing(AuditLog(server.audit, server.state, key)))
+        self._pools = stack.enter_context(closing(Pools(config.sources)))
+        self._access = Access(config.roster, config.catalog)
+        self._has_revocations = False
+
+        fleet = self._fleet = Fleet(server.valkey, key) if server.valkey else None
+        jobs: JobStore = SharedJobs(fleet) if fleet else stack.enter_context(closing(SqliteJobs(server.state)))
+        cache: CacheStore = SharedCache(fleet, server.cache_bytes) if fleet else MemoryCache(server.cache_bytes)
+        quotas = Quotas(server.concurrency, server.max_queue, fleet)
+
+        gateway = self._gateway = Gateway(
+            config.catalog, self._pools, self._audit, key, self._access, quotas, cache, server.schema_check_ms
         )
+        self._monitor = Monitor(gateway, self._audit, self._pools, crew.folder if crew else None)
+        self._monitor.conditions["state"] = self._knows_revocations
+        self._front = Front(
+            gateway, Door(self._access, self._tls, server.plaintext_from), server.max_connections, fleet
+        )
+        self._http = HttpFront(gateway, self._access, jobs, server, self._tls, self._monitor)
+        self._reloader = Reloader(config, self._adopt, self._audit, gateway.doubts)
+
+    async def _run(self, ports: Mapping[str, Port], ready: Callable[[], None], hangup_stops: bool) -> Exception | None:
+        with trio.open_signal_receiver(*SIGNALS) as signals:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+            async with trio.open_nursery() as self._tasks:
+                try:
+                    await self._tasks.start((self._fleet or RevocationFile(self._server.state)).follow, self._hear)
+                    listeners = {key: port.listen() for key, port in ports.items()}
+                    self._start_tasks(listeners.get("admin"))
+                    received = await self._accept(listeners, ready, signals, hangup_stops)
+                    await self._drain(self._server.drain_ms / 1000 if received == signal.SIGTERM else 0)
+                except SettingError as error:
+                    return error  # a nursery would wrap it in a group
+                finally:
+                    self._tasks.cancel_scope.cancel()
+        return None
+
+    def _start_tasks(self, admin: list[trio.SocketListener] | None) -> None:
+        for task in (self._gateway.running.watch, self._http.run, self._monitor.run, self._reloader.run):
+            self._tasks.start_soon(task)
+        for pool in self._pools.values():
+            self._tasks.start_soon(pool.control.stand_by)
+        if admin:  # it answers while the others drain
+            self._tasks.start_soon(serve_admin, self._monitor, self._tls, admin)
+        if self._crew:
+            self._tasks.start_soon(_end_with, self._crew.lifeline)
+
+    async def _accept(
+        self,
+        listeners: Mapping[str, list[trio.SocketListener]],
+        ready: Callable[[], None],
+        signals: AsyncIterator[int],
+        hangup_stops: bool,
+    ) -> int:
+        """Until the signal to stop, which it returns."""
+        async with trio.open_nursery() as accepting:
+            for key, serve in (("listen", self._front.serve), ("http", self._http.serve)):
+                await accepting.start(partial(trio.serve_listeners, serve, listeners[key], handler_nursery=self._tasks))
+            ready()
+            while (received := await anext(signals)) == signal.SIGHUP and not hangup_stops:
+                self._audit.reopen()
+                self._reloader.ask()
+            accepting.cancel_scope.cancel()
+        return received
+
+    async def _drain(self, seconds: float) -> None:
+        log.info("stopping")
+        self._gateway.closing = True
+        await self._wait_until_idle(seconds)
+        self._gateway.running.stop_all("The statement was stopped, because the proxy is shutting down. Connect again.")
+        await self._wait_until_idle(2 * GRACE_SECONDS)
+        if self._fleet:
+            await self._fleet.leave()
+
+    async def _wait_until_idle(self, seconds: float) -> None:
+        with trio.move_on_after(seconds):
+            await self._front.wait_until_idle()
+            await self._http.wait_until_idle()
+
+    # Change while running. Neither of the two ways in awaits, so no statement sees half of a change.
+
+    def _adopt(self, config: Config) -> None:
+        """It raises, if at all, before anything has changed."""
+        if self._server.tls_cert:
+            keys.renew_certificate(self._tls, self._server)
+        before = self._access.roster.revoked
+        self._access.adopt(config.roster, config.catalog)
+        for pool in self._pools.adopt(config.sources):
+            self._tasks.start_soon(pool.control.stand_by)
+        self._gateway.adopt(config.catalog)
+        self._enforce(before, config.roster.revoked, "file")
+        self._front.follow(config.roster)
+
+    def _hear(self, revoked: frozenset[Revocation] | None) -> None:
+        access = self._access
+        before = access.revoked
+        access.revoked, access.is_current = before if revoked is None else revoked, revoked is not None
+        self._enforce(before if self._has_revocations else access.revoked, access.revoked, "command")
+        self._has_revocations = True
+
+    def _enforce(self, before: frozenset[Revocation], after: frozenset[Revocation], by: str) -> None:
+        stopped = self._gateway.stop_barred()
+        for revocation in sorted(after - before):
+            runs = [run for run in stopped if revocation in revocations_against(run.request.caller.principal)]
+            self._record_revocation(
+                revocation, by, [run.summary() for run in runs], self._front.connections(revocation)
+            )
+        for revocation in sorted(before - after):
+            log.info("restored the %s %s", revocation.kind, revocation.name)
+            self._audit.event("restored", kind=revocation.kind, name=revocation.name, by=by)
+
+    def _record_revocation(
+        self, revocation: Revocation, by: str, stopped: list[object], connections: Iterable[int]
+    ) -> None:
+        kind, name = revocation.kind, revocation.name
+        log.info("revoked the %s %s; statements stopped: %d", kind, name, len(stopped))
+        self._audit.event("revoked", kind=kind, name=name, by=by, stopped=stopped, connections=list(connections))
+
+    async def _knows_revocations(self) -> bool:
+        return self._access.is_current
+
+
+async def _end_with(lifeline: int) -> None:
+    await trio.lowlevel.wait_readable(lifeline)
+    signal.raise_signal(signal.SIGINT)
 
 
 def explain(config: Config, caller: Caller, text: str, spec: str | None = None) -> tuple[CheckedQuery, Admission]:
@@ -72,77 +214,11 @@ def explain(config: Config, caller: Caller, text: str, spec: str | None = None) 
             finally:
                 nursery.cancel_scope.cancel()
 
-    with discarding_log() as audit, _pools(config) as pools:
-        gateway = Gateway(config.catalog, pools, audit, secrets.token_bytes(), Accounts({}), MemoryCache(0))
+    account = Account(caller.principal, Verifier.of(secrets.token_bytes()))
+    access = Access(Roster({caller.principal.subject: account}, revoked=config.roster.revoked), config.catalog)
+    with discarding_log() as audit, closing(Pools(config.sources)) as pools:
+        gateway = Gateway(config.catalog, pools, audit, secrets.token_bytes(), access, Quotas(1, 0), MemoryCache(0), 0)
         outcome = trio.run(judge, gateway)
     if isinstance(outcome, Refusal):
         raise outcome
     return outcome
-
-
-async def _serve(
-    config: Config,
-    gateway: Gateway,
-    front: Front,
-    http: HttpFront,
-    monitor: Monitor,
-    tls: ssl.SSLContext,
-    pools: Mapping[str, Pool],
-    ready: Callable[[Address], None],
-    on_hangup: Callable[[], None] | None,
-) -> None:
-    admin = config.server.admin
-    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
-        async with (
-            listening_on("http", config.server.http) as (http_listeners, http_address),
-            listening_on("admin", admin) if admin else nullcontext() as admin_bound,
-            listening(config.server) as (listeners, address),
-            trio.open_nursery() as tasks,
-        ):
-            tasks.start_soon(gateway.running.watch)
-            tasks.start_soon(http.run)
-            tasks.start_soon(monitor.run)
-            if admin_bound:  # it answers while the others drain
-                tasks.start_soon(serve_admin, monitor, tls, admin_bound[0])
-                log.info("serving health and metrics at http://%s", admin_bound[1])
-            for pool in pools.values():
-                tasks.start_soon(pool.control.stand_by)
-            async with trio.open_nursery() as accepting:
-                await accepting.start(partial(trio.serve_listeners, front.serve, listeners, handler_nursery=tasks))
-                await accepting.start(partial(trio.serve_listeners, http.serve, http_listeners, handler_nursery=tasks))
-                log.info("serving HTTP and MCP at http://%s", http_address)
-                ready(address)
-                received = await _stop_signal(signals, on_hangup)
-                accepting.cancel_scope.cancel()
-            log.info("stopping")
-            await _drain(gateway, front, http, config.server.drain_ms / 1000 if received == signal.SIGTERM else 0)
-            tasks.cancel_scope.cancel()
-
-
-async def _stop_signal(signals: AsyncIterator[int], on_hangup: Callable[[], None] | None) -> int:
-    while (received := await anext(signals)) == signal.SIGHUP and on_hangup:
-        on_hangup()
-    return received
-
-
-async def _drain(gateway: Gateway, front: Front, http: HttpFront, seconds: float) -> None:
-    gateway.closing = True
-    with trio.move_on_after(seconds):
-        await front.wait_until_idle()
-        await http.wait_until_idle()
-    gateway.running.stop_all("The statement was stopped, because the proxy is shutting down. Connect again.")
-    with trio.move_on_after(2 * GRACE_SECONDS):
-        await front.wait_until_idle()
-        await http.wait_until_idle()
-
-
-@contextmanager
-def _pools(config: Config) -> Iterator[dict[str, Pool]]:
-    with ExitStack() as stack:
-        yield {name: stack.enter_context(closing(Pool(source))) for name, source in config.sources.items()}
-
-
-def _allow_many_connections() -> None:
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):  # macOS reports a limit that it does not grant
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -72,7 +72,7 @@ def test_the_tour_and_the_ways_to_connect(mysql, server_folders):
         assert subprocess.check_output([sys.executable, "-c", snippet], text=True).count("Decimal") == 3
 
         [folder] = server_folders()
-        mysqld = int((folder / "mysql.pid").read_text())
+        mysqld = int((folder / "server.pid").read_text())
         assert interrupt(process, signal.SIGINT) == 0
     assert not is_running(mysqld)
     assert not server_folders()

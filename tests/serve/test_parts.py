@@ -1,10 +1,8 @@
-"""Settings, slots, rates and remembered verdicts, by themselves."""
+"""Settings and remembered verdicts, by themselves."""
 
 from pathlib import Path
 
 import pytest
-import trio
-import trio.testing
 from msgspec.structs import replace
 
 from sqlweir_policy.budget import Budget
@@ -15,9 +13,7 @@ from sqlweir_policy.principal import Principal
 from sqlweir_policy.settings import Settings
 from sqlweir_proxy.gateway import verdicts
 from sqlweir_proxy.gateway.faults import refusal_for
-from sqlweir_proxy.gateway.quotas import Quotas
 from sqlweir_proxy.settings import Address, ServerSection, SettingError, SourceSection, Verifier
-from sqlweir_proxy.slots import Slots
 from sqlweir_proxy.wire.responses import ServerError
 
 SECOND = 10**9
@@ -55,6 +51,11 @@ def test_only_a_local_database_is_reached_without_tls_by_default(url, address, t
         (ServerSection(http="::1:6080"), "http"),
         (ServerSection(tls_cert="cert.pem"), "tls_key"),
         (ServerSection(plaintext_from=("everyone",)), "plaintext_from"),
+        (ServerSection(workers=2), "workers"),
+        (ServerSection(state="redis://store"), "signing_key_env"),
+        (ServerSection(state="redis://:hunter2@store", signing_key_env="K"), "state"),
+        (ServerSection(state="memcached://store"), "state"),
+        (ServerSection(state_password_env="P"), "state_password_env"),
     ],
 )
 def test_a_wrong_setting_is_named_without_its_secret(tmp_path, section, key):
@@ -72,39 +73,6 @@ def test_listeners_default_to_loopback(tmp_path):
 
 def test_a_password_hash_gives_its_verifier_back():
     assert Verifier.parse(Verifier.of(b"secret").password_hash) == Verifier.of(b"secret")
-
-
-@pytest.mark.parametrize("cancel_at_handover", [False, True])
-async def test_slots_are_handed_on_in_order_and_never_lost(nursery, cancel_at_handover):
-    slots, served, scopes = Slots(), [], [trio.CancelScope() for _ in range(3)]
-
-    async def wait(number):
-        with scopes[number]:
-            await slots.take(1)
-            served.append(number)
-
-    assert slots.take_now(1)
-    for number in range(3):
-        nursery.start_soon(wait, number)
-        await trio.testing.wait_all_tasks_blocked()
-    scopes[0].cancel()
-    if not cancel_at_handover:
-        await trio.testing.wait_all_tasks_blocked()
-    for expected in ([1], [1, 2]):
-        slots.give_back()
-        assert not slots.take_now(1)
-        await trio.testing.wait_all_tasks_blocked()
-        assert (served, slots.taken) == (expected, 1)
-
-
-def test_a_rate_allows_a_burst_then_paces_one_client_and_refuses_a_flood():
-    quotas, budget = Quotas(), Budget(queries_per_second=100)
-    assert [quotas.charge("ana", budget, SECOND) for _ in range(101)] == [0] * 100 + [SECOND // 100]
-    with pytest.raises(Refusal, match="busy"):
-        quotas.charge("ana", budget, SECOND)
-    assert quotas.charge("gil", budget, SECOND) == 0
-    assert quotas.charge("ana", budget, SECOND + SECOND // 100) == SECOND // 100
-    assert quotas.charge("ana", budget, 3 * SECOND) == 0
 
 
 @pytest.mark.parametrize("lookup", [False, True])

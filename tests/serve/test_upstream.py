@@ -57,7 +57,7 @@ def is_running(server, thread):
 
 
 async def start(pool, server, sql=RUNAWAY):
-    lease = await pool.lend("holder", b"")
+    lease = await pool.lend("holder", "lane", b"")
     await lease.connection.start(sql, None, ResultReader(Budget(), False))
     with trio.fail_after(60):
         while not is_running(server, lease.connection.identity.thread):  # noqa: ASYNC110
@@ -69,7 +69,7 @@ async def start(pool, server, sql=RUNAWAY):
 async def test_the_first_login_and_the_next_both_work(mysql, source, way):
     changes = {"tls": {"tls": "verify-ca", "tls_ca": mysql.data / "ca.pem"}, "socket": {"address": mysql.socket}}
     with closing(Pool(replace(source, **changes.get(way, {})))) as pool:
-        for lease in [await pool.lend("full", b""), await pool.lend("fast", b"")]:
+        for lease in [await pool.lend("full", "lane", b""), await pool.lend("fast", "lane", b"")]:
             ((_, cipher),) = await lease.connection.ask(b"SHOW STATUS LIKE 'Ssl_cipher'")
             assert bool(cipher) == (way == "tls")
             pool.take_back(lease)
@@ -82,22 +82,22 @@ async def test_a_generated_certificate_proves_no_identity(mysql, source, trusts_
         source.connect()
     assert fault.value.key == key
     with closing(Pool(source)) as pool, pytest.raises(Refusal, match="unavailable"):
-        await pool.lend("holder", b"")
+        await pool.lend("holder", "lane", b"")
 
 
 async def test_a_rotated_password_is_read_for_the_next_connection(mysql, account, source):
     with closing(Pool(source)) as pool:
         load(mysql, f"ALTER USER {account.user} IDENTIFIED BY 'rotated'")
         with pytest.raises(Refusal, match="unavailable"):
-            await pool.lend("holder", b"")
+            await pool.lend("holder", "lane", b"")
         source.password.file.write_text("rotated")
-        pool.take_back(await pool.lend("holder", b""))
+        pool.take_back(await pool.lend("holder", "lane", b""))
 
 
 async def test_a_connection_is_read_only_and_takes_on_settings(source):
     settings = Settings(time_zone="+05:00", results_charset=None, collation="latin1_bin", sql_mode="")
     with closing(Pool(source)) as pool:
-        lease = await pool.lend("holder", b"")
+        lease = await pool.lend("holder", "lane", b"")
         await lease.connection.adopt(session_state(settings, Budget(execute_ms=2000, max_recursion=7)))
         names = "transaction_read_only time_zone character_set_results collation_connection sql_mode"
         names += " max_execution_time cte_max_recursion_depth"
@@ -113,7 +113,7 @@ def test_a_setting_cannot_leave_its_quotes():
 
 async def test_prepared_statements_are_kept_in_bounded_number(source):
     with closing(Pool(source)) as pool:
-        lease = await pool.lend("holder", b"")
+        lease = await pool.lend("holder", "lane", b"")
         first = await lease.connection.prepare(b"SELECT 0", b"")
         for number in range(1, 200):
             await lease.connection.prepare(b"SELECT %d" % number, b"")
@@ -133,7 +133,7 @@ async def test_a_proven_stop_keeps_the_connection_under_a_new_epoch(mysql, sourc
         assert await lease.stop(pool.control)
         assert not is_running(mysql, lease.connection.identity.thread)
         pool.take_back(lease)
-        following = await pool.lend("next", b"")
+        following = await pool.lend("next", "lane", b"")
         assert following.connection is lease.connection
         with pytest.raises(RuntimeError, match="after its end"):
             await lease.stop(pool.control)
@@ -144,7 +144,7 @@ async def test_a_proven_stop_keeps_the_connection_under_a_new_epoch(mysql, sourc
 async def test_a_kill_that_races_its_statement_never_reaches_the_next(source, patient):
     with closing(Pool(source)) as pool:
         for size in range(300):
-            lease = await pool.lend("victim", b"")
+            lease = await pool.lend("victim", "lane", b"")
             sql = f"{NUMBERS.replace('999', str(size))} SELECT SUM(i) FROM n".encode()
             await lease.connection.start(sql, None, ResultReader(Budget(), False))
             assert await lease.stop(pool.control)

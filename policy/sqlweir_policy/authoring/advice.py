@@ -20,10 +20,11 @@ Advice = Iterator[tuple[Key, str]]  # the key is relative to the table's entry
 
 
 def advise(policy: Policy, catalog: Catalog, findings: Findings) -> None:
-    adviser = _Adviser(catalog)
+    adviser, isolated = _Adviser(catalog), {name for name, entry in policy.tables.items() if entry.isolated}
     for table_id, table in catalog.tables.items():
         for key, problem in (*adviser.on_owner(table), *adviser.on_view(table)):
-            findings.warn(("tables", table_id, *key), problem)
+            if table_id not in isolated:  # its copies are shared by nobody
+                findings.warn(("tables", table_id, *key), problem)
     ruled = {
         name: [table_id for table_id in consulted_tables(role, catalog) if row_rules(catalog.tables[table_id], role)]
         for name, role in catalog.roles.items()

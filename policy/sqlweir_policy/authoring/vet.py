@@ -3,10 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from msgspec import structs
+
 from sqlweir_policy.authoring.trials import vet_datasets
 from sqlweir_policy.catalog.document import Policy
 from sqlweir_policy.catalog.findings import Findings, quoted
 from sqlweir_policy.catalog.model import ByColumn, Role
+from sqlweir_policy.catalog.places import Placement
 from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.catalog.tables import with_owners
@@ -22,7 +25,7 @@ from sqlweir_policy.sql.tenants import tenant_problem
 def vet(policy: Policy, catalog: Catalog, findings: Findings) -> None:
     _vet_rules(policy, catalog, findings)
     _vet_tenants(policy, catalog, findings)
-    vet_datasets(policy, catalog, findings)
+    vet_datasets(policy, structs.replace(catalog, placement=Placement()), findings)  # on the models of any copies
 
 
 def unmet_rules(principal: Principal, table_ids: Iterable[str], catalog: Catalog) -> Iterator[tuple[str, str]]:

@@ -47,13 +47,14 @@ class Via(Entry, frozen=True):
 
 
 class TableEntry(Entry, frozen=True):
-    """Facts about a table. It gives exactly one of tenant, tenant_via, tenant_referenced_by and shared."""
+    """Facts about a table. It gives exactly one of tenant, tenant_via, tenant_referenced_by, isolated and shared."""
 
     tenant: Annotated[str | None, about("The column that holds a row's tenant.")] = None
     tenant_via: Via | None = None
     tenant_referenced_by: Annotated[
         Names | None, about('A row is seen when a visible row references it by one of these, each "db.table.column".')
     ] = None
+    isolated: Annotated[bool, about("Each tenant has a copy of its own, and sees every row of that.")] = False
     shared: Annotated[bool, about("Every caller sees every row.")] = False
     null_tenant: Annotated[Literal["shared"] | None, about("Everyone sees the rows whose tenant is NULL.")] = None
     tenant_format: Annotated[
@@ -98,14 +99,29 @@ class RoleEntry(Entry, frozen=True):
     joins: Annotated[Literal["declared", "any"] | None, about('Which joins are open; "declared" by default.')] = None
     min_group_size: Annotated[Positive | None, about("For aggregate_only columns; 5 by default.")] = None
     all_tenants: Annotated[bool | None, about("The role sees the rows of every tenant.")] = None
+    purposes: Annotated[Names | None, about("A caller must have one of these purposes.")] = None
+    protected_per_hour: Annotated[
+        Positive | None, about("How many aggregates over protected columns each user may ask for in an hour.")
+    ] = None
     tables: dict[str, GrantEntry] = {}
     budget: Limits = Limits()
 
 
 class TenantEntry(Entry, frozen=True):
-    """Limits for one tenant, which override those of its users' roles."""
+    """One tenant. Its budget overrides those of its users' roles."""
 
     budget: Limits = Limits()
+    source: Annotated[str | None, about("The source that holds its copies of the [databases].")] = None
+    databases: Annotated[dict[str, str], about("For each of the [databases], the name of its copy.")] = {}
+    revoked: Annotated[bool, about("Nobody who has this tenant has access.")] = False
+
+
+class DatabaseEntry(Entry, frozen=True):
+    """A database of which tenants have copies, on other sources or under other names."""
+
+    others: Annotated[
+        str | None, about('The copy of a tenant that names none, such as "shop_{tenant}". Without it, they have none.')
+    ] = None
 
 
 class UserEntry(Entry, frozen=True):
@@ -191,5 +207,6 @@ class Policy(Entry, frozen=True):
     joins: tuple[JoinEntry, ...] = ()
     roles: dict[str, RoleEntry] = {}
     tenants: dict[str, TenantEntry] = {}
+    databases: dict[str, DatabaseEntry] = {}
     users: dict[str, UserEntry] = {}
     datasets: dict[str, DatasetEntry] = {}

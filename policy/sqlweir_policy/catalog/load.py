@@ -13,12 +13,14 @@ from sqlweir_policy.catalog.document import Limits, Policy, given
 from sqlweir_policy.catalog.edges import resolve_edges
 from sqlweir_policy.catalog.findings import Findings
 from sqlweir_policy.catalog.names import Names
+from sqlweir_policy.catalog.places import resolve_placement
 from sqlweir_policy.catalog.roles import resolve_roles
 from sqlweir_policy.catalog.schema import Schema
-from sqlweir_policy.catalog.snapshot import Catalog, tenant_name
+from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.catalog.tables import resolve_tables
 from sqlweir_policy.catalog.terms import Lookup
 from sqlweir_policy.catalog.users import check_users, principal_of
+from sqlweir_policy.principal import tenant_name
 
 
 def build_catalog(document: Mapping[str, Any], schemas: Mapping[str, Schema] | Schema) -> Catalog:
@@ -50,6 +52,7 @@ def compile_policy(
         tenant_limits={tenant_name(name): given(entry.budget) for name, entry in policy.tenants.items()},
         ceilings={source: given(limits) for source, limits in ceilings.items()},
         datasets=datasets,
+        placement=resolve_placement(policy, tables, schemas, findings),
     )
     check_users(policy, catalog, findings)
     return catalog

@@ -91,3 +91,8 @@ class Role(Struct, frozen=True, eq=False):
     joins: Literal["declared", "any"] = "declared"
     min_group_size: int = 5
     all_tenants: bool = False
+    purposes: tuple[str, ...] | None = None
+    protected_per_hour: int | None = None
+
+    def serves(self, purpose: str | None) -> bool:
+        return self.purposes is None or purpose in self.purposes

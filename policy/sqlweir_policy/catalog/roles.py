@@ -14,7 +14,7 @@ from sqlweir_policy.catalog.names import Listed, Names
 from sqlweir_policy.catalog.schema import fold
 
 PRESETS = {"public": PUBLIC, "condition_only": CONDITION_ONLY, "aggregate_only": AGGREGATE_ONLY}
-SETTINGS = ("sql", "joins", "min_group_size", "all_tenants")
+SETTINGS = ("sql", "joins", "min_group_size", "all_tenants", "purposes", "protected_per_hour")
 
 
 class _Listing(Struct, frozen=True):

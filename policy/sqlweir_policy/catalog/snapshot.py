@@ -1,19 +1,18 @@
 """One version of the whole policy. A statement is reviewed against exactly one."""
 
-import re
 from collections.abc import Mapping
 
 from msgspec import Struct, field, structs
 
 from sqlweir_policy.budget import Budget
 from sqlweir_policy.catalog.model import Edge, Role, Table
+from sqlweir_policy.catalog.places import Place, Placement
 from sqlweir_policy.catalog.schema import Schema
 from sqlweir_policy.catalog.semantics import Dataset
 from sqlweir_policy.catalog.view import View, build_view
 from sqlweir_policy.errors import Reason, Refusal
-from sqlweir_policy.principal import Principal, Tenant
+from sqlweir_policy.principal import Principal, tenant_name
 
-_UUID = re.compile(r"[0-9A-Fa-f]{8}(-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}")
 _NO_TENANT: frozenset[str | None] = frozenset({None})  # None stands for every tenant without limits of its own
 _ROLE_IS_GONE = "Your role no longer exists. Ask the operator for access."
 
@@ -29,6 +28,7 @@ class Catalog(Struct, frozen=True, eq=False):
     tenant_limits: Mapping[str, Mapping[str, int]] = {}  # by `tenant_name`; they override a role's
     ceilings: Mapping[str, Mapping[str, int]] = {}  # by source
     datasets: Mapping[str, Dataset] = {}  # by id; callers get theirs from `datasets_of`
+    placement: Placement = Placement()
     _views: dict[str, View] = field(default_factory=dict)
     _offered: dict[str, dict[str, Dataset]] = field(default_factory=dict)
     _combined: dict[tuple[str, str, frozenset[str | None]], Budget] = field(default_factory=dict)
@@ -52,6 +52,9 @@ class Catalog(Struct, frozen=True, eq=False):
             self._offered[role] = {dataset.term.id: dataset for dataset in own if dataset.metrics}
         return self._offered[role]
 
+    def place(self, table: Table, principal: Principal) -> Place:
+        return self.placement.place(table, principal, all_tenants=self.roles[principal.role].all_tenants)
+
     def budget(self, principal: Principal, source: str) -> Budget:
         """The role's limits, overridden by the tenant's and capped by the source's. Of several tenants', the lowest."""
         tenants = _NO_TENANT
@@ -63,6 +66,10 @@ class Catalog(Struct, frozen=True, eq=False):
         if budget is None:
             budget = self._combined[key] = self._combine(*key)
         return budget
+
+    def usual_budget(self, principal: Principal) -> Budget:
+        """Before it is known what a statement reads: on the source of the tenant's copies, or else on the first."""
+        return self.budget(principal, self.placement.home(principal) or next(iter(self.schemas)))
 
     def _combine(self, role: str, source: str, tenants: frozenset[str | None]) -> Budget:
         if role not in self.budgets:
@@ -79,9 +86,3 @@ def _narrowed(dataset: Dataset, role: str) -> Dataset:
         dimensions={id_: each for id_, each in dataset.dimensions.items() if role in each.term.roles},
         metrics={id_: each for id_, each in dataset.metrics.items() if role in each.term.roles},
     )
-
-
-def tenant_name(tenant: Tenant) -> str:
-    """The name under `[tenants]`. A UUID is one tenant in either letter case; any other text is exact."""
-    name = str(tenant)
-    return name.lower() if len(name) == 36 and _UUID.fullmatch(name) else name

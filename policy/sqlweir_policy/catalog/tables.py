@@ -11,7 +11,7 @@ from sqlweir_policy.catalog.names import Listed, Names
 from sqlweir_policy.catalog.schema import ColumnSchema, Schema, fold
 
 MAX_CHAIN = 16  # each link is one more join in every read
-OWNER_KEYS = ("tenant", "tenant_via", "tenant_referenced_by", "shared")
+OWNER_KEYS = ("tenant", "tenant_via", "tenant_referenced_by", "isolated", "shared")
 LEFT_OUT = "Until then the table does not exist for callers."
 
 
@@ -265,7 +265,10 @@ def _leaking_views(
     for table_id, table in tables.items():
         if table.schema.view and isinstance(table.owner, Shared):
             schema = schemas[table.source]
-            if owned := sorted(read for read in beneath(table_id, schema) if read and is_owned(read, schema)):
+            reads = [read for read in beneath(table_id, schema) if read]
+            if names.listed[table_id].entry.isolated:  # a copy of the view reads its own copy of the database
+                reads = [read for read in reads if not read.startswith(f"{table.schema.database}.")]
+            if owned := sorted(read for read in reads if is_owned(read, schema)):
                 leaking.add(table_id)
                 findings.fault(
                     (*names.listed[table_id].key, "shared"),

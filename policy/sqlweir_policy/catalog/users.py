@@ -6,14 +6,25 @@ import re
 from sqlweir_policy.catalog.document import Policy, UserEntry
 from sqlweir_policy.catalog.findings import Findings, Key, quoted, suggestion
 from sqlweir_policy.catalog.model import Role
-from sqlweir_policy.catalog.snapshot import Catalog, tenant_name
-from sqlweir_policy.principal import Principal
+from sqlweir_policy.catalog.snapshot import Catalog
+from sqlweir_policy.principal import Principal, tenant_name
 
 
 def principal_of(name: str, user: UserEntry) -> Principal:
     tenants = () if user.tenant is None else user.tenant if isinstance(user.tenant, tuple) else (user.tenant,)
     attributes = tuple(sorted(user.attributes.items()))
     return Principal(name, user.role, tuple(dict.fromkeys(tenants)), attributes, user.purpose)
+
+
+def attributes_in_rules(policy: Policy) -> tuple[str, ...]:
+    """The names that the policy's conditions give as `:name`, but for the two that every caller has."""
+    rules = [table.rows for table in policy.tables.values()]
+    rules += [table.tenant_via.when for table in policy.tables.values() if table.tenant_via]
+    rules += [grant.rows for role in policy.roles.values() for grant in role.tables.values()]
+    for dataset in policy.datasets.values():
+        rules += [dataset.where, *(metric.where for metric in dataset.metrics.values())]
+    names = re.findall(r":([A-Za-z_][A-Za-z0-9_]*)", " ".join(filter(None, rules)))
+    return tuple(sorted(set(names) - {"subject", "purpose"}))
 
 
 def check_users(policy: Policy, catalog: Catalog, findings: Findings) -> None:
@@ -23,6 +34,8 @@ def check_users(policy: Policy, catalog: Catalog, findings: Findings) -> None:
             findings.fault(key, "MySQL's login cannot carry this name. Choose another.")
         if role := catalog.roles.get(user.role):
             _check_tenants(principal_of(name, user), role, policy, (*key, "tenant"), findings)
+            if not role.serves(user.purpose):
+                findings.fault((*key, "purpose"), f"The role needs one of: {', '.join(role.purposes or ())}.")
         else:
             hint = suggestion(user.role, catalog.roles) or " Add it under [roles]."
             findings.fault((*key, "role"), f"There is no role {quoted(user.role)}.{hint}")

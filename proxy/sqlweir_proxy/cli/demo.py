@@ -15,7 +15,7 @@ import argparse
 import sys
 import threading
 
-from sqlweir_proxy import worker
+from sqlweir_proxy import supervisor
 from sqlweir_proxy.cli.main import CommandError
 from sqlweir_proxy.config import load_config
 from sqlweir_proxy.demo.install import LaunchError
@@ -55,6 +55,6 @@ def _serve(mysql: MySQL, port: int) -> None:
         threading.Thread(target=show_around, args=(address, path, mysql.programs), daemon=True).start()
 
     try:
-        worker.serve(load_config(path), start_tour, hangup_stops=True)
+        supervisor.serve(load_config(path), start_tour, hangup_stops=True)
     except SettingError as error:
         raise CommandError(error.problem) from None

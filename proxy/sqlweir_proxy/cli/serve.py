@@ -1,4 +1,6 @@
-"""Run the proxy. SIGTERM lets running statements finish, for up to `drain_ms`; SIGINT stops them at once.
+"""Run the proxy. SIGHUP reloads the file.
+
+SIGTERM lets running statements finish, for up to `drain_ms`; SIGINT stops them at once.
 
 example:
   sqlweir serve -c sqlweir.toml
@@ -7,7 +9,7 @@ example:
 import argparse
 import logging
 
-from sqlweir_proxy import worker
+from sqlweir_proxy import supervisor
 from sqlweir_proxy.cli.main import CommandError, add_config_argument
 from sqlweir_proxy.config import load_config
 from sqlweir_proxy.logs import log
@@ -24,7 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
     for finding in config.findings:
         log.warning("%s", finding)
     try:
-        worker.serve(config, lambda address: log.info("listening on %s", address))
+        supervisor.serve(config, lambda address: log.info("listening on %s", address))
     except SettingError as error:
         raise CommandError(f"server.{error}") from None
     return 0

@@ -1,14 +1,18 @@
-"""Run a throwaway mysqld for as long as standard input stays open, then remove its folder.
+"""Run a throwaway server for as long as standard input stays open, then remove its folder.
 
 The launcher holds the other end of that pipe, and the kernel closes it however the launcher ends. So no server
-outlives its owner, even after SIGKILL. Usage: keeper.py FOLDER MYSQLD [OPTION...]
+outlives its owner, even after SIGKILL. Usage: keeper.py FOLDER COMMANDS, a JSON list whose last is the server
 """
 
+import json
 import select
 import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
+
+RESTART = "restart"  # a server that ends while this file is in its folder is started again
 
 
 def _run(*command: str) -> bool:
@@ -23,11 +27,15 @@ def _run(*command: str) -> bool:
             child.kill()  # The data is about to be deleted, so a clean shutdown would only take time.
 
 
-def main(folder: str, *mysqld: str) -> None:
+def main(folder: str, commands: str) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
-        if _run(*mysqld, "--initialize-insecure"):
-            _run(*mysqld)
+        *preparations, server = json.loads(commands)
+        if all(_run(*command) for command in preparations):
+            _run(*server)
+            while Path(folder, RESTART).exists():
+                Path(folder, RESTART).unlink()
+                _run(*server)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 

@@ -1,19 +1,21 @@
-"""Start a private MySQL on a free loopback port."""
+"""Start a private MySQL, or Valkey, on a free loopback port."""
 
+import json
 import os
 import re
 import secrets
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import pymysql
 from pymysql.constants import CLIENT
@@ -23,19 +25,51 @@ from sqlweir_proxy.demo.install import LaunchError, fetch
 
 HOST = "127.0.0.1"
 DEFAULT_VERSION = "8.4"
+VALKEY_VERSION = "9"
 START_SECONDS = 180
 PORT_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
-class MySQL:
-    """A running server. `password` is root's."""
-
+class Server:
     programs: Path
     folder: Path
     port: int
     password: str = field(repr=False)
     host: str = HOST
+
+    @property
+    def pid(self) -> int:
+        return int((self.folder / "server.pid").read_text())
+
+    def crash(self) -> None:
+        """Kills it. It starts again at once, on the same port and folder."""
+        (self.folder / keeper.RESTART).touch()
+        os.kill(self.pid, signal.SIGKILL)
+
+
+S = TypeVar("S", bound=Server)
+
+
+class Valkey(Server):
+    """A running server, which keeps nothing on the disk."""
+
+    @property
+    def url(self) -> str:
+        return f"redis://{self.host}:{self.port}"
+
+    def run(self, *command: str) -> str:
+        """What valkey-cli prints for it."""
+        line = [str(self.programs / "valkey-cli"), "-h", self.host, "-p", str(self.port), *command]
+        environment = os.environ | {"REDISCLI_AUTH": self.password}
+        return subprocess.run(line, capture_output=True, env=environment).stdout.decode(errors="replace").strip()
+
+    def is_up(self) -> bool:
+        return (self.folder / "server.pid").exists() and self.run("PING") == "PONG"
+
+
+class MySQL(Server):
+    """A running server. `password` is root's."""
 
     @property
     def socket(self) -> Path:
@@ -46,9 +80,10 @@ class MySQL:
         """The data folder, which also holds the generated certificates, such as ca.pem."""
         return self.folder / "data"
 
-    @property
-    def pid(self) -> int:
-        return int((self.folder / "mysql.pid").read_text())
+    def is_up(self) -> bool:
+        with suppress(pymysql.OperationalError), self.connect(read_timeout=START_SECONDS):
+            return True
+        return False
 
     def connect(self, **options: Any) -> "pymysql.Connection[Any]":
         """A connection as root, in autocommit mode. Options are PyMySQL's."""
@@ -95,20 +130,50 @@ def find_mysqld() -> Path:
 def run_mysql(*options: str) -> Iterator[MySQL]:
     """An empty server, with these extra mysqld options. It and its data are gone when the block ends."""
     mysqld = find_mysqld()
+
+    def commands(server: MySQL) -> list[list[str]]:
+        command = _command(mysqld, server, options)
+        return [[*command, "--initialize-insecure"], command]
+
+    with _run(mysqld, MySQL, commands, MySQL.is_up) as server:
+        yield server
+
+
+@contextmanager
+def run_valkey(*options: str) -> Iterator[Valkey]:
+    program = fetch(f"valkey-server {VALKEY_VERSION}.*") / "valkey-server"
+
+    def commands(server: Valkey) -> list[list[str]]:
+        settings = server.folder / "valkey.conf"
+        settings.write_text(f'requirepass {server.password}\npidfile server.pid\nsave ""\n')
+        place = ["--dir", str(server.folder), "--bind", server.host, "--port", str(server.port)]
+        return [[str(program), str(settings), *place, *options]]
+
+    with _run(program, Valkey, commands, Valkey.is_up) as server:
+        yield server
+
+
+@contextmanager
+def _run(
+    program: Path, kind: type[S], commands: Callable[[S], list[list[str]]], is_up: Callable[[S], bool]
+) -> Iterator[S]:
     for _ in range(PORT_ATTEMPTS):
-        folder = Path(tempfile.mkdtemp(prefix="sqlweir-mysql-"))
-        server = MySQL(mysqld.parent, folder, free_port(), secrets.token_hex(16))
-        with tempfile.TemporaryFile() as log, _kept(folder, _command(mysqld, server, options), log) as process:
-            if _came_up(server, process):
-                yield server
-                return
+        folder = Path(tempfile.mkdtemp(prefix=f"sqlweir-{kind.__name__.lower()}-"))
+        server = kind(program.parent, folder, free_port(), secrets.token_hex(16))
+        with tempfile.TemporaryFile() as log, _kept(folder, commands(server), log) as process:
+            deadline = time.monotonic() + START_SECONDS
+            while process.poll() is None and time.monotonic() < deadline:
+                if is_up(server):
+                    yield server
+                    return
+                time.sleep(0.05)
             log.seek(0)
             lines = log.read().decode(errors="replace").splitlines()
-        # Between our choice of a port and mysqld's bind, someone else may take it.
+        # Between our choice of a port and the server's bind, someone else may take it.
         if not any("Address already in use" in line for line in lines):
             break
     causes = [line for line in lines if "[ERROR]" in line] or lines[-5:]
-    raise LaunchError("\n  ".join([f"{mysqld} did not start.", *causes]))
+    raise LaunchError("\n  ".join([f"{program} did not start.", *causes]))
 
 
 def _command(mysqld: Path, server: MySQL, options: Sequence[str]) -> list[str]:
@@ -121,7 +186,7 @@ def _command(mysqld: Path, server: MySQL, options: Sequence[str]) -> list[str]:
         *(["--user=root"] if os.geteuid() == 0 else []),
         f"--datadir={server.data}",
         f"--socket={server.socket}",
-        f"--pid-file={server.folder / 'mysql.pid'}",
+        f"--pid-file={server.folder / 'server.pid'}",
         f"--tmpdir={server.folder}",
         f"--init-file={first_statements}",
         f"--bind-address={server.host}",
@@ -137,9 +202,9 @@ def _command(mysqld: Path, server: MySQL, options: Sequence[str]) -> list[str]:
 
 
 @contextmanager
-def _kept(folder: Path, command: Sequence[str], log: IO[bytes]) -> Iterator[subprocess.Popen[bytes]]:
+def _kept(folder: Path, commands: Sequence[Sequence[str]], log: IO[bytes]) -> Iterator[subprocess.Popen[bytes]]:
     process = subprocess.Popen(
-        [sys.executable, "-I", keeper.__file__, folder, *command],
+        [sys.executable, "-I", keeper.__file__, folder, json.dumps(commands)],
         stdin=subprocess.PIPE,
         stdout=log,
         stderr=log,
@@ -149,13 +214,3 @@ def _kept(folder: Path, command: Sequence[str], log: IO[bytes]) -> Iterator[subp
         yield process
     finally:
         process.communicate()  # Closes the keeper's pipe, and waits until it has cleaned up.
-
-
-def _came_up(server: MySQL, process: subprocess.Popen[bytes]) -> bool:
-    deadline = time.monotonic() + START_SECONDS
-    while process.poll() is None and time.monotonic() < deadline:
-        if server.socket.exists():
-            with suppress(pymysql.OperationalError), server.connect(read_timeout=START_SECONDS):
-                return True
-        time.sleep(0.05)
-    return False

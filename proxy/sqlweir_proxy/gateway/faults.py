@@ -87,7 +87,7 @@ _ADVICE = {
 }
 _UNKNOWN = "MySQL rejected the statement with error {}. Look that up in its manual, and change the statement."
 
-_TIMED_OUT, _INTERRUPTED, _TOO_MANY_PREPARED = 3024, 1317, 1461
+_TIMED_OUT, _INTERRUPTED, _TOO_MANY_PREPARED, _UNKNOWN_COLUMN = 3024, 1317, 1461, 1054
 # Clients take these for the end of their own connection, which lives on.
 _FATAL_CODES = frozenset({1053, 1290, 1792, 1836, 1927, 3169, 4031})
 _CONNECTION_STATES = "08"
@@ -98,6 +98,21 @@ def is_cancellation(error: BaseException) -> bool:
     if isinstance(error, BaseExceptionGroup):
         return all(map(is_cancellation, error.exceptions))
     return isinstance(error, trio.Cancelled)
+
+
+class Doubts:
+    """Tells of errors that a change of the schema would explain."""
+
+    def __init__(self) -> None:
+        self._next = trio.Event()
+
+    def next(self) -> trio.Event:
+        return self._next
+
+    def consider(self, error: BaseException) -> None:
+        if isinstance(error, ServerError) and (error.code == _UNKNOWN_COLUMN or _ADVICE.get(error.code) == _DRIFT):
+            self._next.set()
+            self._next = trio.Event()
 
 
 def refusal_for(error: BaseException) -> Refusal:

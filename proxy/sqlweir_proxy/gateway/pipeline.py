@@ -4,15 +4,14 @@ Around the steps, `_govern` sees to it that every way out, a cancellation too, s
 gives back the connection and the slot, and writes one audit record before the caller hears of the end.
 """
 
+import re
 import secrets
 from collections.abc import Awaitable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from itertools import count
 from time import time
 from typing import TypeVar
 
-import trio
 from msgspec import structs
 
 from sqlweir_policy.approval import Approver
@@ -29,15 +28,18 @@ from sqlweir_proxy.audit import Action, AuditLog, StopRecord, unwritable
 from sqlweir_proxy.gateway import results
 from sqlweir_proxy.gateway.cache import ResultCache, freshness_of
 from sqlweir_proxy.gateway.cache_store import CacheStore
-from sqlweir_proxy.gateway.faults import is_cancellation, refusal_for
+from sqlweir_proxy.gateway.copies import Copies
+from sqlweir_proxy.gateway.faults import Doubts, is_cancellation, refusal_for
 from sqlweir_proxy.gateway.forked import is_long, run_forked
 from sqlweir_proxy.gateway.quotas import Quotas
 from sqlweir_proxy.gateway.records import record_of
 from sqlweir_proxy.gateway.running import Running
 from sqlweir_proxy.gateway.runs import Receipt, Request, Run, State
+from sqlweir_proxy.gateway.standings import Standings
 from sqlweir_proxy.gateway.verdicts import Verdicts
-from sqlweir_proxy.identity import Accounts
+from sqlweir_proxy.identity import Access
 from sqlweir_proxy.logs import log
+from sqlweir_proxy.slots import Slots
 from sqlweir_proxy.tally import Tally
 from sqlweir_proxy.upstream import planner
 from sqlweir_proxy.upstream.executor import Executor, warning_codes
@@ -53,6 +55,10 @@ T = TypeVar("T")
 _REVIEW_PROCESSES = 2
 
 
+class _Outdated(Refusal):
+    """It was reviewed under a policy that is no longer in force, and nothing of it has run."""
+
+
 class Gateway:
     """Each public method raises nothing but a `Refusal`. `running.watch` must be running."""
 
@@ -62,26 +68,47 @@ class Gateway:
         pools: Mapping[str, Pool],
         audit: AuditLog,
         signing_key: bytes,
-        accounts: Accounts,
+        access: Access,
+        quotas: Quotas,
         cache: CacheStore,
+        schema_check_ms: int,
     ) -> None:
-        self.catalog = catalog
-        self._default_source, self.schema = next(iter(catalog.schemas.items()))
         self.closing = False
         self.running = Running()
         self.tally = Tally()
-        self._reviewer = Reviewer(catalog)
-        self._review_processes = trio.Semaphore(_REVIEW_PROCESSES)
-        self.smallest_pool = min(pool.size for pool in pools.values())
+        self.doubts = Doubts()
+        self._review_processes = Slots(_REVIEW_PROCESSES)
         self._pools = pools
-        self._accounts = accounts
+        self._access = access
+        self._quotas = quotas
         self._cache = ResultCache(cache, self._check_hit)
         self._audit = audit
-        self._quotas = Quotas()
-        self._verdicts = Verdicts()
+        self._schema_check_ms = schema_check_ms
         self._approver = Approver(signing_key)
-        self._executor = Executor(self._approver, lambda: (self.catalog.policy_version, self.catalog.catalog_version))
-        self._trace_ids = map((secrets.token_hex(8) + "%016x").__mod__, count())
+        self._executor = Executor(self._approver, lambda: self._versions)
+        self._trace_ids = _trace_ids()
+        self.adopt(catalog)
+
+    def adopt(self, catalog: Catalog) -> None:
+        """All that is remembered about a policy goes with it."""
+        self.catalog = catalog
+        self._versions = catalog.policy_version, catalog.catalog_version
+        self._default_source, self.schema = next(iter(catalog.schemas.items()))
+        self.smallest_pool = min(pool.size for pool in self._pools.values())
+        self._standings = Standings(self._access, catalog)
+        self._reviewer = Reviewer(catalog)
+        self._verdicts = Verdicts()
+        self._copies = Copies(catalog, self._schema_check_ms / 1000)
+
+    def stop_barred(self) -> list[Run]:
+        """Follows every change of who has access. Returns the statements that it has stopped."""
+        self._standings.clear()
+        stopped = []
+        for run in self.running:
+            if run.refusal is None and (problem := self._access.bars(run.request.caller.principal)):
+                run.stop(Refusal(Reason.ACCESS, problem))
+                stopped.append(run)
+        return stopped
 
     def execute(self, request: Request, sink: Sink) -> Awaitable[Receipt]:
         """Streams the result into `sink`. It is whole only if this returns."""
@@ -105,8 +132,7 @@ class Gateway:
 
     def permit(self, principal: Principal) -> None:
         """Raises unless the principal has access at this moment. It is asked wherever time has passed since a login."""
-        if principal.role not in self.catalog.roles or not self._accounts.vouches_for(principal):
-            raise Refusal(Reason.ACCESS, "Your access has been withdrawn or changed. Ask the operator.")
+        self._standings[principal]
 
     def try_settings(self, request: Request, settings: Settings) -> Awaitable[None]:
         """Only the database knows its time zones."""
@@ -118,7 +144,7 @@ class Gateway:
         """Audits a statement that the front answers, or refuses, within this block and without the database."""
         run = self._begin(request, "session")
         try:
-            self._check_open()
+            self._let_in(run)
             yield run
         except Exception as error:
             run.refusal = refusal_for(error)
@@ -128,15 +154,21 @@ class Gateway:
             raise run.refusal
 
     def budget(self, principal: Principal) -> Budget:
-        """Before it is known which source a statement reads."""
-        return self.catalog.budget(principal, self._default_source)
+        return self.catalog.usual_budget(principal)
 
     async def _execute(self, run: Run, sink: Sink) -> Receipt:
-        query = await self._review(run)
-        if seconds := freshness_of(query.shape, run.compiled, self.catalog):
-            result = await self._cache.answer(run, query, seconds, sink, partial(self._fetch, run, query))
-        else:
-            result = await self._fetch(run, query, sink)
+        result = None
+        while result is None:
+            query = await self._review(run)
+            if query.shape.protected:
+                await self._count_protected(run, query.principal)
+            try:
+                if seconds := freshness_of(query.shape, run.compiled, self.catalog):
+                    result = await self._cache.answer(run, query, seconds, sink, partial(self._fetch, run, query))
+                else:
+                    result = await self._fetch(run, query, sink)
+            except _Outdated:  # a reload came while it waited, so it starts again under the new policy
+                self._give_back(run)
         exceeded = result.exceeded
         cut = exceeded and results.cut_by(exceeded, query, run.compiled, run.request.truncates)
         return Receipt(query, run.trace_id, run.compiled, exceeded is not None, cut, run.read_at or time(), run.cached)
@@ -147,6 +179,7 @@ class Gateway:
 
         admission = self._verdicts.recall(query, run.started) or await self._judge_plan(run, query, lease)
         run.admission = admission
+        self._check_current(query)
         if admission.verdict is not Verdict.ALLOW:
             raise admission.refusal or RuntimeError("a verdict of no came without a refusal")
 
@@ -162,10 +195,17 @@ class Gateway:
             results.check_concatenations(await warning_codes(lease.connection), result.warnings, query.settings, budget)
         return result
 
+    async def _count_protected(self, run: Run, principal: Principal) -> None:
+        if cap := self.catalog.view(principal.role).role.protected_per_hour:
+            await self._quotas.count_protected(run.standing.user, cap, run.trace_id)
+
     def _check_hit(self, query: CheckedQuery) -> None:
         self.permit(query.principal)
-        if (query.policy_version, query.catalog_version) != (self.catalog.policy_version, self.catalog.catalog_version):
-            raise Refusal(Reason.UNAVAILABLE, "The policy changed while the statement waited. Send it again.")
+        self._check_current(query)
+
+    def _check_current(self, query: CheckedQuery | None) -> None:
+        if query and (query.policy_version, query.catalog_version) != self._versions:
+            raise _Outdated(Reason.UNAVAILABLE, "The policy changed while the statement waited. Send it again.")
 
     async def _describe(self, run: Run) -> tuple[Shape, tuple[Column, ...]]:
         query = await self._review(run)
@@ -181,25 +221,28 @@ class Gateway:
         return query, run.admission
 
     async def _try_settings(self, run: Run, settings: Settings) -> None:
-        await trio.sleep(self._charge(run))
+        pause = self._charge(run)
+        await self._quotas.keep_pace(run.standing.user, run.budget, pause)
         await self._borrow(run, self._default_source, settings)
 
-    def _check_open(self) -> None:
+    def _let_in(self, run: Run) -> None:
         if self._audit.failing:
             raise unwritable()
         if self.closing:
             raise Refusal(Reason.UNAVAILABLE, "The proxy is shutting down. Connect again shortly.")
+        if run.started > run.request.valid_until:
+            raise results.login_has_ended()
+        run.standing = self._standings[run.request.caller.principal]
 
-    def _charge(self, run: Run) -> float:
-        """Returns how many seconds the statement must wait."""
-        self._check_open()
-        principal = run.request.caller.principal
-        run.budget = self.budget(principal)
-        return self._quotas.charge(principal.subject, run.budget, run.started) / 1e9
+    def _charge(self, run: Run) -> int:
+        """Returns how many nanoseconds the statement must wait."""
+        self._let_in(run)
+        run.budget = run.standing.budget
+        return self._quotas.charge(run.standing.user, run.budget, run.started)
 
     async def _review(self, run: Run) -> CheckedQuery:
-        if pause := self._charge(run):
-            await trio.sleep(pause)
+        if (pause := self._charge(run)) or self._quotas.fleet:
+            await self._quotas.keep_pace(run.standing.user, run.budget, pause)
         request = run.request
         text = request.text
         if request.spec is not None:
@@ -229,8 +272,11 @@ class Gateway:
                 return refusal, fingerprint(run.request.text)
 
         run.enter("review", run.budget.total_ms)
-        async with self._review_processes:
+        await self._review_processes.take(run.standing.lane, _REVIEW_PROCESSES)
+        try:
             outcome = await run_forked(check)
+        finally:
+            self._review_processes.give_back(run.standing.lane)
         if isinstance(outcome, CheckedQuery):
             return outcome
         refusal, run.fingerprint = outcome
@@ -238,27 +284,30 @@ class Gateway:
 
     def _borrow_now(self, run: Run, query: CheckedQuery) -> Lease | None:
         """What `_borrow` does, where nothing has to be waited for."""
-        slots = self._quotas.slots(query.principal)
-        if not slots.take_now(query.budget.concurrency):
+        lane, pool = run.standing.lane, self._pools.get(query.shape.source)
+        if not pool or query.shape.copies or not self._quotas.take_now(lane, query.budget):
             return None
-        run.slots = slots
-        state = session_state(query.settings, query.budget)
-        run.lease = self._pools[query.shape.source].lend_now(run.trace_id, state, run.started)
+        run.has_slot, run.pool = True, pool
+        run.lease = pool.lend_now(run.trace_id, lane, session_state(query.settings, query.budget), run.started)
         return run.lease
 
     async def _borrow(self, run: Run, source: str, settings: Settings) -> Lease:
         """Takes one of the tenant's slots, and a connection that has the session's settings."""
-        budget, state = run.budget, session_state(settings, run.budget)
-        if run.slots is None:
-            run.enter("queue", budget.queue_ms)
-            slots = self._quotas.slots(run.request.caller.principal)
-            await slots.take(budget.concurrency)
-            run.slots = slots
-        pool = self._pools[source]
-        run.enter("pool" if pool.exhausted else "connect", budget.connect_ms)
-        lease = run.lease = await pool.lend(run.trace_id, state)
+        budget, lane, state = run.budget, run.standing.lane, session_state(settings, run.budget)
+        if not run.has_slot:
+            run.enter("queue", budget.total_ms)
+            await self._quotas.take(lane, budget, run.trace_id)
+            run.has_slot = True
+        self._check_current(run.query)
+        pool = run.pool = self._pools[source]
+        run.enter("connect" if pool.has_room(lane) else "pool", budget.connect_ms)
+        lease = run.lease = await pool.lend(run.trace_id, lane, state)
         if lease.connection.state != state:
             await lease.connection.adopt(state)
+        if run.query and run.query.shape.copies:
+            self._check_current(run.query)
+            run.enter("connect", budget.total_ms)
+            await self._copies.check(run.query.shape, pool.source, lease.connection)
         return lease
 
     async def _judge_plan(self, run: Run, query: CheckedQuery, lease: Lease) -> Admission:
@@ -279,6 +328,7 @@ class Gateway:
         except BaseException as error:
             was_stopped = run.refusal is not None and is_cancellation(error)
             run.refusal = run.refusal or refusal_for(error)
+            self.doubts.consider(error)
             if not (was_stopped or isinstance(error, Exception)):
                 raise
         finally:
@@ -286,7 +336,8 @@ class Gateway:
                 if run.lease and run.lease.connection.busy:
                     await self._stop_in_database(run, run.lease)
             finally:
-                self._release(run)
+                self.running.remove(run)
+                self._give_back(run)
                 self._record(run)
         if run.refusal:
             raise run.refusal
@@ -294,7 +345,7 @@ class Gateway:
 
     async def _stop_in_database(self, run: Run, lease: Lease) -> None:
         run.move(State.CANCELLING)
-        proven = await lease.stop(self._pools[lease.source].control)
+        proven = await lease.stop(run.pool.control)
         victim = lease.connection.identity
         run.stop_record = StopRecord(victim.server, victim.thread, lease.epoch, lease.kills, lease.evict)
         if proven:
@@ -304,15 +355,21 @@ class Gateway:
             run.refusal = run.refusal and results.Unconfirmed(*run.refusal.args)
             log.error("statement %s may still run in thread %d of %s", run.trace_id, victim.thread, victim.server)
 
-    def _release(self, run: Run) -> None:
-        self.running.remove(run)
+    def _give_back(self, run: Run) -> None:
         if run.lease:
-            self._pools[run.lease.source].take_back(run.lease)
-        if run.slots:
-            run.slots.give_back()
+            run.pool.take_back(run.lease)
+        if run.has_slot:
+            self._quotas.give_back(run.standing.lane, run.trace_id)
+        run.lease, run.has_slot = None, False
 
     def _record(self, run: Run) -> None:
         run.end()
         record = record_of(run, self.catalog, self._audit)
         self.tally.add(record)
         self._audit.write(record)
+
+
+def _trace_ids() -> Iterator[str]:
+    """Callers see theirs, so a counter would tell them how much the others ask. Drawing many at once is as cheap."""
+    while True:
+        yield from re.findall(".{32}", secrets.token_hex(4096))

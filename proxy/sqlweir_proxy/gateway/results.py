@@ -62,6 +62,10 @@ def _as_stored(column: Column) -> Column:
     return structs.replace(column, collation=BINARY_COLLATION, width=_STORED_WIDTHS[column.type] + fraction)
 
 
+def login_has_ended() -> Refusal:
+    return Refusal(Reason.ACCESS, "Your token has expired, or your password has changed. Log in again.")
+
+
 def client_has_left() -> Refusal:
     return Refusal(Reason.CANCELLED, "The statement was stopped, because its client has left.")
 

@@ -9,7 +9,7 @@ from time import monotonic_ns
 import trio
 
 from sqlweir_policy.errors import Reason, Refusal
-from sqlweir_proxy.gateway.results import client_has_left
+from sqlweir_proxy.gateway.results import client_has_left, login_has_ended
 from sqlweir_proxy.gateway.runs import Run
 
 TICK_SECONDS = 0.004
@@ -51,6 +51,8 @@ class Running:
                     continue
                 if now > run.deadline:
                     run.stop(run.overdue())
+                elif now > run.request.valid_until:
+                    run.stop(login_has_ended())
                 elif run.started <= last_tick and not run.followers and run.request.has_left():
                     run.stop(client_has_left())
             if not self._runs:

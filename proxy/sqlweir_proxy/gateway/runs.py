@@ -12,12 +12,16 @@ from sqlweir_policy.checked import CheckedQuery
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.plan.admit import Admission
 from sqlweir_policy.plan.advice import too_costly
+from sqlweir_policy.review import fingerprint
 from sqlweir_policy.spec import Compiled
 from sqlweir_policy.sql.sources import Caller
 from sqlweir_policy.values import Value
 from sqlweir_proxy.audit import Action, StopRecord, Timings
-from sqlweir_proxy.slots import Slots
+from sqlweir_proxy.gateway.forked import is_long
+from sqlweir_proxy.gateway.standings import Standing
+from sqlweir_proxy.identity import NEVER
 from sqlweir_proxy.upstream.lease import Lease
+from sqlweir_proxy.upstream.pool import Pool
 from sqlweir_proxy.wire.results import ResultReader
 
 MILLISECOND = 1_000_000  # the clock counts nanoseconds
@@ -35,6 +39,7 @@ class Request(Struct, frozen=True, gc=False):
     spec: str | bytes | None = None  # JSON, which is compiled in place of `text`
     truncates: bool = False  # the front can mark a result as cut, so the first rows of a long one are an answer
     accepted_at: float | None = None  # of a job, by the wall clock. A range such as "last month" counts from then.
+    valid_until: int = NEVER  # the end of the login that it came under
 
 
 class Receipt(Struct, frozen=True, gc=False):
@@ -76,7 +81,9 @@ class Run:
     compiled: Compiled | None = None
     query: CheckedQuery | None = None
     fingerprint: str | None = None  # of a long statement that was refused
-    slots: Slots | None = None
+    standing: Standing
+    has_slot = False
+    pool: Pool  # of `lease`
     lease: Lease | None = None
     admission: Admission | None = None
     result: ResultReader | None = None
@@ -125,14 +132,19 @@ class Run:
             self.refusal = cause
             self.request.scope.cancel()
 
+    def summary(self) -> dict[str, object]:
+        """What finds its own audit record, for that of a revocation."""
+        text = self.request.text
+        form = self.query.shape.fingerprint if self.query else fingerprint("" if is_long(text) else text)
+        return {"trace_id": self.trace_id, "fingerprint": form, "connection": self.request.connection}
+
     def overdue(self) -> Refusal:
         """The answer, if the present phase runs out of time."""
         budget = self.budget
         if self.phase == "review":
             return Refusal(Reason.TIMEOUT, "The statement could not be reviewed in time. Send a shorter one.")
         if self.phase == "queue":
-            advice = f"Your tenant is running its {budget.concurrency} statements at once. Send it again shortly."
-            return Refusal(Reason.BUSY, advice)
+            return Refusal(Reason.BUSY, "The statement's turn did not come in time. Send it again shortly.")
         if self.phase == "pool":
             return Refusal(Reason.BUSY, "No connection to the database became free in time. Send it again shortly.")
         if self.phase == "connect":

@@ -9,7 +9,7 @@ from sqlweir_proxy.gateway.pipeline import Gateway
 from sqlweir_proxy.http.app import build_app
 from sqlweir_proxy.http.guard import Guard
 from sqlweir_proxy.http.listener import Listener
-from sqlweir_proxy.identity import Accounts
+from sqlweir_proxy.identity import Access
 from sqlweir_proxy.jobs.service import Jobs
 from sqlweir_proxy.jobs.store import JobStore
 from sqlweir_proxy.mcp.endpoint import McpEndpoint
@@ -23,7 +23,7 @@ class HttpFront:
     def __init__(
         self,
         gateway: Gateway,
-        accounts: Accounts,
+        access: Access,
         store: JobStore,
         server: Server,
         tls: ssl.SSLContext,
@@ -32,19 +32,15 @@ class HttpFront:
         desk = Desk(gateway)
         self._jobs = Jobs(desk, store, server.job_retention_seconds)
         self._mcp = McpEndpoint(desk)
-        app = Guard(build_app(desk, self._jobs, self._mcp, monitor), accounts, server)
+        app = Guard(build_app(desk, self._jobs, self._mcp, monitor), access, server)
         self._listener = Listener(app, tls, server.max_connections)
         self.serve = self._listener.serve
 
     async def run(self) -> None:
-        """The work that belongs to no connection. Cancelling it closes them all."""
+        """The work that belongs to no connection."""
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._jobs.runner.run)
             nursery.start_soon(self._mcp.run)
-            try:
-                await trio.sleep_forever()
-            finally:
-                self._listener.close()
 
     async def wait_until_idle(self) -> None:
         while not (self._listener.is_idle and self._jobs.runner.is_idle):  # noqa: ASYNC110

@@ -14,9 +14,9 @@ from sqlweir_policy.principal import Principal
 from sqlweir_proxy.answers.bodies import Declined
 from sqlweir_proxy.gateway.faults import refusal_for
 from sqlweir_proxy.http.health import METRICS_PATH, PROBE_PATHS
-from sqlweir_proxy.http.listener import Link, link_of
+from sqlweir_proxy.http.link import Link, link_of
 from sqlweir_proxy.http.replies import refusal_reply
-from sqlweir_proxy.identity import Accounts
+from sqlweir_proxy.identity import Access, by_password
 from sqlweir_proxy.settings import Server, may_use_plaintext
 
 OPEN_PATHS = frozenset({"/v1/openapi.json", *PROBE_PATHS})  # they need no login
@@ -28,9 +28,9 @@ Headers = dict[bytes, bytes]
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, accounts: Accounts, server: Server) -> None:
+    def __init__(self, app: ASGIApp, access: Access, server: Server) -> None:
         self._app = app
-        self._accounts = accounts
+        self._access = access
         self._plaintext_from = server.plaintext_from
         self._hosts = {host.lower() for host in ("localhost", server.http.host, *server.http_hosts)}
 
@@ -40,7 +40,7 @@ class Guard:
             self._check_sender(headers, link)
             is_local_scrape = scope["path"] == METRICS_PATH and may_use_plaintext(link.host, ())
             if scope["path"] not in OPEN_PATHS and not is_local_scrape:
-                scope["user"] = self.authenticate(headers.get(b"authorization", b""), link)
+                scope["user"] = await self.authenticate(headers.get(b"authorization", b""), link)
             await body.read(headers)
             await self._app(scope, body.receive, send)
         except Exception as error:
@@ -48,15 +48,22 @@ class Guard:
             await body.discard()
             await response(scope, receive, send)
 
-    def authenticate(self, header: bytes, link: Link) -> Principal:
-        scheme, _, credentials = header.partition(b" ")
+    async def authenticate(self, header: bytes, link: Link) -> Principal:
+        access, (scheme, _, credentials) = self._access, header.partition(b" ")
+        if scheme.lower() == b"bearer":
+            return (await access.check_token(credentials.strip())).principal
         if scheme.lower() != b"basic":
-            raise Refusal(Reason.ACCESS, "Log in with HTTP Basic authentication, as a user of the proxy.")
+            raise Refusal(Reason.ACCESS, "Log in with HTTP Basic authentication, or with a bearer token.")
         try:
-            user, _, password = base64.b64decode(credentials.strip(), validate=True).partition(b":")
+            name, _, password = base64.b64decode(credentials.strip(), validate=True).partition(b":")
         except ValueError:
             raise Refusal(Reason.ACCESS, "After Basic, the header needs USER:PASSWORD in base64.") from None
-        return self._accounts.check_password(user.decode(errors="surrogateescape"), password)
+        user = name.decode(errors="surrogateescape")
+        credential = await access.try_password(link.host, user, by_password(password))
+        credential = credential or await access.try_token_instead(link.host, user, password)
+        if credential is None:
+            raise access.denial(link.host, user)
+        return credential.principal
 
     def _check_sender(self, headers: Headers, link: Link) -> None:
         # A browser sets these itself, and a page can neither drop nor change them.

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from sqlweir_policy.decode.export import FORMATS
 from sqlweir_policy.spec import Overview
 from sqlweir_proxy.answers.bodies import Answer, Refused
 from sqlweir_proxy.answers.questions import Question
@@ -48,6 +49,7 @@ def _paths() -> Json:
     return {
         "/v1/query": {"post": _operation("query", "Answer a query or a spec.", Answer) | body},
         "/v1/catalog": {"get": _operation("catalog", "Describe what the caller may ask for.", Overview, search, limit)},
+        "/v1/grammar": {"get": _grammar_operation()},
         "/v1/jobs": {"post": _operation("submitJob", "Accept a longer question.", Status, key, status="202") | body},
         "/v1/jobs/{id}": {
             "get": _operation("getJob", "Tell a job's state.", Status, job),
@@ -55,6 +57,16 @@ def _paths() -> Json:
         },
         "/v1/jobs/{id}/result": {"get": _operation("getResult", "Give a page of a job's result.", Page, job, page)},
     }
+
+
+def _grammar_operation() -> Json:
+    form = _parameter("format", "query", {"enum": FORMATS}, f"{FORMATS[0]} by default.")
+    tables = _parameter("tables", "query", _TEXT, "The tables or datasets to cover, with commas between them.")
+    question = _parameter("question", "query", _TEXT, "Words by which to pick the tables.")
+    operation = _operation("grammar", "Give what a model may generate for the caller.", Refused, form, tables, question)
+    forms = {"text/plain": {"schema": _TEXT}, "application/schema+json": {"schema": {"type": "object"}}}
+    operation["responses"]["200"]["content"] = forms
+    return operation
 
 
 def _operation(name: str, summary: str, answer: type, *parameters: Json, status: str = "200") -> Json:

@@ -10,7 +10,6 @@ from msgspec import structs
 
 from sqlweir_policy.catalog.view import View
 from sqlweir_policy.errors import Reason, Refusal
-from sqlweir_policy.plan.admit import Verdict
 from sqlweir_policy.session import (
     Command,
     Explain,
@@ -23,13 +22,14 @@ from sqlweir_policy.session import (
     Session,
     SpecCall,
     Trial,
-    explanation,
     process_list,
 )
 from sqlweir_policy.sql.charsets import CODECS
 from sqlweir_policy.sql.sources import Caller
 from sqlweir_policy.values import Value
+from sqlweir_proxy.gateway.explanations import explained
 from sqlweir_proxy.gateway.pipeline import Gateway
+from sqlweir_proxy.gateway.results import login_has_ended
 from sqlweir_proxy.gateway.runs import Request
 from sqlweir_proxy.mysql.peers import Peer, Peers
 from sqlweir_proxy.mysql.replies import Replies
@@ -93,6 +93,8 @@ class Conversation:
             if payload[0] in _LAST_COMMANDS:
                 return payload
             peer.answering, peer.since = True, monotonic_ns()
+            if peer.successor:
+                self._session.principal, peer.successor = peer.successor, None
             if pending := _HANDLERS.get(payload[0], Conversation._unknown)(self, payload):
                 await pending
 
@@ -144,7 +146,7 @@ class Conversation:
 
     async def _command(self, request: Request, command: Command) -> None:
         with self._gateway.local(request) as local:
-            outcome = self._settle(self._session.execute(command, self._view, request.parameters or ()), request)
+            outcome = await self._settle(self._session.execute(command, self._view, request.parameters or ()), request)
             local.passed_on = not isinstance(outcome, Ok | Rows)
         match outcome:
             case Ok():
@@ -156,7 +158,7 @@ class Conversation:
             case SpecCall(spec):
                 await self._call(structs.replace(request, spec=spec))
             case Explain(text):
-                rows = await self._explain(self._request(text, request.parameters, request.caller))
+                rows = await explained(self._gateway, self._request(text, request.parameters, request.caller))
                 self._replies.rows(rows, binary=request.parameters is not None)
             case Trial(settings, adopt):
                 await self._gateway.try_settings(request, settings)
@@ -165,24 +167,15 @@ class Conversation:
             case _:
                 assert_never(outcome)
 
-    def _settle(self, outcome: Outcome, request: Request) -> Ok | Rows | Query | SpecCall | Explain | Trial:
+    async def _settle(self, outcome: Outcome, request: Request) -> Ok | Rows | Query | SpecCall | Explain | Trial:
         """Does what concerns the user's other connections."""
-        subject = self._session.principal.subject
+        principal = self._session.principal
         if isinstance(outcome, Kill):
-            self._peers.kill(subject, outcome)
+            await self._peers.kill(principal, outcome)
             return Ok()
         if isinstance(outcome, ProcessList):
-            return process_list(self._peers.processes(subject, self._peer, request.text), outcome.full)
+            return process_list(self._peers.processes(principal, self._peer, request.text), outcome.full)
         return outcome
-
-    async def _explain(self, request: Request) -> Rows:
-        try:
-            query, admission = await self._gateway.explain(request)
-        except Refusal as refusal:
-            if refusal.reason is not Reason.PLAN:
-                raise
-            return explanation(refusal, ())
-        return explanation(None if admission.verdict is Verdict.ALLOW else admission.refusal, query.shape.notices)
 
     def _parse(self, request: Request) -> Command | None:
         try:
@@ -204,13 +197,15 @@ class Conversation:
             fields = self._session.field_list(self._view, table, wildcard)
         self._replies.field_list(fields)
 
-    def _process_kill(self, payload: bytes) -> None:
+    async def _process_kill(self, payload: bytes) -> None:
         kill = Kill(Reader(payload, 1).integer(4), query_only=False)
         with self._gateway.local(self._request("KILL ?")):
-            self._peers.kill(self._session.principal.subject, kill)
+            await self._peers.kill(self._session.principal, kill)
         self._replies.ok()
 
     def _ping(self, _: bytes) -> None:
+        if self._peer.since > self._peer.valid_until:  # so that a pool replaces the connection
+            raise login_has_ended()
         self._replies.ok(with_warnings=False)
 
     def _statistics(self, _: bytes) -> None:
@@ -249,8 +244,8 @@ class Conversation:
         return text.decode(CODECS[self._session.settings.client_charset], "surrogateescape")
 
     def _request(self, text: str, parameters: Sequence[Value] | None = None, caller: Caller | None = None) -> Request:
-        has_left = self._transport.peer_has_left
-        return Request(self._peer.id, caller or self._session, text, parameters, has_left, self._scope)
+        peer, has_left, caller = self._peer, self._transport.peer_has_left, caller or self._session
+        return Request(peer.id, caller, text, parameters, has_left, self._scope, valid_until=peer.valid_until)
 
 
 _HANDLERS: dict[int, Callable[[Conversation, bytes], Awaitable[None] | None]] = {

@@ -9,12 +9,15 @@ from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.session import Client, Session
 from sqlweir_policy.sql.charsets import CODECS
 from sqlweir_proxy.gateway.pipeline import Gateway
+from sqlweir_proxy.identity import Roster
 from sqlweir_proxy.logs import log, log_fault
 from sqlweir_proxy.mysql.conversation import Conversation
 from sqlweir_proxy.mysql.login import Door
-from sqlweir_proxy.mysql.peers import Peer, Peers
+from sqlweir_proxy.mysql.peers import Peer, Peers, too_many_connections
 from sqlweir_proxy.mysql.replies import Replies, encodings_of, error_message
 from sqlweir_proxy.settings import LOCAL_HOST
+from sqlweir_proxy.state.fleet import Fleet
+from sqlweir_proxy.state.revocations import Revocation, revocations_against
 from sqlweir_proxy.transport import Disconnected, Transport
 from sqlweir_proxy.wire import responses
 from sqlweir_proxy.wire.constants import Capability, Command
@@ -27,20 +30,18 @@ _POLL_SECONDS = 0.01
 
 
 class Front:
-    def __init__(self, gateway: Gateway, door: Door, max_connections: int) -> None:
+    def __init__(self, gateway: Gateway, door: Door, max_connections: int, fleet: Fleet | None) -> None:
         self._gateway = gateway
         self._door = door
-        self._max_connections = max_connections
-        self._peers = Peers(gateway.running)
+        self._peers = Peers(gateway.running, max_connections, fleet)
         self._encodings = encodings_of(gateway.schema)
 
     async def serve(self, stream: trio.SocketStream) -> None:
         connected = socket.socket(fileno=stream.socket.detach())
         transport = Transport(connected, MAX_LOGIN_BYTES)
-        if len(self._peers) >= self._max_connections:
-            full = Refusal(Reason.BUSY, "The proxy has too many connections. Close some, or try again shortly.")
-            return transport.close(transport.framer.frame(responses.error(1040, None, str(full).encode())))
-        peer = self._peers.add(_host_of(connected))
+        if (peer := self._peers.add(_host_of(connected))) is None:
+            full = too_many_connections()
+            return transport.close(transport.framer.frame(responses.error(full.code, None, str(full).encode())))
         refusal = None
         try:
             with peer.scope:
@@ -58,6 +59,14 @@ class Front:
             self._peers.remove(peer)
             transport.close(transport.framer.frame(error_message(refusal)) if refusal else b"")
 
+    def follow(self, roster: Roster) -> None:
+        self._peers.follow(roster)
+        self._encodings = encodings_of(self._gateway.schema)
+
+    def connections(self, revocation: Revocation) -> list[int]:
+        logged_in = ((peer.id, peer.session.principal) for peer in self._peers if peer.session)
+        return [id_ for id_, principal in logged_in if revocation in revocations_against(principal)]
+
     async def wait_until_idle(self) -> None:
         while self._peers.answering:  # noqa: ASYNC110  (an event would cost every statement something)
             await trio.sleep(_POLL_SECONDS)
@@ -69,7 +78,8 @@ class Front:
             conversation = await self._log_in(transport, peer, login, nonce, afresh=False)
         while (last := await conversation.run())[0] == Command.CHANGE_USER:
             # Should this login fail, the connection closes: nothing of the former user's is left to use.
-            peer.session, transport.framer.max_message = None, MAX_LOGIN_BYTES
+            self._peers.log_out(peer)
+            transport.framer.max_message = MAX_LOGIN_BYTES
             login = Login.decode_change_user(last, login)
             with trio.fail_after(LOGIN_SECONDS):
                 conversation = await self._log_in(transport, peer, login, nonce, afresh=True)
@@ -77,15 +87,15 @@ class Front:
     async def _log_in(
         self, transport: Transport, peer: Peer, login: Login, nonce: bytes, *, afresh: bool
     ) -> Conversation:
-        principal = await self._door.authenticate(transport, login, nonce, afresh=afresh)
-        gateway = self._gateway
+        credential = await self._door.authenticate(transport, peer.host, login, nonce, afresh=afresh)
+        gateway, principal = self._gateway, credential.principal
         ignore_space = Capability.IGNORE_SPACE in login.capabilities
         client = Client(peer.id, peer.host, login.collation, ignore_space, *transport.tls_in_use)
         session = Session(principal, gateway.schema, client, gateway.budget(principal))
         if login.database:
             database = login.database.decode(CODECS[session.settings.client_charset], "surrogateescape")
             session.use(database, gateway.catalog.view(principal.role))
-        peer.session = session
+        self._peers.log_in(peer, credential, session)
         replies = Replies(transport, session, self._encodings, Capability.DEPRECATE_EOF in login.capabilities)
         replies.ok()
         return Conversation(transport, session, replies, gateway, self._peers, peer)

@@ -4,8 +4,7 @@ import ssl
 from collections.abc import Sequence
 
 from sqlweir_policy.errors import Reason, Refusal
-from sqlweir_policy.principal import Principal
-from sqlweir_proxy.identity import Accounts
+from sqlweir_proxy.identity import TOKEN_USER, Access, Credential, by_proof
 from sqlweir_proxy.settings import Network, may_use_plaintext
 from sqlweir_proxy.transport import Transport
 from sqlweir_proxy.wire import auth
@@ -16,8 +15,8 @@ OFFERED = Capability(sum(Capability))  # only what works has a name
 
 
 class Door:
-    def __init__(self, accounts: Accounts, tls: ssl.SSLContext, plaintext_from: Sequence[Network]) -> None:
-        self._accounts = accounts
+    def __init__(self, access: Access, tls: ssl.SSLContext, plaintext_from: Sequence[Network]) -> None:
+        self._access = access
         self._tls = tls
         self._plaintext_from = plaintext_from
 
@@ -35,16 +34,38 @@ class Door:
             raise Refusal(Reason.ACCESS, advice, 3159, "HY000")
         return Login.decode(answer, OFFERED), nonce
 
-    async def authenticate(self, transport: Transport, login: Login, nonce: bytes, *, afresh: bool) -> Principal:
+    async def authenticate(
+        self, transport: Transport, host: str, login: Login, nonce: bytes, *, afresh: bool
+    ) -> Credential:
         """Both of MySQL's logins end on their fast path, since many clients cannot do a full one without TLS."""
-        can_switch = Capability.PLUGIN_AUTH in login.capabilities
+        user, can_switch = login.user.decode(errors="surrogateescape"), Capability.PLUGIN_AUTH in login.capabilities
         plugin, proof = login.plugin or auth.NATIVE_PLUGIN, login.proof
-        if can_switch and (afresh or len(proof) != auth.PROOF_BYTES.get(plugin)):
-            plugin, nonce = plugin if plugin in auth.PROOF_BYTES else auth.SHA2_PLUGIN, auth.new_nonce()
-            await transport.send_messages(AuthSwitch(plugin, nonce).encode())
-            proof = await transport.read_message()
-        proof = proof[: auth.PROOF_BYTES.get(plugin, 0)]
-        principal = self._accounts.authenticate(login.user.decode(errors="surrogateescape"), plugin, proof, nonce)
-        if plugin == auth.SHA2_PLUGIN:
-            await transport.send_messages(auth.FAST_AUTH_SUCCEEDED)
-        return principal
+        may_bring_token = can_switch and transport.is_confidential and self._access.roster.issuer is not None
+        has_switched = can_switch and (afresh or len(proof) != auth.PROOF_BYTES.get(plugin))
+        if has_switched:
+            # A client switches once at most, and only this plugin can go on to give a token.
+            plugin = (
+                plugin
+                if plugin in auth.PROOF_BYTES and not (may_bring_token and user == TOKEN_USER)
+                else auth.SHA2_PLUGIN
+            )
+            nonce = auth.new_nonce()
+            proof = await _exchange(transport, AuthSwitch(plugin, nonce).encode())
+        check = by_proof(plugin, proof[: auth.PROOF_BYTES.get(plugin, 0)], nonce)
+        if credential := await self._access.try_password(host, user, check):
+            if plugin == auth.SHA2_PLUGIN:
+                await transport.send_messages(auth.FAST_AUTH_SUCCEEDED)
+            return credential
+        if may_bring_token and proof and (plugin == auth.SHA2_PLUGIN or not has_switched):
+            # Every failed proof leads here, so this tells nothing of which users exist.
+            if plugin != auth.SHA2_PLUGIN:
+                await _exchange(transport, AuthSwitch(auth.SHA2_PLUGIN, auth.new_nonce()).encode())
+            password = await _exchange(transport, auth.FULL_AUTH_NEEDED)
+            if credential := await self._access.try_token_instead(host, user, password.removesuffix(b"\0").strip()):
+                return credential
+        raise self._access.denial(host, user)
+
+
+async def _exchange(transport: Transport, message: bytes) -> bytes:
+    await transport.send_messages(message)
+    return await transport.read_message()

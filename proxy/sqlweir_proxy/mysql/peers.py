@@ -1,68 +1,137 @@
 """The clients that are connected. Each user sees, and can kill, only their own."""
 
+from collections import Counter
+from collections.abc import Iterator
 from time import monotonic_ns
 
+import msgspec
 import trio
 from msgspec import Struct, field
 
 from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.principal import Principal
 from sqlweir_policy.session import Kill, Process, Session
+from sqlweir_proxy.gateway.results import login_has_ended
 from sqlweir_proxy.gateway.running import Running
+from sqlweir_proxy.identity import NEVER, Credential, Roster, lane_of
+from sqlweir_proxy.settings import Verifier
+from sqlweir_proxy.state.fleet import MAX_MEMBERS, Fleet
 
-_MAX_ID = (1 << 31) - 1  # some drivers keep it in a signed integer
+_ID_BITS = 31  # some drivers keep it in a signed integer
+_OWN_BITS = _ID_BITS - MAX_MEMBERS.bit_length()  # in a fleet, the others say whose it is
 
 
 class Peer(Struct, eq=False):
     id: int  # the greeting's and CONNECTION_ID()'s. It is the proxy's own, and never goes to the database.
     host: str
     scope: trio.CancelScope = field(default_factory=trio.CancelScope)  # cancelling it closes the connection
-    session: Session | None = None  # once it has logged in
     since: int = field(default_factory=monotonic_ns)  # when its last command came
     answering: bool = False
+    # Once it has logged in:
+    session: Session | None = None
+    lane: str | None = None
+    verifier: Verifier | None = None
+    valid_until: int = NEVER
+    successor: Principal | None = None  # what a reload has made of its user, from its next command on
 
 
 class Peers:
-    def __init__(self, running: Running) -> None:
+    def __init__(self, running: Running, capacity: int, fleet: Fleet | None) -> None:
         self._running = running
+        self._capacity = min(capacity, (1 << _OWN_BITS) - 1)
+        self._fleet = fleet
         self._peers: dict[int, Peer] = {}
+        self._lanes: Counter[str] = Counter()
         self._last_id = 0
+        if fleet:
+            fleet.answer = self._kill_for_another
 
-    def __len__(self) -> int:
-        return len(self._peers)
+    def __iter__(self) -> Iterator[Peer]:
+        return iter(self._peers.values())
 
     @property
     def answering(self) -> bool:
         return any(peer.answering for peer in self._peers.values())
 
-    def add(self, host: str) -> Peer:
-        self._last_id = self._last_id % _MAX_ID + 1
-        while self._last_id in self._peers:
-            self._last_id += 1
-        peer = self._peers[self._last_id] = Peer(self._last_id, host)
-        return peer
+    def add(self, host: str) -> Peer | None:
+        if len(self._peers) >= self._capacity:
+            return None
+        bits, prefix = (_OWN_BITS, self._fleet.number << _OWN_BITS) if self._fleet else (_ID_BITS, 0)
+        while True:
+            self._last_id = self._last_id % ((1 << bits) - 1) + 1
+            if (new_id := prefix | self._last_id) not in self._peers:
+                peer = self._peers[new_id] = Peer(new_id, host)
+                return peer
+
+    def log_in(self, peer: Peer, credential: Credential, session: Session) -> None:
+        """The last tenth of the connections is kept for tenants that hold less than a tenth."""
+        lane, tenth = lane_of(credential.principal), self._capacity // 10
+        if len(self._peers) > self._capacity - tenth and self._lanes[lane] >= tenth:
+            raise too_many_connections()
+        self._lanes[lane] += 1
+        peer.session, peer.lane, peer.successor = session, lane, None
+        peer.verifier, peer.valid_until = credential.verifier, credential.valid_until
+
+    def log_out(self, peer: Peer) -> None:
+        if peer.lane and (left := self._lanes.pop(peer.lane) - 1):
+            self._lanes[peer.lane] = left
+        peer.session = peer.lane = None
 
     def remove(self, peer: Peer) -> None:
+        self.log_out(peer)
         del self._peers[peer.id]
 
-    def processes(self, subject: str, asker: Peer, question: str) -> list[Process]:
+    def follow(self, roster: Roster) -> None:
+        """A connection takes on its user's new role and tenants. It ends with its password, which may have leaked."""
+        for peer in self._peers.values():
+            if peer.session and peer.verifier:
+                account = roster.accounts.get(peer.session.principal.subject)
+                if account and account.verifier == peer.verifier:
+                    peer.successor = account.principal
+                    continue
+                peer.valid_until = 0
+                if run := self._running.of(peer.id):
+                    run.stop(login_has_ended())
+
+    def processes(self, principal: Principal, asker: Peer, question: str) -> list[Process]:
         now = monotonic_ns()
         processes = []
         for peer in self._peers.values():
-            if peer.session and peer.session.principal.subject == subject:
+            if peer.session and _is_of(peer, principal):
                 run = self._running.of(peer.id)
                 statement = question if peer is asker else run.request.text if run else None
-                seconds = (now - peer.since) // 1_000_000_000
-                processes.append(
-                    Process(peer.id, subject, peer.host, peer.session.settings.database, seconds, statement)
-                )
+                seconds, database = (now - peer.since) // 1_000_000_000, peer.session.settings.database
+                processes.append(Process(peer.id, principal.subject, peer.host, database, seconds, statement))
         return processes
 
-    def kill(self, subject: str, kill: Kill) -> None:
-        peer = self._peers.get(kill.connection_id)
-        if not peer or not peer.session or peer.session.principal.subject != subject:
+    async def kill(self, principal: Principal, kill: Kill) -> None:
+        member = kill.connection_id >> _OWN_BITS
+        if self._fleet and kill.connection_id not in self._peers and 0 < member <= MAX_MEMBERS:
+            found = await self._fleet.ask(member, msgspec.msgpack.encode((principal, kill)))
+        else:
+            found = self._kill_here(principal, kill)
+        if not found:
             advice = "You have no connection with that id. SHOW PROCESSLIST lists yours."
             raise Refusal(Reason.SQL_ERROR, advice, 1094, "HY000")
+
+    def _kill_for_another(self, question: bytes) -> bool:
+        return self._kill_here(*msgspec.msgpack.decode(question, type=tuple[Principal, Kill]))
+
+    def _kill_here(self, principal: Principal, kill: Kill) -> bool:
+        peer = self._peers.get(kill.connection_id)
+        if not peer or not _is_of(peer, principal):
+            return False
         if run := self._running.of(peer.id):
             run.stop(Refusal(Reason.CANCELLED, "The statement was stopped by KILL."))
         if not kill.query_only:
             peer.scope.cancel()
+        return True
+
+
+def too_many_connections() -> Refusal:
+    return Refusal(Reason.BUSY, "The proxy has too many connections. Close some, or try again shortly.", 1040, "08004")
+
+
+def _is_of(peer: Peer, principal: Principal) -> bool:
+    """A subject alone does not say who it is: two tenants' tokens may have the same."""
+    return peer.session is not None and (peer.successor or peer.session.principal) == principal

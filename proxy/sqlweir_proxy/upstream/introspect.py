@@ -54,6 +54,12 @@ _PLAIN_VIEW = re.compile(rf"select (?P<items>(?:{_PLAIN_ITEM},?)++) from {_NAME}
 
 
 def read_schema(connection: "Connection[Any]", databases: Iterable[str]) -> Schema:
+    variables: dict[str, str] = dict(_rows(connection, "SHOW GLOBAL VARIABLES"))
+    listings = {name: tuple(_rows(connection, f"SELECT * FROM information_schema.{name}")) for name in LISTINGS}
+    return Schema(read_tables(connection, databases), variables, listings)
+
+
+def read_tables(connection: "Connection[Any]", databases: Iterable[str]) -> dict[str, TableSchema]:
     """The tables of these databases that the account may read, and those of the databases that their views read."""
     tables: dict[Name, TableSchema] = {}
     definitions: dict[Name, str] = {}
@@ -69,9 +75,7 @@ def read_schema(connection: "Connection[Any]", databases: Iterable[str]) -> Sche
         tables[name] = _with_plain_columns(tables[name], definition, tables)
     # "a.b"."c" and "a"."b.c" have one id. A policy could not say which it means, so neither exists.
     ids = Counter(table.id for table in tables.values())
-    variables: dict[str, str] = dict(_rows(connection, "SHOW GLOBAL VARIABLES"))
-    listings = {name: tuple(_rows(connection, f"SELECT * FROM information_schema.{name}")) for name in LISTINGS}
-    return Schema({table.id: table for _, table in sorted(tables.items()) if ids[table.id] == 1}, variables, listings)
+    return {table.id: table for _, table in sorted(tables.items()) if ids[table.id] == 1}
 
 
 def user_databases(connection: "Connection[Any]") -> list[str]:

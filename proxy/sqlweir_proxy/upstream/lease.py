@@ -20,6 +20,7 @@ _REPEAT_SECONDS = 0.01
 
 class Lease(Struct, gc=False):
     holder: str  # the trace id of a statement, which is also its approval's
+    lane: str
     source: str
     connection: Connection
     epoch: int  # the connection's, for as long as this lease lasts

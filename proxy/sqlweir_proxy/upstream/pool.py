@@ -1,5 +1,6 @@
 """The connections to one source. Each is either idle and in a known state, or lent under one lease."""
 
+from collections.abc import Mapping
 from time import monotonic_ns
 
 from msgspec import Struct
@@ -28,13 +29,13 @@ class Pool:
         self.size = source.pool_size
         self._tls = source.tls_context()
         self.control = Control(source, self._tls)
-        self._slots = Slots()
+        self._slots = Slots(source.pool_size)
+        self._closed = False
         self._idle: list[Connection] = []
         self._last_failure = ""
 
-    @property
-    def exhausted(self) -> bool:
-        return self._slots.taken >= self._source.pool_size
+    def has_room(self, lane: str) -> bool:
+        return self._slots.has_room(lane, self._source.pool_size)
 
     @property
     def source(self) -> Source:
@@ -44,24 +45,24 @@ class Pool:
     def usage(self) -> Usage:
         return Usage(self._source.pool_size, self._slots.taken, len(self._idle), bool(self._last_failure))
 
-    def lend_now(self, holder: str, state: bytes, now: int) -> Lease | None:
+    def lend_now(self, holder: str, lane: str, state: bytes, now: int) -> Lease | None:
         """The usual case, which needs no waiting: the connection that was last given back is fit."""
         if not self._idle or self._idle[-1].state != state or now - self._idle[-1].idle_since > _TRUSTED_IDLE_NS:
             return None
-        if not self._slots.take_now(self._source.pool_size):
+        if not self._slots.take_now(lane, self._source.pool_size):
             return None
         connection = self._idle.pop()
-        return Lease(holder, self._source.name, connection, connection.epoch)
+        return Lease(holder, lane, self._source.name, connection, connection.epoch)
 
-    async def lend(self, holder: str, state: bytes) -> Lease:
+    async def lend(self, holder: str, lane: str, state: bytes) -> Lease:
         """A connection that is in `state` already, if there is one."""
-        await self._slots.take(self._source.pool_size)
+        await self._slots.take(lane, self._source.pool_size)
         try:
             connection = self._take_idle(state) or await self._connect()
         except BaseException:
-            self._slots.give_back()
+            self._slots.give_back(lane)
             raise
-        return Lease(holder, self._source.name, connection, connection.epoch)
+        return Lease(holder, lane, self._source.name, connection, connection.epoch)
 
     def take_back(self, lease: Lease) -> None:
         connection = lease.held_connection(lease.holder)
@@ -71,10 +72,15 @@ class Pool:
         else:
             connection.idle_since = monotonic_ns()
             self._idle.append(connection)
-        self._slots.give_back()
+        self._slots.give_back(lease.lane)
+        if self._closed:
+            self.close()
 
     def close(self) -> None:
-        self.control.close()
+        """A connection that is lent is closed when it comes back, and the one for kills after the last of those."""
+        self._closed = True
+        if not self._slots.taken:
+            self.control.close()
         while self._idle:
             self._idle.pop().close()
 
@@ -100,3 +106,23 @@ class Pool:
             log.info("connected to source %s again", self._source.name)
             self._last_failure = ""
         return connection
+
+
+class Pools(dict[str, Pool]):
+    """By source."""
+
+    def __init__(self, sources: Mapping[str, Source]) -> None:
+        self.adopt(sources)
+
+    def adopt(self, sources: Mapping[str, Source]) -> list[Pool]:
+        """Keeps the pool of each source that is as it was. Returns the new ones."""
+        new = {
+            name: Pool(source) for name, source in sources.items() if name not in self or self[name].source != source
+        }
+        for name in [name for name in self if name in new or name not in sources]:
+            self.pop(name).close()
+        self.update(new)
+        return list(new.values())
+
+    def close(self) -> None:
+        self.adopt({})

@@ -1,0 +1,193 @@
+"""Add a user with a generated password, or withdraw and restore access on the running proxy.
+
+`revoke` stops what the user has queued or running, and closes their cached and job results. It lasts until `restore`,
+across restarts. NAME is a user of the file or a token's subject or, with --tenant, a tenant.
+
+examples:
+  sqlweir user add ana --role analyst --tenant acme
+  sqlweir user add ana --role analyst --tenant acme --print > ana.toml
+  sqlweir user revoke ana
+  sqlweir user restore --tenant acme
+"""
+
+import argparse
+import fcntl
+import json
+import secrets
+import sys
+import tomllib
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import trio
+from msgspec import structs
+
+from sqlweir_policy.catalog.document import UserEntry
+from sqlweir_policy.catalog.findings import Findings, Level, PolicyError, quoted, spell, suggestion
+from sqlweir_policy.catalog.users import principal_of
+from sqlweir_policy.principal import Attribute
+from sqlweir_proxy.cli.main import CommandError, add_config_argument
+from sqlweir_proxy.files import Document, read_document
+from sqlweir_proxy.settings import Server, SettingError, Verifier
+from sqlweir_proxy.state import fleet
+from sqlweir_proxy.state.folder import RevocationFile
+from sqlweir_proxy.state.revocations import Reach, Revocation
+
+_SECRET_BYTES = 32
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", required=True)
+    add = actions.add_parser("add", help="generate a password, and add the user to the file")
+    add.add_argument("name", metavar="NAME")
+    add.add_argument("--role", help="default: the file's only role")
+    add.add_argument("--tenant", action="append", default=[], help="repeat it for several")
+    add.add_argument("--purpose")
+    add.add_argument("--attribute", action="append", default=[], metavar="NAME=VALUE", help="for row rules")
+    add.add_argument("--print", action="store_true", help="print the entry, and leave the file as it is")
+    add_config_argument(add)
+    for name, summary in (("revoke", "withdraw access"), ("restore", "give it back")):
+        change = actions.add_parser(name, help=summary)
+        change.add_argument("name", metavar="NAME")
+        change.add_argument("--tenant", action="store_true", help="NAME is a tenant")
+        add_config_argument(change)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if not arguments.name or not arguments.name.isprintable():
+        raise CommandError("NAME must be printable text.")
+    findings = Findings()
+    document = read_document(arguments.config, findings)
+    if arguments.action == "add":
+        findings.raise_faults()
+        return _add(arguments, document)
+    # A fault elsewhere in the file must not stand in the way.
+    if findings.has_fault(("server",)):
+        raise PolicyError(findings)
+    try:
+        return _change(arguments, document, document.server.resolve(arguments.config.parent.absolute()))
+    except SettingError as error:
+        raise CommandError(f"server.{error}\nIf it cannot be mended, edit `revoked` in the file and reload.") from None
+
+
+def _add(arguments: argparse.Namespace, document: Document) -> int:
+    name, path, password = arguments.name, arguments.config, secrets.token_hex(_SECRET_BYTES)
+    if name in document.users:
+        raise CommandError(f"There is a user {quoted(name)} already. For a new password, remove the entry first.")
+    if arguments.role is None and len(document.roles) != 1:
+        raise CommandError(f"Give --role. The file has: {', '.join(document.roles) or 'none yet'}.")
+    if not all(text.isprintable() for text in (*arguments.tenant, *arguments.attribute, arguments.purpose or "")):
+        raise CommandError("A tenant, a purpose and an attribute must be printable text.")
+    # In quotes, a number fits a column of integers and one of text.
+    tenant = arguments.tenant[0] if len(arguments.tenant) == 1 else tuple(arguments.tenant) or None
+    user = UserEntry(
+        arguments.role or next(iter(document.roles)),
+        tenant,
+        dict(map(_attribute, arguments.attribute)),
+        arguments.purpose,
+        password_hash=Verifier.of(password.encode()).password_hash,
+    )
+    _vet(name, user, document, path.parent)
+    entry = "".join(f"{key} = {_toml(value)}\n" for key, value in msgspec.to_builtins(user).items())
+    entry = f"[{spell(('users', name))}]\n{entry}"
+    if arguments.print:
+        print(entry, end="")
+        print(f"Add that to the file. The password is shown only this once:\n{password}", file=sys.stderr)
+    else:
+        _append(path, entry)
+        print(f"Added {name} to {path}. A running proxy needs a reload (SIGHUP).", file=sys.stderr)
+        print("The password is shown only this once:", file=sys.stderr)
+        print(password)
+    return 0
+
+
+def _attribute(text: str) -> tuple[str, Attribute]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise CommandError(f"Write --attribute as NAME=VALUE, such as user_id=7, not {quoted(text)}.")
+    with suppress(ValueError, RecursionError):
+        return name.strip(), msgspec.convert(tomllib.loads(f"value = {value}")["value"], Attribute)
+    return name.strip(), value
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(f'{spell((name,))} = {_toml(each)}' for name, each in value.items())} }}"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _vet(name: str, user: UserEntry, document: Document, folder: Path) -> None:
+    """An entry at fault would keep the proxy from starting."""
+    from sqlweir_policy.catalog.schema import Schema
+    from sqlweir_proxy.config import assemble, catalog_of
+
+    document, findings = structs.replace(document, users={name: user}), Findings()
+    try:
+        assemble(document, folder, findings, accounts={})
+    except PolicyError:
+        print("The database cannot be read from here, so run `sqlweir check` where it can.", file=sys.stderr)
+        catalog_of(document, {source: Schema({}, {}) for source in document.sources or ["main"]}, findings)
+    if faults := [each for each in findings if each.level is Level.FAULT and each.key[:1] == ("users",)]:
+        raise PolicyError(faults)
+
+
+def _append(path: Path, entry: str) -> None:
+    instead = "Give --print, and put the entry where the file is kept."
+    try:
+        with path.open("r+b", buffering=0) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            old = file.readall()
+            addition = f"\n{entry}".replace("\n", "\r\n" if b"\r\n" in old else "\n").encode()
+            tomllib.loads((old + addition).decode("utf-8-sig"))
+            if file.write(addition) != len(addition):
+                file.truncate(len(old))
+                raise CommandError(f"Cannot write {path}: the disk is full. {instead}")
+    except OSError as error:
+        raise CommandError(f"Cannot write {path}: {error.strerror}. {instead}") from None
+    except ValueError:
+        raise CommandError(f"{path} is not UTF-8, or its users are one inline table. {instead}") from None
+
+
+def _change(arguments: argparse.Namespace, document: Document, server: Server) -> int:
+    name, revoked = arguments.name, arguments.action == "revoke"
+    revocation = Revocation.of_tenant(name) if arguments.tenant else Revocation("user", name)
+    if revoked and document.tokens is None:  # with tokens, any name may come
+        _require_known(revocation, document)
+    if server.valkey:
+        reach = trio.run(partial(fleet.change, server.valkey, revocation, revoked=revoked))
+    else:
+        reach = RevocationFile(server.state).change(revocation, revoked=revoked)
+    print(f"{'Revoked' if revoked else 'Restored'} the {revocation.kind} {name}. {_extent(reach, server)}")
+    if revoked and not server.valkey:
+        print(f"That reaches no proxy with another state folder, and lasts as long as {server.state} does.")
+        print(f"For those, as for a sidecar, {_edit_for(revocation, name, document)} in the file and reload.")
+    if not revoked and revocation in document.revocations():
+        print("The file revokes it too, so it has no access yet. Remove that, and reload.")
+    return int(reach.silent > 0)
+
+
+def _require_known(revocation: Revocation, document: Document) -> None:
+    known = set(document.users)
+    if revocation.kind == "tenant":
+        tenants = (tenant for name, user in document.users.items() for tenant in principal_of(name, user).tenants)
+        known = {Revocation.of_tenant(tenant).name for tenant in (*tenants, *document.tenants)}
+    if revocation.name not in known:
+        hint = suggestion(revocation.name, known)
+        raise CommandError(f"The file has no {revocation.kind} {quoted(revocation.name)}.{hint}")
+
+
+def _extent(reach: Reach, server: Server) -> str:
+    store = f"the store at {server.valkey.address}" if server.valkey else str(server.state)
+    if reach.silent:
+        return f"Of the processes that use {store}, {reach.confirmed} confirmed it and {reach.silent} did not answer."
+    if not reach.confirmed:
+        return f"No running proxy uses {store}; one that starts will apply it."
+    return f"Confirmed by every running process that uses {store}: {reach.confirmed}."
+
+
+def _edit_for(revocation: Revocation, name: str, document: Document) -> str:
+    if revocation.kind == "user" and name not in document.users:
+        return f"add {quoted(name)} to tokens.revoked"
+    return f"set revoked = true under [{spell((f'{revocation.kind}s', name))}]"

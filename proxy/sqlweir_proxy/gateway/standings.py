@@ -1,0 +1,37 @@
+"""Whether a principal has access at this moment, and under which budget. Asking again is one look-up."""
+
+from msgspec import Struct
+
+from sqlweir_policy.budget import Budget
+from sqlweir_policy.catalog.snapshot import Catalog
+from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.principal import Principal
+from sqlweir_proxy.identity import Access, lane_of, user_key
+
+CAPACITY = 20_000
+
+
+class Standing(Struct, frozen=True, gc=False):
+    user: str
+    lane: str
+    budget: Budget  # before it is known which source a statement reads
+
+
+class Standings(dict[Principal, Standing]):
+    """Looking up a principal without access raises a refusal. It must be cleared whenever `access` has changed."""
+
+    def __init__(self, access: Access, catalog: Catalog) -> None:
+        self._access = access
+        self._catalog = catalog
+
+    def __missing__(self, principal: Principal) -> Standing:
+        if problem := self._access.bars(principal):
+            raise Refusal(Reason.ACCESS, problem)
+        if not self._access.is_current:
+            raise Refusal(Reason.UNAVAILABLE, "The proxy's state store cannot be reached. Try again shortly.")
+        if len(self) >= CAPACITY:
+            self.clear()
+        standing = self[principal] = Standing(
+            user_key(principal), lane_of(principal), self._catalog.usual_budget(principal)
+        )
+        return standing

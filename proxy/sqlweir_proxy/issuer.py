@@ -1,0 +1,66 @@
+"""`[tokens]`: whose signed tokens are accepted, and what they may claim."""
+
+import codecs
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from msgspec import Meta, Struct
+
+from sqlweir_proxy.settings import Address, SettingError
+
+Text = Annotated[str, Meta(min_length=1)]
+
+
+class ClaimNames(Struct, frozen=True, forbid_unknown_fields=True):
+    subject: str = "sub"
+    tenant: str = "tenant"
+    role: str = "role"
+    purpose: str = "purpose"
+    attributes: str = "attributes"
+
+
+class Issuer(Struct, frozen=True):
+    name: str
+    audience: str
+    roles: tuple[str, ...]
+    key_content: bytes
+    jwks_url: str | None
+    max_lifetime_seconds: int
+    claims: ClaimNames
+    attributes: tuple[str, ...]  # those that row rules name
+    has_tenants: bool
+
+
+class TokensSection(Struct, frozen=True, forbid_unknown_fields=True):
+    issuer: Text
+    audience: Text
+    roles: tuple[str, ...]
+    key_file: str | None = None
+    jwks_url: str | None = None
+    max_lifetime_seconds: Annotated[int, Meta(gt=0, le=366 * 86_400)] = 3600
+    claims: ClaimNames = ClaimNames()
+    revoked: tuple[str, ...] = ()  # subjects
+
+    def resolve(self, folder: Path, attributes: tuple[str, ...], has_tenants: bool) -> Issuer:
+        if (self.key_file is None) == (self.jwks_url is None):
+            raise SettingError("key_file", "Give exactly one of key_file and jwks_url.")
+        if self.jwks_url is not None and not _is_trustworthy(self.jwks_url):
+            raise SettingError("jwks_url", "Give an https:// URL. Only a local one may be http://.")
+        content = b""
+        if self.key_file is not None:
+            try:
+                content = (folder / self.key_file).read_bytes().removeprefix(codecs.BOM_UTF8)
+            except OSError as error:
+                raise SettingError("key_file", f"Cannot read {folder / self.key_file}: {error.strerror}.") from None
+        checks = self.jwks_url, self.max_lifetime_seconds, self.claims
+        return Issuer(self.issuer, self.audience, self.roles, content, *checks, attributes, has_tenants)
+
+
+def _is_trustworthy(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return False
+    is_local = Address(parts.hostname or "", 0).is_local
+    return bool(parts.hostname) and (parts.scheme == "https" or (parts.scheme == "http" and is_local))

@@ -1,0 +1,134 @@
+"""Keeps the configuration current: when asked, when a watched file changes, and when a database's schema does.
+
+Each new configuration is built whole, in a thread, and handed to `adopt` in one step.
+"""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import trio
+
+from sqlweir_policy.catalog.findings import Finding, Level, PolicyError
+from sqlweir_proxy.audit import AuditLog
+from sqlweir_proxy.config import SCHEMA_TIMEOUT_SECONDS, Config, follow_drift, load_config, stamps_of
+from sqlweir_proxy.gateway.faults import Doubts
+from sqlweir_proxy.logs import log, log_fault
+from sqlweir_proxy.settings import SettingError
+from sqlweir_proxy.upstream.connection import Connection
+from sqlweir_proxy.upstream.control import UPSTREAM_FAILURES
+from sqlweir_proxy.upstream.marks import read_mark
+
+WATCH_SECONDS = 0.2
+_REST = 50  # times as long as a check took, so that thousands of tables cost the database little
+_LEAST_REST_SECONDS = 0.25
+
+
+class Reloader:
+    def __init__(self, config: Config, adopt: Callable[[Config], None], audit: AuditLog, doubts: Doubts) -> None:
+        self._config = config
+        self._adopt = adopt
+        self._audit = audit
+        self._doubts = doubts
+        self._stamps = config.stamps
+        self._asked = trio.Event()
+        self._checks = trio.CancelScope()  # of the schemas; they start again with each file
+
+    def ask(self) -> None:
+        self._asked.set()
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._check_schemas)
+            if self._config.server.reload == "watch":
+                nursery.start_soon(self._watch_files)
+            while True:
+                await self._asked.wait()
+                self._asked = trio.Event()
+                await self._reload()
+
+    async def _reload(self) -> None:
+        known = self._config
+        self._stamps = stamps_of(known.path, known.document)
+        try:
+            config = await trio.to_thread.run_sync(load_config, known.path, known, abandon_on_cancel=True)
+            self._adopt(config)
+        except (PolicyError, SettingError) as error:
+            log.error("the file was not reloaded, and the former policy stays in force:\n%s", error)
+            return self._audit.event("reload_failed", policy_version=known.catalog.policy_version)
+        except Exception as error:
+            log_fault("reloading", error)
+            return self._audit.event("reload_failed", policy_version=known.catalog.policy_version)
+        self._config, self._stamps = config, config.stamps
+        self._checks.cancel()
+        for finding in config.findings:
+            log.warning("%s", finding)
+        log.info("reloaded: policy version %s", config.catalog.policy_version)
+        self._audit.event("reloaded", **_versions(config))
+
+    async def _watch_files(self) -> None:
+        """A file is read once it has lain still for a moment: its first half may be valid, and lack a rule."""
+        last = self._stamps
+        while True:
+            await trio.sleep(WATCH_SECONDS)
+            stamps = await trio.to_thread.run_sync(stamps_of, self._config.path, self._config.document)
+            if stamps == last != self._stamps:
+                self.ask()
+            last = stamps
+
+    async def _check_schemas(self) -> None:
+        while True:
+            with trio.CancelScope() as self._checks:
+                async with trio.open_nursery() as nursery:
+                    for name in self._config.sources:
+                        nursery.start_soon(self._check_schema, name)
+
+    async def _check_schema(self, name: str) -> None:
+        source, interval = self._config.sources[name], self._config.server.schema_check_ms / 1000
+        connection, took = None, 0.0
+        try:
+            while True:
+                await self._rest(max(interval, _REST * took), min(interval, max(_LEAST_REST_SECONDS, took)))
+                with trio.move_on_after(SCHEMA_TIMEOUT_SECONDS), suppress(*UPSTREAM_FAILURES):
+                    if connection and (connection.busy or connection.transport.peer_has_left()):
+                        connection.close()
+                        connection = None
+                    connection = connection or await Connection.open(source, source.tls_context())
+                    reading, started = self._config.readings[name], time.monotonic()
+                    mark = await read_mark(connection, reading.databases)
+                    took = min(time.monotonic() - started, 2 * took + interval / _REST)  # one stall proves nothing
+                    if mark != reading.mark:
+                        await self._follow_drift(name)
+        finally:
+            if connection:
+                connection.close()
+
+    async def _rest(self, seconds: float, at_least: float) -> None:
+        """A statement that has missed a table or a column ends the rest early."""
+        doubt = self._doubts.next()
+        with trio.move_on_after(seconds):
+            await trio.sleep(at_least)
+            await doubt.wait()
+
+    async def _follow_drift(self, name: str) -> None:
+        known = self._config
+        try:
+            config = await trio.to_thread.run_sync(follow_drift, known, name, abandon_on_cancel=True)
+        except PolicyError as error:
+            return log.warning("cannot read the changed schema: %s", error)
+        except Exception as error:
+            return log_fault("reading a changed schema", error)
+        if self._config is not known:  # the next check starts from the newer one
+            return None
+        self._adopt(config)
+        self._config = config
+        if _versions(config) != _versions(known):
+            log.warning("the schema of %s has changed", name)
+            for finding in set(config.findings) - set(known.findings):
+                log.warning("%s", Finding(Level.DRIFT, finding.key, finding.problem))
+            withdrawn = sorted(known.catalog.tables.keys() - config.catalog.tables.keys())
+            self._audit.event("drift", source=name, withdrawn=withdrawn, **_versions(config))
+
+
+def _versions(config: Config) -> dict[str, str]:
+    return {"policy_version": config.catalog.policy_version, "catalog_version": config.catalog.catalog_version}

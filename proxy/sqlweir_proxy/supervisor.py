@@ -1,0 +1,143 @@
+"""Runs the proxy: in this process, or as several workers that share its sockets and that it keeps alive."""
+
+import os
+import pickle
+import resource
+import signal
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NoReturn
+
+from sqlweir_policy.catalog.findings import PolicyError
+from sqlweir_proxy.config import Config, load_config
+from sqlweir_proxy.logs import log, log_fault
+from sqlweir_proxy.settings import Address, SettingError
+from sqlweir_proxy.sockets import Port, bound_ports
+from sqlweir_proxy.worker import SIGNALS, Crew, Worker
+
+RETRY_SECONDS = 1
+_POLL_SECONDS = 0.05
+
+
+def serve(config: Config, ready: Callable[[Address], None], *, hangup_stops: bool = False) -> None:
+    """Returns after SIGTERM or SIGINT. A `SettingError` names a key of `[server]`."""
+    _allow_many_connections()
+    with bound_ports(config.server) as ports:
+
+        def announce() -> None:
+            log.info("serving HTTP and MCP at http://%s", ports["http"].address)
+            if "admin" in ports:
+                log.info("serving health and metrics at http://%s", ports["admin"].address)
+            ready(ports["listen"].address)
+
+        if config.server.workers == 1:
+            return Worker.serve(config, ports, announce, hangup_stops=hangup_stops)
+        with TemporaryDirectory(prefix="sqlweir-") as folder:
+            _Supervisor(config, ports, Path(folder)).run(announce)
+
+
+class _Supervisor:
+    """It has no threads and no connections, so that it can fork at any time."""
+
+    def __init__(self, config: Config, ports: Mapping[str, Port], folder: Path) -> None:
+        self._config = config
+        self._ports = ports
+        self._lifeline, self._held_end = os.pipe()  # however this process ends, the workers read the pipe's end
+        self._crew = Crew(folder, self._lifeline)
+        self._workers: set[int] = set()
+        self._received: list[int] = []
+        self._last_problem = ""
+
+    def run(self, announce: Callable[[], None]) -> None:
+        for number in SIGNALS:
+            signal.signal(number, lambda received, _: self._received.append(received))
+        ending: int = signal.SIGINT
+        try:
+            for _ in range(self._config.server.workers):
+                self._start()
+            announce()
+            ending = self._tend()
+        finally:
+            for port in self._ports.values():
+                port.close()
+            self._signal(ending)
+            for worker in self._workers:
+                os.waitpid(worker, 0)
+
+    def _tend(self) -> int:
+        retry_at = 0.0
+        while True:
+            time.sleep(_POLL_SECONDS)
+            while self._received:
+                if (received := self._received.pop(0)) != signal.SIGHUP:
+                    return received
+                self._signal(received)
+            for worker in list(self._workers):
+                if (ended := os.waitpid(worker, os.WNOHANG))[0]:
+                    log.error("worker %d ended with status %d", worker, os.waitstatus_to_exitcode(ended[1]))
+                    self._workers.remove(worker)
+            if len(self._workers) < self._config.server.workers and time.monotonic() > retry_at:
+                self._replace()
+                retry_at = time.monotonic() + RETRY_SECONDS
+
+    def _replace(self) -> None:
+        """The others may have reloaded since the start. So all take the file as it is now, or none is started."""
+        try:
+            self._config = load_config(self._config.path, self._config)
+            self._signal(signal.SIGHUP)
+            self._start()
+        except (PolicyError, SettingError) as error:
+            if str(error) != self._last_problem:
+                log.error("cannot start a worker yet: %s", error)
+            self._last_problem = str(error)
+        else:
+            self._last_problem = ""
+
+    def _start(self) -> None:
+        reading, writing = os.pipe()
+        signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # the worker takes them up when it can act on them
+        if (worker := os.fork()) == 0:
+            self._work(reading, writing)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+        os.close(writing)
+        with open(reading, "rb") as pipe:
+            word = pipe.read()
+        if error := pickle.loads(word) if word else SettingError("workers", "A worker ended as it started."):
+            os.waitpid(worker, 0)
+            raise error
+        self._workers.add(worker)
+        log.info("started worker %d", worker)
+
+    def _work(self, reading: int, writing: int) -> NoReturn:
+        status = 1
+        try:
+            os.close(reading)
+            os.close(self._held_end)
+            with open(writing, "wb") as pipe:
+
+                def report(error: SettingError | None = None) -> None:
+                    pipe.write(pickle.dumps(error))
+                    pipe.close()
+
+                try:
+                    Worker.serve(self._config, self._ports, report, crew=self._crew)
+                    status = 0
+                except SettingError as error:
+                    report(error)
+        except BaseException as error:
+            log_fault("running a worker", error)
+        finally:
+            os._exit(status)
+
+    def _signal(self, number: int) -> None:
+        for worker in self._workers:
+            os.kill(worker, number)
+
+
+def _allow_many_connections() -> None:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS reports a limit that it does not grant
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
