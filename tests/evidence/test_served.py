@@ -1,6 +1,7 @@
 """The evidence that a running proxy gives."""
 
 import json
+import os
 import resource
 import signal
 import subprocess
@@ -13,6 +14,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from starlette.responses import Response
 
+from sqlweir_proxy.demo.launcher import run_valkey
 from sqlweir_proxy.http.guard import Guard
 from sqlweir_proxy.settings import ServerSection
 from tests.evidence.staff import RUNAWAY, SALARY, policy, with_admin
@@ -30,9 +32,9 @@ def scrape(url):
     return {(sample.name.removeprefix("sqlweir_"), *sample.labels.values()): sample.value for sample in samples}
 
 
-def audit(proxy, *words):
+def audit(proxy, *words, env=None):
     return subprocess.run(
-        [sys.executable, SQLWEIR, "audit", *words, "-c", proxy.config], capture_output=True, text=True
+        [sys.executable, SQLWEIR, "audit", *words, "-c", proxy.config], capture_output=True, text=True, env=env
     )
 
 
@@ -175,3 +177,30 @@ def test_kill_9_loses_no_record_and_breaks_no_chain(staff_reader, tmp_path):
         (tmp_path / "audit.jsonl").rename(tmp_path / "audit.jsonl.1")
         wait_for((tmp_path / "audit.jsonl").exists)  # without a signal
     assert audit(proxy, "verify", "--includes", "1").returncode == 0
+
+
+def test_workers_share_one_chain_and_one_set_of_metrics(staff_reader, tmp_path):
+    def allowed():
+        return scrape(admin)["statements_total", "query", "allowed"]
+
+    def send(count):
+        for _ in range(count):
+            with proxy.connect("ana", database="evidence") as ana:
+                assert ask(ana, "SELECT id FROM staff WHERE id = 1").rows
+
+    with run_valkey() as valkey:
+        env = {"SQLWEIR_KEY": "k" * 32, "STORE_PASSWORD": valkey.password}
+        shared = {"state": valkey.url, "signing_key_env": "SQLWEIR_KEY", "state_password_env": "STORE_PASSWORD"}
+        config, admin = with_admin(policy(), workers=2, **shared)
+        with serve(tmp_path, config, staff_reader, env) as proxy:
+            wait_for(lambda: scrape(admin)["workers",] == 2)
+            workers = [event["pid"] for event in proxy.events() if event["event"] == "started"]
+            send(30)
+            wait_for(lambda: all(allowed() == 30 for _ in range(20)))
+            os.kill(workers[0], signal.SIGKILL)
+            wait_for(lambda: sum(event["event"] == "started" for event in proxy.events()) == 3)
+            (tmp_path / "audit.jsonl").rename(tmp_path / "audit.jsonl.1")
+            send(10)
+            wait_for(lambda: allowed() == 40 and scrape(admin)["workers",] == 2)
+    verified = audit(proxy, "verify", "--includes", "1", env=os.environ | env)
+    assert verified.returncode == 0 and verified.stdout.count("records 1 to") == 1
