@@ -14,13 +14,14 @@ from msgspec import Struct, structs
 from sqlweir_policy.catalog.view import View
 from sqlweir_policy.checked import CheckedQuery
 from sqlweir_policy.errors import Reason, Refusal
-from sqlweir_policy.plan.admit import Verdict
 from sqlweir_policy.principal import Principal
-from sqlweir_policy.session import Client, Explain, Query, Rows, Session, SpecCall, explanation
+from sqlweir_policy.session import Client, Explain, Query, Rows, Session, SpecCall
 from sqlweir_policy.spec import Overview, overview
 from sqlweir_proxy.answers.bodies import Answer, rows_of
+from sqlweir_proxy.answers.grammars import Grammars
 from sqlweir_proxy.answers.questions import Question
 from sqlweir_proxy.answers.rows import Table
+from sqlweir_proxy.gateway.explanations import explained
 from sqlweir_proxy.gateway.pipeline import Gateway
 from sqlweir_proxy.gateway.runs import Receipt, Request
 from sqlweir_proxy.wire.constants import UTF8MB4_COLLATION
@@ -41,6 +42,7 @@ class Asker(Struct, frozen=True):
 class Desk:
     def __init__(self, gateway: Gateway) -> None:
         self.gateway = gateway
+        self._grammars = Grammars()
         self._connections = count(-1, -1)  # those of the MySQL protocol are positive
 
     async def ask(self, asker: Asker, question: Question) -> Answer:
@@ -63,6 +65,11 @@ class Desk:
         with self.gateway.local(request):
             return overview(self.gateway.catalog, asker.principal, search, limit)
 
+    async def grammar(self, asker: Asker, form: str, names: list[str], question: str) -> str:
+        request, session = self._request(asker, Question("SHOW TABLES"))
+        with self.gateway.local(request):
+            return await self._grammars.build(self.gateway.catalog, session, form, names, question)
+
     async def _answer(self, request: Request, session: Session, table: Table) -> tuple[bool, dict[str, Any]]:
         with self.gateway.local(request) as local:
             command = session.command(request.text) if request.spec is None else None
@@ -75,7 +82,7 @@ class Desk:
                 table.take(outcome)
                 return False, _meta(local.trace_id, None, cached=False, notices=())
             case Explain(text):
-                table.take(await self._explain(structs.replace(request, text=text)))
+                table.take(await explained(self.gateway, structs.replace(request, text=text)))
                 return False, _meta(None, None, cached=False, notices=())
             case Query(text, caller):
                 request = structs.replace(request, text=text, caller=caller)
@@ -83,15 +90,6 @@ class Desk:
                 request = structs.replace(request, spec=spec)
         receipt = await self.gateway.execute(request, table)
         return receipt.truncated, meta_of(receipt)
-
-    async def _explain(self, request: Request) -> Rows:
-        try:
-            query, admission = await self.gateway.explain(request)
-        except Refusal as refusal:
-            if refusal.reason is not Reason.PLAN:
-                raise
-            return explanation(refusal, ())
-        return explanation(None if admission.verdict is Verdict.ALLOW else admission.refusal, query.shape.notices)
 
     def _request(self, asker: Asker, question: Question, accepted_at: float | None = None) -> tuple[Request, Session]:
         gateway, principal = self.gateway, asker.principal

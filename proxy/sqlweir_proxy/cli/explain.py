@@ -10,6 +10,7 @@ example:
 import argparse
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from sqlweir_policy.catalog.findings import Findings, quoted, suggestion
 from sqlweir_policy.catalog.snapshot import Catalog
@@ -21,7 +22,7 @@ from sqlweir_policy.principal import Principal
 from sqlweir_policy.session import CallQuery, Client, Session, SpecCall
 from sqlweir_proxy import worker
 from sqlweir_proxy.cli.main import CommandError, add_config_argument
-from sqlweir_proxy.config import assemble
+from sqlweir_proxy.config import Config, assemble
 from sqlweir_proxy.files import read_document
 
 UTF8MB4_0900_AI_CI = 255
@@ -35,22 +36,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    findings = Findings()
-    document = read_document(arguments.config, findings)
-    config = assemble(document, arguments.config.parent, findings, accounts={})
-    findings.raise_faults()
-    for finding in findings:
-        print(finding, file=sys.stderr)  # drift is often why a table or column is unknown
-    if (user := document.users.get(arguments.user)) is None:
-        raise CommandError(f"There is no user {quoted(arguments.user)}.{suggestion(arguments.user, document.users)}")
     text = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape") if arguments.sql == "-" else arguments.sql
     try:
-        if user.revoked:
-            raise Refusal(Reason.ACCESS, "The user is revoked.")
-        session = _session(principal_of(arguments.user, user), config.catalog, arguments.database)
+        config, session = session_of(arguments.config, arguments.user, arguments.database)
         command, spec = session.command(text), text if text.lstrip().startswith("{") else None
         if command and isinstance(command.statement, CallQuery):
-            call = session.execute(command, config.catalog.view(user.role))
+            call = session.execute(command, config.catalog.view(session.principal.role))
             assert isinstance(call, SpecCall) and isinstance(call.spec, str)
             spec = call.spec
         elif command:
@@ -62,6 +53,21 @@ def run(arguments: argparse.Namespace) -> int:
         return 1
     _show(list(_facts(query, admission)))
     return int(admission.verdict is not Verdict.ALLOW)
+
+
+def session_of(path: Path, name: str, database: str | None = None) -> tuple[Config, Session]:
+    """The file, and a session of one of its users."""
+    findings = Findings()
+    document = read_document(path, findings)
+    config = assemble(document, path.parent, findings, accounts={})
+    findings.raise_faults()
+    for finding in findings:
+        print(finding, file=sys.stderr)  # drift is often why a table or column is unknown
+    if (user := document.users.get(name)) is None:
+        raise CommandError(f"There is no user {quoted(name)}.{suggestion(name, document.users)}")
+    if user.revoked:
+        raise Refusal(Reason.ACCESS, "The user is revoked.")
+    return config, _session(principal_of(name, user), config.catalog, database)
 
 
 def _session(principal: Principal, catalog: Catalog, database: str | None) -> Session:

@@ -10,14 +10,16 @@ from starlette.responses import Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from sqlweir_policy.decode.export import FORMATS, JSON_SCHEMA, split_names
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_proxy.answers.bodies import Declined
 from sqlweir_proxy.answers.desk import Asker, Desk
 from sqlweir_proxy.answers.questions import decode_question
+from sqlweir_proxy.http.backlog import Backlog
 from sqlweir_proxy.http.health import health_routes
 from sqlweir_proxy.http.link import link_of
 from sqlweir_proxy.http.openapi import description
-from sqlweir_proxy.http.replies import refusal_reply, reply
+from sqlweir_proxy.http.replies import refusal_reply, reply, text_reply
 from sqlweir_proxy.jobs.service import Jobs
 from sqlweir_proxy.mcp.endpoint import McpEndpoint
 from sqlweir_proxy.monitor import Monitor
@@ -29,6 +31,7 @@ def build_app(desk: Desk, jobs: Jobs, mcp: McpEndpoint, monitor: Monitor) -> ASG
         Route("/v1/query", api.query, methods=["POST"]),
         Route("/mcp", _Mcp(mcp)),
         Route("/v1/catalog", api.catalog),
+        Route("/v1/grammar", api.grammar),
         Route("/v1/jobs", api.submit, methods=["POST"]),
         Route("/v1/jobs/{id}", api.job, methods=["GET", "DELETE"]),
         Route("/v1/jobs/{id}/result", api.result),
@@ -42,7 +45,7 @@ def build_app(desk: Desk, jobs: Jobs, mcp: McpEndpoint, monitor: Monitor) -> ASG
         scope["app"] = router  # with this the router raises, rather than answers in plain text
         await handled(scope, receive, send)
 
-    return app
+    return Backlog(app)
 
 
 def asker_of(scope: Scope) -> Asker:
@@ -60,6 +63,12 @@ class _Api:
     async def catalog(self, request: Request) -> Response:
         search, limit = request.query_params.get("search", ""), _number(request, "limit")
         return reply(self._desk.catalog(asker_of(request.scope), search, limit))
+
+    async def grammar(self, request: Request) -> Response:
+        given = request.query_params.get
+        form, names = given("format", FORMATS[0]), split_names(given("tables", ""))
+        text = await self._desk.grammar(asker_of(request.scope), form, names, given("question", ""))
+        return text_reply(text, "application/schema+json" if form == JSON_SCHEMA else "text/plain")
 
     async def submit(self, request: Request) -> Response:
         question, key = decode_question(await request.body()), request.headers.get("idempotency-key")

@@ -27,6 +27,10 @@ def reply(body: object, status: HTTPStatus = HTTPStatus.OK, **headers: str) -> R
     return Response(msgspec.json.encode(body), status, headers, "application/json")
 
 
+def text_reply(text: str, media_type: str) -> Response:
+    return Response(text, HTTPStatus.OK, _ALWAYS, media_type)
+
+
 def refusal_reply(error: Refusal | Declined, **headers: str) -> Response:
     usual = HTTPStatus.UNPROCESSABLE_ENTITY
     status = error.status if isinstance(error, Declined) else STATUSES.get(error.reason, usual)

@@ -1,0 +1,1 @@
+"""Grammars that keep a model within a caller's policy while it writes."""

@@ -1,0 +1,16 @@
+"""How names are written."""
+
+import re
+
+from sqlweir_policy.sql.keywords import RESERVED
+from sqlweir_policy.sql.literals import quote_name
+
+_PLAIN = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+
+
+def is_plain(name: str) -> bool:
+    return bool(_PLAIN.fullmatch(name)) and name.upper() not in RESERVED
+
+
+def spelled(name: str) -> str:
+    return name if is_plain(name) else quote_name(name)

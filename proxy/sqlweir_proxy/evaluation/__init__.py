@@ -1,0 +1,1 @@
+"""Compares ways to keep a model within a column policy, on questions with known answers."""
