@@ -21,10 +21,10 @@ CREATE TABLE visits (
   tenant INT, id INT, badge VARCHAR(10), staff_id INT, door ENUM('side', 'front'), entered DATETIME, PRIMARY KEY (tenant, id),
   FOREIGN KEY (tenant, badge) REFERENCES staff (tenant, badge), FOREIGN KEY (tenant, staff_id) REFERENCES staff (tenant, id));
 CREATE TABLE rates (currency CHAR(3) PRIMARY KEY, rate DECIMAL(6,3));
-CREATE TABLE numbers (n INT PRIMARY KEY, `_c1` INT, `Größe` INT, `a``b` INT, `order` INT, text VARCHAR(5));
+CREATE TABLE numbers (n INT PRIMARY KEY, `_c1` INT, `Größe` INT, `a``b` INT, `order` INT, text VARCHAR(5), odd BIT(1));
 CREATE TABLE vault (token VARCHAR(10));
 INSERT INTO numbers WITH RECURSIVE s(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM s WHERE n < 40)
-  SELECT n, -n, n % 3, n % 4, n % 5, CONCAT('t', n) FROM s;
+  SELECT n, -n, n % 3, n % 4, n % 5, CONCAT('t', n), n % 2 FROM s;
 INSERT INTO rates VALUES ('EUR', 1), ('JPY', 0.006);
 """
 _ROWS = """
@@ -42,7 +42,7 @@ PUBLIC = {
     "sales": ["id", "staff_id", "amount", "currency", "sold", "extra"],
     "visits": ["id", "staff_id", "door", "entered"],
     "rates": ["currency", "rate"],
-    "numbers": ["n", "_c1", "Größe", "a`b", "order", "text"],
+    "numbers": ["n", "_c1", "Größe", "a`b", "order", "text", "odd"],
 }
 _LIMITED = {
     "staff": {

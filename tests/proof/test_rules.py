@@ -82,6 +82,18 @@ def test_a_rule_takes_the_callers_values_as_typed(caller, rule, attributes, expe
     assert seen(caller({"shared": True, "rows": rule}, **attributes)) == expected
 
 
+def test_a_key_that_holds_a_uuid_tenant_still_allows_grouping_by_the_rest(mysql, connection):
+    load(
+        mysql,
+        f"CREATE TABLE t (tenant CHAR(36), id INT, name TEXT, PRIMARY KEY (tenant, id)); INSERT INTO t VALUES ('{KEY}', 1, 'a')",
+        "uuids",
+    )
+    grant = {"uuids.t": {"public": ["id", "name"]}}
+    policy = {"tables": {"uuids.t": {"tenant": "tenant", "tenant_format": "uuid"}}, "roles": {"r": {"tables": grant}}}
+    caller = Guarded(connection, reviewer_for(connection, policy, "uuids"), Principal("caller", "r", (KEY,)), "uuids")
+    assert caller.ask("SELECT id, name, COUNT(*) FROM t GROUP BY id").rows == [(1, "a", 1)]
+
+
 def test_a_remembered_review_does_not_put_the_callers_literals_into_a_rule(caller):
     sql = "SELECT id FROM t WHERE id <= {}"
     rule = "id =".ljust(sql.index("{")) + "1"

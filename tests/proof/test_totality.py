@@ -18,6 +18,10 @@ EXTREMES = {
     "natural_ INT UNSIGNED": ("0", "1", "4294967295"),
     "big BIGINT": ("-9223372036854775808", "0", "9223372036854775807"),
     "money DECIMAL(10,2)": ("-99999999.99", "0", "0.01"),
+    "price DECIMAL(8,2) UNSIGNED": ("999999.99", "0", "0.01"),
+    "mass DOUBLE UNSIGNED": ("1e10", "0", "1"),
+    "flags BIT(8)": ("255", "0", "65"),
+    "older VARCHAR(9) CHARSET utf8mb3": ("'東'", "''", "'a'"),
     "vast DECIMAL(65,0)": ("9" * 65, "0", "-" + "9" * 65),
     "single FLOAT": ("3.4e38", "0", "-1e-38"),
     "real_ DOUBLE": ("1.7e308", "0", "-1e-308"),
@@ -30,7 +34,7 @@ EXTREMES = {
     "stamp TIMESTAMP NULL": ("'0000-00-00'", "'1970-01-02'", "'2038-01-18'"),
     "span TIME": ("'-838:59:59'", "'00:00:00'", "'838:59:59'"),
     "era YEAR": ("0", "1901", "2155"),
-    "doc JSON": ("'\"x\"'", "'[1e308]'", "'null'"),
+    "doc JSON": ("'\"😀\"'", "'[1e308]'", "'null'"),
 }
 NAMES = [column.split()[0] for column in EXTREMES]
 CONSTANTS = [
@@ -54,10 +58,10 @@ CONSTANTS = [
     "_latin1'é'",
     "'é' COLLATE utf8mb4_bin",
 ]
-NESTED = ["whole + 1", "-natural_", "money / 3", "YEAR(day)", "NULLIF(whole, 0)", "IF(tiny, day, word)", "FROM_UNIXTIME(big)", "CURDATE() - INTERVAL tiny DAY", "DATE_FORMAT(NOW(), '%Y-%m-01')", "DATE_FORMAT(day, '%Y')", "DATE(moment)", "doc->>'$'"]  # fmt: skip
+NESTED = ["whole + 1", "-natural_", "money / 3", "YEAR(day)", "NULLIF(whole, 0)", "IF(tiny, day, word)", "FROM_UNIXTIME(big)", "CURDATE() - INTERVAL tiny DAY", "DATE_FORMAT(NOW(), '%Y-%m-01')", "DATE_FORMAT(day, '%Y')", "DATE(moment)", "doc->>'$'", "CONCAT('😀', whole)", "IF(tiny, 'é😀', 'a')", "CONCAT(latin, word)"]  # fmt: skip
 SUITED = {
-    "'12'": ["word", "latin", "bytes", "choice", "'x'", "'%Y-%m'"],
-    "2": ["tiny", "whole", "natural_", "money", "single", "era", "7", "'7'"],
+    "'12'": ["word", "latin", "older", "bytes", "flags", "doc->>'$'", "choice", "'x'", "'%Y-%m'"],
+    "2": ["tiny", "whole", "natural_", "money", "price", "single", "era", "7", "'7'"],
     "TIMESTAMP '2025-01-31 10:00:00'": ["day", "moment", "stamp", "NOW()", "'2025-02-28'", "FROM_UNIXTIME(big)"],
     "CAST('[1]' AS JSON)": ["doc"],
     "'$'": ["'$.a'", "'$[0]'"],
@@ -93,7 +97,7 @@ def sampled_calls(rounds):
 
 
 def test_what_is_not_guarded_is_total(extremes):
-    comparisons = [" ".join(words) for words in product(NAMES, ("<", "LIKE"), NAMES + CONSTANTS + NESTED)]
+    comparisons = [" ".join(words) for words in product(NAMES, ("<", "LIKE", "-"), NAMES + CONSTANTS + NESTED)]
     unguarded, faults = 0, []
     # These fail if a result is unsigned, or larger, than its type says.
     arithmetic = [form.format(call) for call in sampled_calls(4) for form in ("0 - ({})", "({}) * 99999999999999")]

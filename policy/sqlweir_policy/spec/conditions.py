@@ -8,7 +8,7 @@ from sqlweir_policy.sql.emit import Emitter
 from sqlweir_policy.sql.keys import equated
 from sqlweir_policy.sql.rules import bind_rule, rule_values
 from sqlweir_policy.sql.scope import Scoper
-from sqlweir_policy.sql.tree import Expr, Literal, conjuncts, references
+from sqlweir_policy.sql.tree import Literal, conjuncts, references
 
 
 class Condition(Struct, frozen=True):
@@ -17,11 +17,6 @@ class Condition(Struct, frozen=True):
     sql: str
     columns: frozenset[str]
     pin: tuple[str, str] | None  # the column and the constant of `column = constant`
-
-
-class _Writer(Emitter):
-    def expression(self, expr: Expr) -> str:
-        return expr.sql if isinstance(expr, Literal) else super().expression(expr)
 
 
 def conditions_of(texts: tuple[str, ...], table: Table, alias: str, scoper: Scoper, owner: str) -> list[Condition]:
@@ -38,5 +33,5 @@ def conditions_of(texts: tuple[str, ...], table: Table, alias: str, scoper: Scop
         for test in conjuncts(rule.condition):
             pins = ((one.field.name, str(other.reveal())) for one, other in equated(test) if isinstance(other, Literal))
             columns = frozenset(reference.field.name for reference in references(test))
-            found.append(Condition(_Writer(scoper).expression(test), columns, next(pins, None)))
+            found.append(Condition(Emitter(scoper).expression(test), columns, next(pins, None)))
     return found

@@ -31,6 +31,12 @@ _CONSTRUCTS: dict[tuple[str, ...], tuple[Reason, str]] = {
     ("AGAINST", "("): (Reason.UNSUPPORTED, "Full-text search is not supported. Use LIKE or REGEXP."),
     ("IGNORE", "NULLS"): (Reason.SYNTAX, "MySQL has no IGNORE NULLS. Filter out the NULLs in a derived table."),
     ("ILIKE",): (Reason.SYNTAX, "MySQL has no ILIKE. Write LIKE, which ignores case, or LOWER(x) LIKE 'pattern'."),
+    ("NOT", "ILIKE"): (Reason.SYNTAX, "MySQL has no ILIKE. Write NOT LIKE, which ignores case."),
+    ("BY", "ALL"): (Reason.SYNTAX, "MySQL has no GROUP BY ALL. List the columns, or their positions."),
+    (",", "FROM"): (Reason.SYNTAX, "Remove the comma before FROM."),
+    ("DOW", "FROM"): (Reason.SYNTAX, "MySQL has no DOW. Write DAYOFWEEK(x) or WEEKDAY(x)."),
+    ("DOY", "FROM"): (Reason.SYNTAX, "MySQL has no DOY. Write DAYOFYEAR(x)."),
+    ("EPOCH", "FROM"): (Reason.SYNTAX, "MySQL has no EPOCH. Write UNIX_TIMESTAMP(x), or TIMESTAMPDIFF(SECOND, a, b)."),
     ("SIMILAR", "TO"): _USE_REGEXP, ("GLOB",): _USE_REGEXP, ("~",): _USE_REGEXP,
     ("NULLS", "FIRST"): _NULL_ORDER, ("NULLS", "LAST"): _NULL_ORDER,
     ("IS", "DISTINCT"): _NULL_SAFE, ("IS", "NOT", "DISTINCT"): _NULL_SAFE,
@@ -83,6 +89,13 @@ FUNCTION_SPELLINGS = {
     for name in names.split()
 }  # fmt: skip
 
+ARITY_ADVICE = {
+    "DATE": "Write DATE(date), or CURDATE() - INTERVAL 7 DAY to move a date.",
+    "DATEDIFF": "Write DATEDIFF(later, earlier) for days, or TIMESTAMPDIFF(HOUR, earlier, later).",
+    "MIN": "Write LEAST(a, b) to compare two values.",
+    "MAX": "Write GREATEST(a, b) to compare two values.",
+}
+
 
 def misplaced(cursor: "Cursor") -> Refusal:
     """The refusal for a statement that cannot go on at the cursor."""
@@ -97,6 +110,8 @@ def misplaced(cursor: "Cursor") -> Refusal:
         for size in (3, 2, 1):
             if found := _CONSTRUCTS.get(keys[:size]):
                 return Refusal(*found)
-    if cursor.key in RESERVED and cursor.ahead(-1).key in ("AS", ",", "SELECT", "BY", "FROM", "JOIN"):
+    if lexeme.kind is Kind.STRING and cursor.ahead(-1).key in ("FROM", "JOIN"):
+        return syntax_error(cursor.text, lexeme.start, "MySQL puts names in backticks, not in quotes.")
+    if cursor.key in RESERVED and cursor.ahead(-1).key in ("AS", ",", "SELECT", "BY", "FROM", "JOIN", ")"):
         return syntax_error(cursor.text, lexeme.start, f"If {lexeme.text} is a name, put it in backticks.")
     return syntax_error(cursor.text, lexeme.start)

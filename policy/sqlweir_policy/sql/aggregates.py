@@ -1,4 +1,4 @@
-"""Aggregates: the minimum group size for protected columns, and notices where a join inflates a sum."""
+"""Holds aggregates of protected columns to the minimum group size."""
 
 from sqlweir_policy.catalog.view import View
 from sqlweir_policy.errors import Reason, Refusal
@@ -6,14 +6,14 @@ from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.edges import edges_of, origins
 from sqlweir_policy.sql.keys import Keys, equated
 from sqlweir_policy.sql.literals import constant
-from sqlweir_policy.sql.parse_expression import infix
+from sqlweir_policy.sql.names import reference
+from sqlweir_policy.sql.parse_expression import infix, postfix
 from sqlweir_policy.sql.restricted import protected_column, shown_name
 from sqlweir_policy.sql.tree import (
     Block,
     Call,
     ColumnRef,
     Expr,
-    Relation,
     Subquery,
     case_when,
     conditions,
@@ -45,7 +45,7 @@ def protect_groups(statement: Statement, view: View, keys: Keys) -> bool:
         _check_dimensions(block, column, view)
     size = view.role.min_group_size
     for _, call, column in found:
-        _suppress_small_groups(call, column, size)
+        _suppress_unless(infix(">=", _contributors(column, block, keys), constant(size)), call)
     names = ", ".join(dict.fromkeys(shown_name(column) for _, _, column in found))
     statement.notices += [f"Aggregates of {names} are NULL for groups of fewer than {size} rows."] * (size > 1)
     return True
@@ -73,7 +73,7 @@ def _check_dimensions(block: Block, column: ColumnRef, view: View) -> None:
     if allowed is None:
         return
     narrowing = [test for test in conditions(block) if not _is_declared_join(test, view)] + block.group
-    read = {".".join(origin) for reference in references(*narrowing) for origin in origins(reference)}
+    read = {".".join(origin) for each in references(*narrowing) for origin in origins(each)}
     # A subquery or a derived table can pick rows by any column.
     indirect = any(isinstance(expr, Subquery) for expr in walk(*narrowing)) or not all(r.table for r in block.relations)
     read_twice = [relation.table for relation in block.relations].count(column.relation.table) > 1
@@ -97,39 +97,18 @@ def _is_declared_join(test: Expr, view: View) -> bool:
     )
 
 
-def _suppress_small_groups(call: Call, column: ColumnRef, size: int) -> None:
-    """The aggregate itself is replaced, since an error from its value would tell of a group that HAVING drops.
+def _contributors(column: ColumnRef, block: Block, keys: Keys) -> Expr:
+    """Counts the distinct rows that have a value. No join repeats them, but a key makes sure where there is one."""
+    key = next(iter(keys.unique_keys(column.relation)), []) if len(block.relations) > 1 else []
+    parts = [reference((column.relation, name)) for name in key]
+    if not parts or any(part.field.column and part.field.column.schema.nullable for part in parts):
+        return Call("COUNT", [column], aggregate=True)
+    args: list[Expr] = [case_when(postfix("IS NOT NULL", column), parts[0]), *parts[1:]]
+    return Call("COUNT", args, ("COUNT(DISTINCT ", *[", "] * (len(args) - 1), ")"), distinct=True, aggregate=True)
 
-    No join repeats the table's rows, so COUNT(column) is the number of distinct rows that contribute.
-    """
-    aggregate = Call(call.name, call.args, call.form, distinct=call.distinct, aggregate=True)
-    large_enough = infix(">=", Call("COUNT", [column], aggregate=True), constant(size))
-    suppressed = case_when(large_enough, aggregate)
+
+def _suppress_unless(large_enough: Expr, call: Call) -> None:
+    """The aggregate itself is replaced, since an error from its value would tell of a group that HAVING drops."""
+    suppressed = case_when(large_enough, Call(call.name, call.args, call.form, distinct=call.distinct, aggregate=True))
     call.name, call.args, call.form, call.distinct = suppressed.name, suppressed.args, suppressed.form, False
-
-
-def note_fan_out(statement: Statement, keys: Keys) -> None:
-    for block in statement.blocks:
-        for call in block.aggregates if len(block.relations) > 1 else ():
-            read = [reference for reference in references(call) if reference.relation in block.relations]
-            if call.name not in ("SUM", "AVG") or call.distinct or not read or not all(map(origins, read[:1])):
-                continue
-            fixed = keys.fixed(block, {reference.relation for reference in read}, block.group)
-            if many := [relation for relation in block.relations if relation not in fixed.relations]:
-                notice = _fan_out_notice(call, read[0], block, fixed.relations, many)
-                statement.notices += [notice] * (notice not in statement.notices)
-
-
-def _fan_out_notice(call: Call, column: ColumnRef, block: Block, one: set[Relation], many: list[Relation]) -> str:
-    joins = (
-        (other.relation, f"the join {shown_name(ours)} = {shown_name(other)}")
-        for test in conditions(block)
-        for ours, other in equated(test)
-        if isinstance(other, ColumnRef) and ours.relation in one and other.relation in many
-    )
-    repeating, join = next(joins, (many[0], "the join"))
-    name = repeating.table.table.schema.name if repeating.table else repeating.name
-    return (
-        f"{call.name} counts {shown_name(column)} once for each matching row of {name}, as {join} is one-to-many. "
-        "If that is not meant, aggregate before joining, or use EXISTS."
-    )
+    call.aggregate = False

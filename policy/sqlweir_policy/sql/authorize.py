@@ -56,6 +56,7 @@ class _Walker:
     def __init__(self, permitted: dict[ColumnRef, Use]) -> None:
         self.permitted = permitted
         self.uses: defaultdict[str, int] = defaultdict(int)
+        self._documents: dict[JsonTable, Output] = {}
         self._followed: set[tuple[Output, Use]] = set()
 
     def query(self, query: Query) -> None:
@@ -63,8 +64,8 @@ class _Walker:
             self._block(query)
         for ordering in query.order:
             self._visit(ordering.expr, Use.SORT)
-            if not isinstance(query, Block):
-                self._sorted_branches(query)
+        if query.order and not isinstance(query, Block):
+            self._sorted_branches(query)
 
     def _sorted_branches(self, query: Query) -> None:
         first, *rest = branches(query)
@@ -142,6 +143,8 @@ class _Walker:
         if not column or not table:
             for output in reference.field.outputs:
                 self._follow(output, use)
+            if isinstance(source := reference.relation.source, JsonTable):
+                self._follow(self._documents.setdefault(source, Output(source.document)), use)
             return
         if is_restricted(reference):
             if reference not in self.permitted:

@@ -39,6 +39,7 @@ from sqlweir_policy.sql.tree import (
 from sqlweir_policy.values import Value
 
 MAX_OUTPUTS = 4096
+MAX_KEYS = 128  # of one GROUP BY or ORDER BY
 
 
 class Statement(Struct, eq=False):
@@ -69,6 +70,8 @@ class _Binder(SourceBinder):
         self.spans: list[tuple[int, int]] = []
 
     def query(self, query: Query, outer: Scope | None, ctes: CteScope | None, *, place: str = "") -> None:
+        if len(query.order) > MAX_KEYS or (isinstance(query, Block) and len(query.group) > MAX_KEYS):
+            raise Refusal(Reason.LIMIT, f"GROUP BY and ORDER BY may have at most {MAX_KEYS} items. Drop some.")
         ctes = self.define(query.ctes, outer, ctes)
         if isinstance(query, Block):
             self._block(query, outer, ctes, place)
@@ -106,8 +109,8 @@ class _Binder(SourceBinder):
                 self._expand(output.expr, scope, place)
             else:
                 self._output(output, scope, place)
-        if len(block.outputs) > MAX_OUTPUTS:
-            raise Refusal(Reason.LIMIT, f"A query may select at most {MAX_OUTPUTS} columns. Name the ones you need.")
+            if len(block.outputs) > MAX_OUTPUTS:
+                raise Refusal(Reason.LIMIT, f"A query may select at most {MAX_OUTPUTS} columns. Name those you need.")
         for output in block.outputs:
             output.alias = self.generated("c")
         block.where = [self.condition(conjunct, scope) for conjunct in block.where]
@@ -121,7 +124,7 @@ class _Binder(SourceBinder):
 
     def _output(self, output: Output, scope: Scope, place: str) -> None:
         written = output.expr
-        output.expr = self.expression(written, scope.at(Clause.SELECT, []))
+        output.expr = self.expression(written, scope.at(Clause.SELECT, scope.block.outputs))
         is_outer = isinstance(output.expr, ColumnRef) and output.expr.relation not in scope.block.relations
         if (
             is_outer

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from sqlweir_policy.catalog.view import View
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql import functions, types
@@ -127,9 +129,13 @@ class ExpressionBinder(ABC):
     def window(self, window: Window, scope: Scope) -> None:
         if window.base is not None and window.base.lower() not in scope.block.windows:
             raise Refusal(Reason.SYNTAX, f"The window {window.base} is not defined. Add WINDOW {window.base} AS (...).")
-        window.partition = [self.expression(key, scope) for key in window.partition]
+
+        def key(expr: Expr) -> Expr:
+            return self.expression(expr, replace(scope, in_window=not isinstance(expr, Name)))
+
+        window.partition = [key(expr) for expr in window.partition]
         for ordering in window.order:
-            ordering.expr = self.expression(ordering.expr, scope)
+            ordering.expr = key(ordering.expr)
         window.frame_bounds = [self.expression(bound, scope) for bound in window.frame_bounds]
 
     def _aggregate(self, call: Call, scope: Scope) -> Expr:

@@ -24,10 +24,7 @@ def origins(expr: Expr) -> list[Origin]:
     if expr.relation.table:
         return [(expr.relation.table.id, expr.field.name)]
     if expr.field.origins is None:
-        expr.field.origins = []  # a recursive CTE leads back here
-        expr.field.origins = _of_all(
-            output.expr for output in expr.field.outputs[: 1 if expr.relation.recursive else None]
-        )
+        expr.field.origins = _of_all(output.expr for output in expr.field.outputs)
     return expr.field.origins
 
 

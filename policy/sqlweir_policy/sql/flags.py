@@ -28,6 +28,12 @@ from sqlweir_policy.sql.tree import (
 )
 
 
+def keep_as_subquery(block: Block) -> None:
+    """Keeps MySQL from joining a subquery's tables to those of the block above."""
+    if "NO_SEMIJOIN()" not in block.hints:
+        block.hints.append("NO_SEMIJOIN()")
+
+
 class Flags:
     def __init__(self, scoper: Scoper) -> None:
         self.scoper = scoper
@@ -100,8 +106,11 @@ class Flags:
             return
         if isinstance(query, Block) and self.merges(relation):
             self.seal_all(query)  # sealing the derived table itself would round its quotients
-            if not any(isinstance(expr, Subquery) for expr in walk(*conditions(query))):
-                return
+            for expr in walk(*conditions(query)):
+                if isinstance(expr, Subquery):
+                    for inner in branches(expr.query):
+                        keep_as_subquery(inner)
+            return
         if query:
             query.limit = query.limit or Limit(Literal(EVERY_ROW, None))
         elif relation.table:

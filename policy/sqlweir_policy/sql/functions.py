@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from sqlweir_policy.errors import Reason, Refusal, nearest
 from sqlweir_policy.sql import results, types
-from sqlweir_policy.sql.advice import FUNCTION_SPELLINGS
+from sqlweir_policy.sql.advice import ARITY_ADVICE, FUNCTION_SPELLINGS
 from sqlweir_policy.sql.results import count, digits, grown, text
 from sqlweir_policy.sql.tree import Call
 from sqlweir_policy.sql.types import SqlType
@@ -67,7 +67,7 @@ _TABLE: dict[str, list[_Row]] = {
         ("BIT_LENGTH", "text", digits(11), _TOTAL),
         ("LOCATE", "text, text[, integer]", digits(10), _TOTAL),
         ("INSTR POSITION FIND_IN_SET", "text, text", digits(10), _TOTAL),
-        ("FIELD", "alike, alike, ...", digits(6), _TOTAL),
+        ("FIELD", "any, any, ...", digits(6), _MAY_FAIL),
         ("STRCMP", "text, text", results.SIGN, _MAY_FAIL),
         ("FORMAT", "number, integer[, text]", text(512), _MAY_FAIL),
         ("CHAR", "integer, ...", results.characters, _MAY_FAIL),
@@ -127,7 +127,7 @@ _TABLE: dict[str, list[_Row]] = {
         ("DAYOFYEAR", "date", digits(3), _TOTAL),
         ("WEEK YEARWEEK", "date[, integer]", digits(10), _TOTAL),
         ("MONTHNAME DAYNAME", "date", text(32), _TOTAL),
-        ("EXTRACT", "date", results.extracted, _TOTAL),
+        ("EXTRACT", "moment", results.extracted, _TOTAL),
         ("DATE_ADD DATE_SUB ADDDATE SUBDATE", "valid_date, interval", results.shifted, _TOTAL),
         ("TIMESTAMPADD", "interval, valid_date", results.shifted, _TOTAL),
         ("DATEDIFF", "date, date", results.DAY_DIFFERENCE, _TOTAL),
@@ -218,3 +218,10 @@ def signature(name: str) -> Signature:
     similar = nearest(name, SIGNATURES)
     advice = f"Did you mean {similar}?" if similar else "Use MySQL's string, number, date, JSON and window functions."
     raise Refusal(Reason.FUNCTION, f"The function {name[:64]} is not allowed. {advice}")
+
+
+def check_arity(call: Call) -> None:
+    expected, given = SIGNATURES[call.name], len(call.args)
+    if given < expected.required or (given > len(expected.parameters) and not expected.repeats):
+        advice = ARITY_ADVICE.get(call.name, f"Write {call.name}({expected.usage}).")
+        raise Refusal(Reason.FUNCTION, f"{call.name} has the wrong number of arguments. {advice}")

@@ -14,7 +14,7 @@ from itertools import count
 
 from sqlweir_policy.sql import types
 from sqlweir_policy.sql.bind import Statement
-from sqlweir_policy.sql.flags import Flags
+from sqlweir_policy.sql.flags import Flags, keep_as_subquery
 from sqlweir_policy.sql.keywords import COMPARISONS
 from sqlweir_policy.sql.leakproof import settle
 from sqlweir_policy.sql.literals import constant
@@ -52,10 +52,16 @@ _CALENDAR_ENDS = {">=": "0001-01-01 00:00:00", "<=": "9999-12-31 23:59:59.999999
 
 
 def guard(statement: Statement, scoper: Scoper) -> None:
+    flags = Flags(scoper)
+    for block in statement.blocks:
+        # Seen through a merged wrapper, a BIT column would come out of a temporary table as an integer.
+        for output in block.outputs if block.group or block.distinct or block.windowed else ():
+            if output.expr.type == types.BIT and isinstance(output.expr, ColumnRef):
+                flags.seal(output.expr.relation, block)
     if not any(block.fails for block in statement.blocks):
         return
     scoper.strict = True
-    guards = _Guards(Flags(scoper))
+    guards = _Guards(flags)
     for block in statement.blocks:
         guards.protect(block)
     for query in statement.queries:
@@ -182,12 +188,14 @@ class _Guards:
         """MySQL turns the select item of an IN, ANY or ALL subquery into one of that subquery's conditions."""
         assert isinstance(subquery, Subquery)
         for block in branches(subquery.query):
-            can_fail = not types.comparable(left.type, subquery.type) or left.fails
-            items = [output for output in block.outputs if output.expr.fails or can_fail]
-            if not items or block.aggregates:
+            converts = not types.comparable(left.type, subquery.type)
+            items = [output for output in block.outputs if output.expr.fails]
+            if not (items or converts) or block.aggregates:
                 continue
             self.exposed[block] = None
-            if block.group or block.having or block.windowed:
+            if (
+                converts or block.group or block.having or block.windowed
+            ):  # a guard would change the item, or be invalid
                 self.flags.seal_all(block)
                 continue
             for output in items:
@@ -203,8 +211,8 @@ class _Guards:
                     if inner.where and not inner.outer_references:  # likely the selective side, so it may lead the join
                         self.flags.seal_all(inner)
                         self.keep_apart(inner)
-                    elif "NO_SEMIJOIN()" not in inner.hints:
-                        inner.hints.append("NO_SEMIJOIN()")
+                    else:
+                        keep_as_subquery(inner)
         for relation in block.relations:
             if isinstance(relation.query, Block) and self.flags.merges(relation):
                 self.keep_apart(relation.query)

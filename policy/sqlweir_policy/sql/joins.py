@@ -3,11 +3,13 @@
 from collections import defaultdict
 from itertools import product
 
+from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.catalog.view import View
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.edges import Edges, Origin, edges_of, origins
 from sqlweir_policy.sql.keys import Keys, equated
+from sqlweir_policy.sql.parse_expression import infix
 from sqlweir_policy.sql.tree import (
     Block,
     Call,
@@ -19,10 +21,13 @@ from sqlweir_policy.sql.tree import (
     conditions,
     conjuncts,
     expressions,
+    mergeable,
+    operands,
     references,
-    single_row,
+    stable,
     walk,
 )
+from sqlweir_policy.sql.types import Family
 
 _Link = frozenset[Relation]
 
@@ -60,21 +65,21 @@ class _Checker:
         self._tables: dict[Relation, list[str]] = {}
 
     def check_block(self, block: Block) -> None:
-        # A one-row or constant table is a value, and a lateral one is tied to its neighbours from within.
-        own = [each for each in block.relations if self.tables(each) and not (each.query and single_row(each.query))]
-        outer = {ref.relation for ref in references(*conditions(block)) if ref.relation not in block.relations}
-        outer = {
-            relation
-            for relation in outer
-            if self.tables(relation) and not (relation.query and single_row(relation.query))
-        }
+        own = [relation for relation in block.relations if self._needs_tie(relation)]
+        tests = [*conditions(block), *block.aggregates, *([block.having] if block.having else [])]
+        outer = (
+            {ref.relation for ref in references(*tests) if ref.relation not in block.relations}
+            if block.outer_references
+            else set()
+        )
+        outer = set(filter(self._needs_tie, outer))
         if len(own) + bool(outer) < 2:
             return
         links = self._links(conditions(block), block)
-        for relation in block.relations:
-            if relation.lateral and relation.query:
-                read = (ref.relation for branch in branches(relation.query) for ref in branch.outer_references)
-                links |= {frozenset((relation, other)) for other in read}
+        for relation in block.relations:  # a lateral table is tied to its neighbours from within
+            for inner in branches(relation.query) if relation.lateral and relation.query else ():
+                tied = {each for link in self._links(conditions(inner), inner) for each in link}
+                links |= {frozenset((relation, other)) for other in tied if other in block.relations or other in outer}
         reached = outer or {own[0]}
         while added := {relation for link in links if link & reached for relation in link} - reached:
             reached = reached | added
@@ -84,6 +89,10 @@ class _Checker:
                 problem = f"{relation.name} is not tied to {names}{' of the outer query' if outer else ''}"
                 others = [table for each in reached for table in self.tables(each)]
                 raise self._refusal(problem, self.tables(relation), others)
+
+    def _needs_tie(self, relation: Relation) -> bool:
+        """A derived table of one row, or of constants, is a value."""
+        return bool(self.tables(relation)) and not (relation.query and [] in self.keys.unique_keys(relation))
 
     def check_membership(self, left: Expr, subquery: Expr) -> None:
         assert isinstance(subquery, Subquery)
@@ -105,23 +114,19 @@ class _Checker:
         for test in tests:
             if isinstance(test, Call) and test.name == "OR":
                 links |= set.intersection(*(self._links(conjuncts(branch), block) for branch in test.args))
-            elif self._compares_with_itself(test, block):
+            elif _compares_with_itself(test, block) or _is_on_computed_key(test):
                 links.add(frozenset(ref.relation for ref in references(test)))
-            for column, other in equated(test):
+            null_safe = isinstance(test, Call) and test.name == "<=>"
+            for column, other in equated(infix("=", *operands(test)) if null_safe else test):
                 if isinstance(other, ColumnRef):
                     pairs[column.relation, other.relation].append((column, other))
+                elif (
+                    isinstance(other, Subquery)
+                    and origins(column)
+                    and origins(column) == origins(branches(other.query)[0].outputs[0].expr)
+                ):
+                    links.add(frozenset(ref.relation for ref in references(test)))  # "the latest row of each parent"
         return links | {frozenset(relations) for relations, columns in pairs.items() if self._declared(columns)}
-
-    def _compares_with_itself(self, test: Expr, block: Block) -> bool:
-        """A subquery may compare a column with the same column of the outer row, as in "above its group's average"."""
-        if (
-            not isinstance(test, Call)
-            or len(test.args) != 2
-            or not all(isinstance(arg, ColumnRef) for arg in test.args)
-        ):
-            return False
-        correlated = any(ref.relation not in block.relations for ref in references(test))
-        return correlated and bool(origins(test.args[0])) and origins(test.args[0]) == origins(test.args[1])
 
     def _declared(self, columns: list[tuple[ColumnRef, ColumnRef]]) -> bool:
         pairs = {
@@ -135,12 +140,10 @@ class _Checker:
             names = {(left[1], right[1]) for left, right in pairs if (left[0], right[0]) == (left_table, right_table)}
             if any(matching <= names for matching in self.edges.matchings(left_table, right_table)):
                 return True
-        # A summary joins back to its table on the columns that it is grouped by: they are its key.
+        # A summary joins back to its table on the columns that it is grouped by.
         summary = columns[0][1].relation
-        alike = {
-            right.field.name.lower() for left, right in columns if origins(left) and origins(left) == origins(right)
-        }
-        return bool(summary.query) and any(set(key) <= alike for key in self.keys.unique_keys(summary))
+        alike = {fold(right.field.name) for left, right in columns if origins(left) and origins(left) == origins(right)}
+        return _is_summary(summary) and any(alike.intersection(key) for key in self.keys.unique_keys(summary))
 
     def tables(self, relation: Relation) -> list[str]:
         if relation not in self._tables:
@@ -160,8 +163,33 @@ class _Checker:
             )
             for edge in edges[:8]
         ]
-        advice = f"Join along: {'; '.join(written)}." if written else "These tables have none; query each by itself."
+        advice = f"Join along: {'; '.join(written)}." if written else "These tables have none."
+        advice += " Or summarize each side with GROUP BY on a computed key, such as the month, and join on that."
         return Refusal(Reason.JOIN, f"{problem} by a declared join. {advice}")
+
+
+def _compares_with_itself(test: Expr, block: Block) -> bool:
+    """A subquery may compare a column with the same column of the outer row, as in "above its group's average"."""
+    if not block.outer_references or not stable(test):
+        return False
+    inner, outer = set[object](), set[object]()
+    for column in references(test):
+        (inner if column.relation in block.relations else outer).add(tuple(origins(column) or column.field.outputs))
+    return bool(outer) and inner == outer
+
+
+def _is_summary(relation: Relation) -> bool:
+    return relation.query is not None and not mergeable(relation.query)
+
+
+def _is_on_computed_key(test: Expr) -> bool:
+    """Joins are declared between stored columns. A summary's month or rank is the statement's own to join on."""
+    return len({column.relation for column in references(test)}) == 2 and any(
+        _is_summary(column.relation)
+        and not origins(column)
+        and (not origins(other) or other.type.family is Family.DATE)
+        for column, other in equated(test)
+    )
 
 
 def _short(table_id: str) -> str:

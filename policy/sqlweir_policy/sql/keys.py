@@ -17,7 +17,7 @@ from sqlweir_policy.sql.tree import (
     Expr,
     Literal,
     Relation,
-    mergeable,
+    outer_references,
     resolved,
     single_row,
     sites,
@@ -40,10 +40,14 @@ def _matches_one_value(column: ColumnRef, value: Expr) -> bool:
     """Under another type or collation, one value can equal several that a unique key tells apart."""
     ours, theirs = column.type, value.type
     if ours.family in types.STRINGS:
-        return isinstance(value, Literal) or (ours.family, ours.collation) == (theirs.family, theirs.collation)
-    if isinstance(value, Literal) and theirs.spells:
-        return theirs.spells.size < 16 or ours.family is Family.DATE
-    return theirs.family is not Family.FLOAT and (theirs.family in types.NUMBERS) == (ours.family in types.NUMBERS)
+        alike = ours.family is theirs.family and ours.collation == theirs.collation
+        return (isinstance(value, Literal) and theirs.family in (Family.NULL, *types.STRINGS)) or (
+            alike and (ours.family is Family.BINARY or ours.collation is not None)
+        )
+    if isinstance(value, Literal) and theirs.spells:  # a number in quotes is compared as a DOUBLE
+        return ours.family is Family.DATE or (ours.family is Family.INTEGER and theirs.spells.size < 16)
+    exact = (Family.INTEGER, Family.DECIMAL)
+    return theirs.family in (ours.family, Family.NULL) or (ours.family in exact and theirs.family in exact)
 
 
 class Fixed(Struct):
@@ -60,6 +64,7 @@ class Keys:
     def __init__(self, view: View, principal: Principal) -> None:
         self.view = view
         self.one_tenant = len(principal.tenants) == 1 and not view.role.all_tenants
+        self._keys: dict[Relation, list[list[str]]] = {}
 
     def fixed(self, block: Block, relations: Iterable[Relation] = (), values: Iterable[Expr] = ()) -> Fixed:
         """Follows the block's equalities from the given rows and values, from constants and from outer columns."""
@@ -75,6 +80,12 @@ class Keys:
             if isinstance(value, Literal | ColumnRef) and _matches_one_value(column, value)
         ]
         keys = {relation: self.unique_keys(relation) for relation in block.relations}
+        # A lateral table has its keys anew for each row of the tables that it reads.
+        inputs = {
+            relation: [column_of(read) for read in outer_references(relation.query) if read.relation in keys]
+            for relation in block.relations
+            if relation.query
+        }
         while True:
             size = len(known.relations) + len(known.columns)
             known.columns.update(
@@ -86,13 +97,18 @@ class Keys:
                 relation
                 for relation in block.relations
                 if any(all((relation, name) in known.columns for name in key) for key in keys[relation])
+                and all(map(known.holds, inputs.get(relation, ())))
             )
             if size == len(known.relations) + len(known.columns):
                 return known
 
     def unique_keys(self, relation: Relation) -> list[list[str]]:
-        if relation.table:
-            return self._table_keys(relation.table)
+        """An empty key says that the relation has at most one row."""
+        if relation not in self._keys:
+            self._keys[relation] = self._table_keys(relation.table) if relation.table else self._derived_keys(relation)
+        return self._keys[relation]
+
+    def _derived_keys(self, relation: Relation) -> list[list[str]]:
         query = relation.query
         if query and single_row(query):
             return [[]]
@@ -104,11 +120,17 @@ class Keys:
             return [] if None in names else [[name for name in names if name]]
         if query.distinct:
             return [list(exported)]
-        if not mergeable(query) or len(query.relations) != 1:
-            return []
+        if self.fixed(query).relations >= set(query.relations):
+            return [[]]
+        # The key of a table whose rows the block's joins do not repeat is a key of the block.
         renamed = {column_of(expr): name for name, expr in exported.items() if isinstance(expr, ColumnRef)}
-        inner_keys = ([(query.relations[0], name) for name in key] for key in self.unique_keys(query.relations[0]))
-        return [[renamed[column] for column in key] for key in inner_keys if set(key) <= renamed.keys()]
+        return [
+            [renamed[inner, name] for name in key]
+            for inner in query.relations
+            if not (inner.nullable or inner.lateral) and self.fixed(query, [inner]).relations >= set(query.relations)
+            for key in self.unique_keys(inner)
+            if all((inner, name) in renamed for name in key)
+        ]
 
     def _table_keys(self, table: VisibleTable) -> list[list[str]]:
         owner = table.table.owner

@@ -4,7 +4,18 @@ import re
 
 from sqlweir_policy.sql.charsets import CODECS
 from sqlweir_policy.sql.scan import Kind, scan
-from sqlweir_policy.sql.tree import ColumnRef, Expr, Literal, Name, Output, mergeable
+from sqlweir_policy.sql.tree import (
+    ColumnRef,
+    Expr,
+    Literal,
+    Name,
+    Output,
+    Subquery,
+    branches,
+    mergeable,
+    outer_references,
+    walk,
+)
 
 _MAX_ALIAS_BYTES = 256
 _MAX_TEXT_BYTES = 255
@@ -26,13 +37,16 @@ def label(output: Output, written: Expr, text: str) -> str:
 
 def _column_label(typed: str, bound: Expr) -> str:
     """A table's column is labelled as it was typed; a view's or a merged derived table's, as it was defined."""
-    if not isinstance(bound, ColumnRef):
+    if not isinstance(bound, ColumnRef) or typed == bound.field.name:
         return typed
     table, query = bound.relation.table, bound.relation.query
     if table:
         return bound.field.name if table.table.schema.view else typed
     if query:
-        return bound.field.name if mergeable(query) else typed
+        # MySQL does not merge a table that selects a correlated subquery.
+        selected = walk(*(output.expr for output in branches(query)[0].outputs))
+        correlated = any(isinstance(expr, Subquery) and outer_references(expr.query) for expr in selected)
+        return bound.field.name if mergeable(query) and not correlated else typed
     return typed if bound.relation.lateral else bound.field.name
 
 

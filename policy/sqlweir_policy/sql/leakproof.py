@@ -41,7 +41,7 @@ def settle(call: Call) -> Call:
     """Sets the type of a call whose operands have theirs."""
     rule = _OPERATORS.get(call.name)
     call.type, total = rule(call) if rule else _function(call, SIGNATURES[call.name])
-    total = total and (len(call.args) < 2 or not types.mixes_bytes_and_text(arg.type for arg in call.args))
+    total = total and (len(call.args) < 2 or not types.may_not_convert(arg.type for arg in call.args))
     call.fails = not total or any(operand.fails for operand in operands(call))
     if call.type.size > MAX_BUILT_LENGTH and call.type.family not in NUMBERS:
         advice = "Give lengths as small numbers, or bound them with LEAST(n, 100)."
@@ -75,8 +75,10 @@ def is_condition(expr: Expr) -> bool:
 
 
 def _in_range(result: SqlType) -> bool:
+    if result.unsigned and not result.natural and result.family is not Family.FLOAT:
+        return False
     if result.family is Family.INTEGER:
-        return result.size <= 18 and (result.natural or not result.unsigned)
+        return result.size <= 18
     return result.size + result.scale <= (300 if result.family is Family.FLOAT else 65)
 
 
@@ -117,11 +119,7 @@ _ACCEPTS: dict[str, Callable[[Expr], bool]] = {
 
 
 def _function(call: Call, signature: Signature) -> Typing:
-    given, parameters = len(call.args), signature.parameters
-    if given < signature.required or (given > len(parameters) and not signature.repeats):
-        raise Refusal(
-            Reason.FUNCTION, f"{call.name} has the wrong number of arguments: {call.name}({signature.usage})."
-        )
+    parameters = signature.parameters
     result = signature.result if isinstance(signature.result, SqlType) else signature.result(call)
     if not signature.total:
         return result, False

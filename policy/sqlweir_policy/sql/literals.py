@@ -76,7 +76,8 @@ def number(expr: Expr) -> Decimal | None:
     if not isinstance(expr, Literal) or not types.converts(expr.type, types.NUMBERS):
         return None
     value = 1 if expr.untyped else expr.reveal()
-    return Decimal(value) if isinstance(value, int | float | Decimal | str) else None
+    exact = Decimal(value) if isinstance(value, int | float | Decimal | str) else None
+    return exact if exact is not None and exact.is_finite() else None
 
 
 def text(expr: Expr) -> str | None:

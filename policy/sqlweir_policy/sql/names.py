@@ -77,6 +77,7 @@ class Scope(Struct, eq=False):
     ctes: CteScope | None
     aggregating: bool = False
     outputs: list[Output] = []  # those whose aliases can be named here
+    in_window: bool = False  # inside an expression of an OVER clause, which sees earlier aliases
 
     def at(self, clause: Clause, outputs: list[Output], *, aggregating: bool = False) -> Scope:
         return Scope(self.block, self.namespace, clause, self.outer, self.ctes, aggregating, outputs)
@@ -145,7 +146,8 @@ class Resolver:
         if len(columns) == 1:
             return reference(columns[0])
         # Even an ambiguous name is accepted in GROUP BY and ORDER BY, if the select list settles it.
-        if (not columns or whole_item) and (output := self._output(parts, scope)):
+        sees_aliases = scope.clause is not Clause.SELECT or from_within or scope.in_window
+        if (not columns or whole_item) and sees_aliases and (output := self._output(parts, scope)):
             return output_reference(output)
         if columns:
             raise _ambiguous(parts, scope, columns)

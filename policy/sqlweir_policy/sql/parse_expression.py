@@ -10,7 +10,7 @@ from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql import keywords, phrases
 from sqlweir_policy.sql.advice import misplaced
 from sqlweir_policy.sql.cursor import Cursor
-from sqlweir_policy.sql.functions import signature
+from sqlweir_policy.sql.functions import check_arity, signature
 from sqlweir_policy.sql.keywords import INFIX, Precedence
 from sqlweir_policy.sql.scan import Kind, syntax_error
 from sqlweir_policy.sql.tree import (
@@ -215,6 +215,7 @@ class ExpressionReader(ABC):
         call = Call(name, [])
         self._arguments(call, node.expressions)
         cursor.expect(")")
+        check_arity(call)
         if cursor.accept("RESPECT"):
             cursor.expect("NULLS")
         if cursor.accept("OVER"):

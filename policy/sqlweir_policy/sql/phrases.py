@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from decimal import Decimal
 
+from msgspec.structs import replace
+
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql import keywords, types
 from sqlweir_policy.sql.advice import misplaced
@@ -71,7 +73,7 @@ def _bit_string(kind: Kind, digits: str) -> Literal:
     else:
         value = bytes.fromhex("0" * (len(digits) % 2) + digits)
         sql = f"X'{value.hex()}'"
-    return Literal(sql, value, type=value_type(value))
+    return Literal(sql, value, type=replace(value_type(value), inexact=True))  # a number too, until it is stored
 
 
 def _introduced(cursor: Cursor, charset: str, client_charset: str) -> Literal:

@@ -13,6 +13,7 @@ from sqlweir_policy.sql.phrases import described_type
 from sqlweir_policy.sql.tree import Call, Expr, is_duration
 from sqlweir_policy.sql.types import Family, SqlType, length, merged, string_from
 
+_LENGTHS = ("LENGTH", "CHAR_LENGTH", "CHARACTER_LENGTH", "OCTET_LENGTH")
 _GATHERED_LENGTH = 16_384
 
 SIGN = SqlType(Family.INTEGER, 1)
@@ -32,8 +33,8 @@ def digits(size: int) -> SqlType:
     return SqlType(Family.INTEGER, size, natural=True)
 
 
-def text(size: int) -> SqlType:
-    return SqlType(Family.TEXT, size)
+def text(size: int, *, ascii: bool = False) -> SqlType:
+    return SqlType(Family.TEXT, size, ascii=ascii)
 
 
 def _types(call: Call) -> list[SqlType]:
@@ -79,7 +80,7 @@ def cast(call: Call) -> SqlType:
     if target.family in (*types.STRINGS, Family.JSON):
         pads = target.family is Family.BINARY
         size = target.size if pads and target.size else length(source)
-        return replace(target, size=size, huge=source.huge or target.huge)
+        return replace(target, size=size, ascii=string_from([source], 0).ascii, huge=source.huge or target.huge)
     if target.family is Family.DATE and types.converts(source, (Family.DATE,)):
         return same_date(call)
     if target.family in types.NUMBERS and source.family in types.NUMBERS and not target.unsigned:
@@ -146,6 +147,10 @@ def upper_bound(expr: Expr) -> int:
         return max(math.ceil(value), 0)
     if isinstance(expr, Call) and expr.name == "LEAST" and expr.type.family in types.NUMBERS:
         return min(map(upper_bound, expr.args))
+    if isinstance(expr, Call) and expr.name in _LENGTHS:
+        return 4 * length(expr.args[0].type)
+    if isinstance(expr, Call) and expr.name in ("%", "MOD", "-") and all(arg.type.natural for arg in expr.args[1:]):
+        return upper_bound(expr.args[0 if expr.name == "-" else 1])
     if expr.type.family is Family.NULL:
         return 0
     return int(10 ** min(expr.type.size if expr.type.family in types.NUMBERS else 20, 20))
@@ -203,7 +208,8 @@ def remainder(call: Call) -> SqlType:
 def arithmetic(operator: str, left: SqlType, right: SqlType) -> SqlType:
     left, right = as_number(left), as_number(right)
     both = merged((left, right))
-    both = replace(both, nonzero=False, unsigned=both.unsigned and both.family is Family.INTEGER)
+    unsigned = both.unsigned if both.family is Family.INTEGER else left.unsigned and right.unsigned
+    both = replace(both, nonzero=False, unsigned=unsigned, inexact=left.inexact or right.inexact)
     if operator in ("+", "-"):
         return replace(both, size=both.size + 1, natural=both.natural and operator == "+")
     if operator == "*":
@@ -212,13 +218,17 @@ def arithmetic(operator: str, left: SqlType, right: SqlType) -> SqlType:
     if operator == "DIV":
         return SqlType(Family.INTEGER, size, unsigned=left.unsigned or right.unsigned, natural=both.natural)
     family = max(both.family, Family.DECIMAL)
-    return SqlType(family, size, left.scale + 9, natural=both.natural, inexact=family is Family.DECIMAL)
+    return SqlType(
+        family, size, left.scale + 9, unsigned=unsigned, natural=both.natural, inexact=family is Family.DECIMAL
+    )
 
 
 def total(call: Call) -> SqlType:
     source = as_number(call.args[0].type)
     family = max(source.family, Family.DECIMAL)
-    return SqlType(family, source.size + 15, source.scale, natural=source.natural, inexact=source.inexact)
+    return SqlType(
+        family, source.size + 15, source.scale, source.unsigned, natural=source.natural, inexact=source.inexact
+    )
 
 
 def average(call: Call) -> SqlType:
@@ -249,13 +259,13 @@ def shifted(call: Call) -> SqlType:
     steps, days = amount.type.spells or amount.type, DAYS_IN_UNIT.get(unit.removeprefix("SQL_TSI_"))
     years = types.ANY_DATE
     if days and steps.family is Family.INTEGER:
-        years = min(_as_date(start.type).size + math.ceil(10**steps.size * days / 365), years)
+        years = min(_as_date(start.type).size + math.ceil(10 ** min(steps.size, 20) * days / 365), years)
     result = SqlType(Family.DATE, years)
     if start.type.family is Family.DATE:
         return result
     if start.type.family is Family.TIME:
         return types.OTHER
-    return SqlType(Family.TEXT, 32, spells=result if years < types.ANY_DATE else None)
+    return SqlType(Family.TEXT, 32, ascii=True, spells=result if years < types.ANY_DATE else None)
 
 
 def extracted(call: Call) -> SqlType:
@@ -273,10 +283,10 @@ def from_unix_time(call: Call) -> SqlType:
 def formatted(call: Call) -> SqlType:
     date, layout = _as_date(call.args[0].type), literals.text(call.args[1]) or ""
     if layout in ("%Y", "%m", "%d", "%Y%m"):
-        return SqlType(Family.TEXT, 8, spells=digits(6))
+        return SqlType(Family.TEXT, 8, ascii=True, spells=digits(6))
     if date.size < types.ANY_DATE and _DATE_FORMAT.fullmatch(layout):
-        return SqlType(Family.TEXT, 32, spells=date)
-    return text(16 * (len(layout) or length(call.args[1].type)))
+        return SqlType(Family.TEXT, 32, ascii=True, spells=date)
+    return text(16 * (len(layout) or length(call.args[1].type)), ascii=call.args[1].type.ascii)
 
 
 def parsed_date(call: Call) -> SqlType:
@@ -292,7 +302,7 @@ def json_of(call: Call) -> SqlType:
 
 
 def unquoted(call: Call) -> SqlType:
-    return SqlType(Family.TEXT, length(call.args[0].type), collation="utf8mb4_bin", huge=True)
+    return SqlType(Family.TEXT, length(call.args[0].type), huge=True)
 
 
 def json_value(call: Call) -> SqlType:

@@ -13,9 +13,9 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql import keywords
-from sqlweir_policy.sql.advice import misplaced
+from sqlweir_policy.sql.advice import FUNCTION_SPELLINGS, misplaced
 from sqlweir_policy.sql.cursor import Cursor
-from sqlweir_policy.sql.functions import SIGNATURES
+from sqlweir_policy.sql.functions import SIGNATURES, signature
 from sqlweir_policy.sql.scan import Kind
 
 T = TokenType
@@ -138,6 +138,8 @@ class _Skeleton:
             return False
         if name in keywords.RESERVED and name not in SIGNATURES and name not in ("JSON_TABLE", "MATCH"):
             raise misplaced(cursor)
+        if name in FUNCTION_SPELLINGS and name not in ("ROLLUP", "MATCH") and self.levels[-1].clause != "WITH":
+            signature(name)  # its arguments may be in another dialect too, so refuse it before they are read
         self._add(T.VAR, T.L_PAREN, skip=2)
         self._open(name or "?")
         if name in _LEADING_UNIT:

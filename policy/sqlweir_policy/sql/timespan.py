@@ -1,5 +1,6 @@
 """Requires a time range of a table that declares `time` and `max_days`."""
 
+import re
 from calendar import monthrange
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,17 +8,18 @@ from datetime import UTC, datetime, time, timedelta
 
 from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.errors import Reason, Refusal
-from sqlweir_policy.sql import literals, types
+from sqlweir_policy.sql import literals
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.functions import CLOCK, SIGNATURES
 from sqlweir_policy.sql.keywords import DAYS_IN_UNIT
-from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Literal, Relation, is_duration, sites
+from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Literal, Relation, is_duration, sites, walk
 from sqlweir_policy.sql.types import Family
 from sqlweir_policy.values import Temporal
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "="}
 _MONTHS_IN_UNIT = {"MONTH": 1, "QUARTER": 3, "YEAR": 12}
 _DIRECTIONS = {"DATE_ADD": 1, "ADDDATE": 1, "DATE_SUB": -1, "SUBDATE": -1}
+_ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9:.]+(?:Z|[-+][0-9]{2}:[0-9]{2})?)?")
 _FORMAT_CODES = {"%i": "%M", "%s": "%S"}
 
 _Bound = tuple[str, datetime]  # "<" or ">"
@@ -48,9 +50,14 @@ class _Checker:
         column, days = fold(table.time or ""), table.max_days or 0
         tests = [test for site in sites(block) if relation in site.filtered for test in site.conjuncts]
         bounds = [bound for test in tests for bound in self._bounds(test, relation, column)]
+        if any(isinstance(each, Literal) and each.untyped for each in walk(*tests)):
+            return  # it is being prepared, and is checked at each execution
+        bounds += _months(tests, relation, column)
         if starts := [moment for side, moment in bounds if side == ">"]:
-            ends = [moment for side, moment in bounds if side == "<"] or [datetime.combine(self.now(), time())]
-            if min(ends) - max(starts) <= timedelta(days):
+            ends = [moment for side, moment in bounds if side == "<"] or [self.now()]
+            # The present day is free, so that "the last 30 days" passes a limit of 30 however it is written.
+            end = datetime.combine(min(ends), time()) if self.read_clock and min(ends) == self.now() else min(ends)
+            if end - max(starts) <= timedelta(days):
                 return
         name = table.time if column in relation.table.columns else "<its time column>"
         advice = f"Add WHERE {name} >= NOW() - INTERVAL {min(days, 7)} DAY, or {name} BETWEEN two dates."
@@ -62,15 +69,15 @@ class _Checker:
         comparisons = []
         if test.name == "BETWEEN":
             comparisons = [(test.args[0], ">=", test.args[1]), (test.args[0], "<=", test.args[2])]
+        elif test.name == "IN" and all(isinstance(arg, Literal) for arg in test.args[1:]):
+            days = sorted(test.args[1:], key=lambda day: literals.text(day) or "")
+            alike = len({(day.type, len(literals.text(day) or "")) for day in days}) == 1 and literals.text(days[0])
+            comparisons = [(test.args[0], ">=", days[0]), (test.args[0], "<=", days[-1])] if alike else []
         elif test.name in _MIRRORED:
             comparisons = [(test.args[0], test.name, test.args[1]), (test.args[1], _MIRRORED[test.name], test.args[0])]
         for subject, operator, value in comparisons:
-            grain = subject.name if isinstance(subject, Call) and subject.name in ("DATE", "YEAR") else ""
-            subject = subject.args[0] if isinstance(subject, Call) and grain else subject
-            if not (isinstance(subject, ColumnRef) and subject.field is relation.fields.get(column)):
-                continue
-            if isinstance(value, Literal) and value.untyped:  # it is checked again when the statement is executed
-                yield from ((">", datetime.max), ("<", datetime.max))
+            grain = _grain(subject, relation, column)
+            if grain not in ("", "DATE", "YEAR"):
                 continue
             with suppress(ValueError, OverflowError, OSError):
                 start, end = self._period(value, grain)
@@ -81,16 +88,17 @@ class _Checker:
 
     def _period(self, value: Expr, grain: str) -> tuple[datetime, datetime]:
         if grain == "YEAR":
-            year = int(_number(value))
+            year = _number(value)
             return datetime(year, 1, 1), datetime(year + 1, 1, 1)
         moment = self._moment(value)
         return moment, moment + timedelta(1 if grain else 0)
 
     def _moment(self, expr: Expr) -> datetime:
         """Raises ValueError for anything but the usual ways to write a point in time."""
-        if isinstance(expr, Literal) and types.converts(expr.type, (Family.DATE,)):
+        if isinstance(expr, Literal):
             value = expr.reveal()
-            return datetime.fromisoformat(value.text if isinstance(value, Temporal) else str(value))
+            written = value.text if isinstance(value, Temporal) else str(value)
+            return datetime.fromisoformat(written if _ISO_DATE.fullmatch(written) else "").replace(tzinfo=None)
         if not isinstance(expr, Call) or expr.type.family not in (Family.DATE, Family.TEXT):
             raise ValueError
         if expr.name in SIGNATURES and SIGNATURES[expr.name].group == CLOCK:
@@ -106,19 +114,48 @@ class _Checker:
                 layout = layout.replace(ours, pythons)
             return datetime.fromisoformat(self._moment(expr.args[0]).strftime(layout))
         if expr.name in _DIRECTIONS:
-            return _shifted(self._moment(expr.args[0]), expr.args[1], _DIRECTIONS[expr.name])
+            interval = expr.args[1]
+            amount, unit = (interval.args[0], interval.detail) if is_duration(interval) else (interval, "DAY")
+            return _shifted(self._moment(expr.args[0]), _DIRECTIONS[expr.name] * self._steps(amount), unit)
         raise ValueError
 
+    def _steps(self, amount: Expr) -> int:
+        match amount:
+            case Call(name="WEEKDAY", args=[date]):
+                return self._moment(date).weekday()
+            case Call(name="DAY" | "DAYOFMONTH", args=[date]):
+                return self._moment(date).day
+            case Call(name="+" | "-", args=[left, right]):
+                return self._steps(left) + self._steps(right) * (1 if amount.name == "+" else -1)
+        return _number(amount)
 
-def _number(expr: Expr) -> float:
-    if (value := literals.number(expr)) is None:
+
+def _grain(subject: Expr, relation: Relation, column: str) -> str | None:
+    """The name of the function around the time column, "" for the bare column, and None for anything else."""
+    grain = ""
+    if isinstance(subject, Call) and len(subject.args) == 1:
+        grain, subject = subject.detail if subject.name in ("CAST", "EXTRACT") else subject.name, subject.args[0]
+    return grain if isinstance(subject, ColumnRef) and subject.field is relation.fields.get(column) else None
+
+
+def _months(tests: list[Expr], relation: Relation, column: str) -> list[_Bound]:
+    """The bounds of `YEAR(time) = 2025 AND MONTH(time) = 6`."""
+    equalities = [test.args for test in tests if isinstance(test, Call) and test.name == "="]
+    given = {_grain(subject, relation, column): value for subject, value in equalities}
+    with suppress(KeyError, ValueError, OverflowError):
+        start = datetime(_number(given["YEAR"]), _number(given["MONTH"]), 1)
+        return [(">", start), ("<", _shifted(start, 1, "MONTH"))]
+    return []
+
+
+def _number(expr: Expr) -> int:
+    """MySQL rounds a fraction, or cuts it off, depending on how it is written. So only whole numbers are taken."""
+    if (value := literals.number(expr)) is None or value != int(value):
         raise ValueError
-    return float(value)
+    return int(value)
 
 
-def _shifted(start: datetime, interval: Expr, direction: int) -> datetime:
-    amount, unit = (interval.args[0], interval.detail) if is_duration(interval) else (interval, "DAY")
-    steps = direction * round(_number(amount))
+def _shifted(start: datetime, steps: int, unit: str) -> datetime:
     if unit in _MONTHS_IN_UNIT:
         year, month = divmod(start.year * 12 + start.month - 1 + steps * _MONTHS_IN_UNIT[unit], 12)
         return start.replace(year, month + 1, min(start.day, monthrange(year, month + 1)[1]))

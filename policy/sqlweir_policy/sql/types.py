@@ -1,7 +1,7 @@
 """As much of a value's type as decides whether an expression can fail, warn or grow without bound."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from enum import IntEnum, auto
 from functools import lru_cache, reduce
@@ -47,8 +47,9 @@ class SqlType(Struct, frozen=True, cache_hash=True):
     unsigned: bool = False  # MySQL computes with it as UNSIGNED, where a negative result is an error
     natural: bool = False  # never negative
     nonzero: bool = False
-    inexact: bool = False  # a quotient, which has more digits in an expression than once it is stored
+    inexact: bool = False  # storing it changes it: a quotient loses digits, a mix of scales gains some
     collation: str | None = None  # of text that comes from a column; None where it yields to the other operand's
+    written: bool = False  # a string constant, which MySQL converts to another character set before it reads a row
     ascii: bool = False  # text that every character set can hold
     huge: bool = False  # it may be near max_allowed_packet
     spells: "SqlType | None" = None  # what this text converts to without a warning
@@ -64,10 +65,11 @@ VALID_DATE = SqlType(Family.DATE)
 TIME = SqlType(Family.TIME)
 JSON = SqlType(Family.JSON, STORED_LENGTH, huge=True)
 OTHER = SqlType(Family.OTHER, STORED_LENGTH, huge=True)
+BIT = SqlType(Family.OTHER, 20)  # a number in some places, and bytes in others
 
-_INTEGER_DIGITS = {"tinyint": 3, "smallint": 5, "mediumint": 8, "int": 10, "bigint": 20, "year": 4, "bit": 20}
+_INTEGER_DIGITS = {"tinyint": 3, "smallint": 5, "mediumint": 8, "int": 10, "bigint": 20, "year": 4}
 _FIXED = {
-    "float": SqlType(Family.FLOAT, 39), "double": DOUBLE, "json": JSON,
+    "float": SqlType(Family.FLOAT, 39), "double": DOUBLE, "json": JSON, "bit": BIT,
     "date": DATE, "datetime": DATE, "timestamp": DATE, "time": TIME,
 }  # fmt: skip
 _STRING_TYPE = re.compile(r"enum|set|.*(?:char|text|binary|blob)")
@@ -79,12 +81,12 @@ _TIME_TEXT = re.compile(r"[0-9]{1,2}:[0-5][0-9](?::[0-5][0-9](?:\.[0-9]{1,6})?)?
 
 @lru_cache(maxsize=4096)
 def column_type(column: ColumnSchema) -> SqlType:
+    unsigned = column.column_type.endswith(("unsigned", "zerofill")) or column.data_type == "year"
     if digits := _INTEGER_DIGITS.get(column.data_type):
-        unsigned = "unsigned" in column.column_type or column.data_type in ("year", "bit")
         return SqlType(Family.INTEGER, digits, unsigned=unsigned, natural=unsigned)
     if column.data_type == "decimal":
         scale = column.scale or 0
-        return SqlType(Family.DECIMAL, (column.precision or 65) - scale, scale)
+        return SqlType(Family.DECIMAL, (column.precision or 65) - scale, scale, unsigned=unsigned, natural=unsigned)
     if _STRING_TYPE.fullmatch(column.data_type):
         length = column.max_length or STORED_LENGTH
         family = Family.TEXT if column.collation else Family.BINARY
@@ -116,7 +118,7 @@ def text_type(text: str) -> SqlType:
 
 @lru_cache(maxsize=1024)
 def _text_type(family: Family, size_bits: int, is_ascii: bool, spells: SqlType | None) -> SqlType:
-    return SqlType(family, 1 << size_bits, ascii=is_ascii, spells=spells)
+    return SqlType(family, 1 << size_bits, written=True, ascii=is_ascii, spells=spells)
 
 
 def _spelled(text: str) -> SqlType | None:
@@ -145,16 +147,18 @@ def comparable(left: SqlType, right: SqlType) -> bool:
         return True
     if left.family is Family.ROW:
         return len(left.parts) == len(right.parts) and all(map(comparable, left.parts, right.parts))
-    return not mixes_bytes_and_text((left, right)) and any(
+    return not may_not_convert((left, right)) and any(
         converts(left, families) and converts(right, families) and (left.family in families or right.family in families)
         for families in (NUMBERS, STRINGS, (Family.DATE,), (Family.TIME,))
     )
 
 
-def mixes_bytes_and_text(sources: Iterable[SqlType]) -> bool:
-    """MySQL may then convert the bytes to text, on each row, and fail if they are not valid."""
-    families = {source.family for source in sources if not source.ascii}
-    return Family.BINARY in families and Family.TEXT in families
+def may_not_convert(sources: Iterable[SqlType]) -> bool:
+    """Whether MySQL converts one of these strings to another's character set on each row, which can fail."""
+    strings = [source for source in sources if source.family in STRINGS and not (source.ascii and not source.collation)]
+    texts = [source for source in strings if source.family is Family.TEXT]
+    narrow = any(text.collation and not text.collation.startswith("utf8mb4") for text in texts)
+    return 0 < len(texts) < len(strings) or (narrow and any(not text.collation and not text.written for text in texts))
 
 
 def merged(types: Iterable[SqlType]) -> SqlType:
@@ -171,7 +175,8 @@ def _merge(left: SqlType, right: SqlType) -> SqlType:
     if left.family in NUMBERS and right.family in NUMBERS:
         return SqlType(
             family, size, max(left.scale, right.scale), left.unsigned or right.unsigned,
-            left.natural and right.natural, left.nonzero and right.nonzero, left.inexact or right.inexact,
+            left.natural and right.natural, left.nonzero and right.nonzero,
+            inexact=left.inexact or right.inexact or left.scale != right.scale,
         )  # fmt: skip
     if left.family is right.family and family in (Family.DATE, Family.TIME, Family.JSON):
         return replace(left, size=size)
@@ -181,15 +186,18 @@ def _merge(left: SqlType, right: SqlType) -> SqlType:
     return string_from((left, right), size)
 
 
-def string_from(sources: Iterable[SqlType], size: int) -> SqlType:
+def string_from(sources: Sequence[SqlType], size: int) -> SqlType:
     """The type of a string that is made of these values."""
-    family, collations, huge = Family.TEXT, set(), False
-    for source in sources:
-        family = Family.BINARY if source.family is Family.BINARY else family
-        huge = huge or source.huge
-        collations.add(source.collation)
-    collations.discard(None)
-    return SqlType(family, size, collation=collations.pop() if len(collations) == 1 else None, huge=huge)
+    collations = {source.collation for source in sources} - {None}
+    return SqlType(
+        Family.BINARY if any(source.family is Family.BINARY for source in sources) else Family.TEXT,
+        size,
+        collation=collations.pop() if len(collations) == 1 else None,
+        ascii=all(
+            source.ascii or source.family in (Family.NULL, *NUMBERS, Family.DATE, Family.TIME) for source in sources
+        ),
+        huge=any(source.huge for source in sources),
+    )
 
 
 def length(source: SqlType) -> int:

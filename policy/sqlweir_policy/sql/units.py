@@ -18,6 +18,7 @@ from sqlweir_policy.sql.tree import (
     Expr,
     Field,
     Literal,
+    Relation,
     Subquery,
     branches,
     conditions,
@@ -28,6 +29,8 @@ from sqlweir_policy.sql.tree import (
     resolved,
     sites,
 )
+
+_ADDING = ("SUM", "AVG", "STD", "VAR")
 
 
 class _Unit(Struct, frozen=True):
@@ -51,17 +54,22 @@ def check_units(statement: Statement, keys: Keys) -> None:
 class _Checker:
     def __init__(self, keys: Keys) -> None:
         self.keys = keys
+        self._units: dict[Expr, _Unit | None] = {}
         self._fields: dict[Field, _Unit | None] = {}
 
     def unit(self, expr: Expr, block: Block) -> _Unit | None:
         expr = resolved(expr)
+        if expr not in self._units:
+            self._units[expr] = self._unit(expr, block)
+        return self._units[expr]
+
+    def _unit(self, expr: Expr, block: Block) -> _Unit | None:
         if isinstance(expr, ColumnRef):
             unit = self._stored(expr) if expr.relation.table else self._derived(expr)
-            tests = [test for site in sites(block) if expr.relation in site.filtered for test in site.conjuncts]
-            return unit and _pinned(unit, tests, block)
+            return unit and _pinned(unit, _tests_of(expr.relation, block), block)
         if isinstance(expr, Subquery):
-            found = [self.unit(each.outputs[0].expr, each) for each in branches(expr.query)]
-            return _common([unit for unit in found if unit and unit.value is not None], block)
+            found = [(self.unit(each.outputs[0].expr, each), each) for each in branches(expr.query)]
+            return _common([_seen_from_outside(unit, each) for unit, each in found if unit], block)
         return self._call(expr, block) if isinstance(expr, Call) else None
 
     def _stored(self, reference: ColumnRef) -> _Unit | None:
@@ -100,18 +108,27 @@ class _Checker:
             return None
         if call.name in ("CASE", "CASE OF", "IF"):
             return _common(_branch_units(call, units, block), block)
-        if call.name in ("*", "/") and (len(amounts) == 2 or _converts(call, amounts[0], block)):
+        if call.name in ("*", "/") and len(amounts) == 2:
             return None
+        if call.name in ("*", "/"):
+            factor = call.args[1 if units[0] else 0]
+            if factor.type is types.BOOLEAN:
+                return _pinned(amounts[0], conjuncts(factor), block)
+            if _is_rate(factor, amounts[0], block):
+                return None
         unit = _common(amounts, block)
         assert unit
         may_differ = unit.value is None and (not unit.column or all(each.value is not None for each in amounts))
         if call.name in ("+", "-") and len(amounts) == 2 and may_differ:
             raise _refusal(unit, "Add only amounts whose units are tested to be equal.")
-        if call.name in ("SUM", "AVG") and unit.value is None and not self._same_in_each_group(unit, call, block):
-            clause = "PARTITION BY" if call.window else "GROUP BY"
-            advice = f"Add {unit.name} to {clause} (without ROLLUP), or pin it with WHERE {unit.name} = '...'."
-            raise _refusal(unit, advice if unit.name else "Select the amounts without adding them.")
-        return unit
+        across_rows = call.aggregate or call.window is not None
+        if not across_rows or unit.value is not None or self._same_in_each_group(unit, call, block):
+            return unit
+        if not call.name.startswith(_ADDING):
+            return replace(unit, column=None)  # it is some other row's amount
+        clause = "PARTITION BY" if call.window else "GROUP BY"
+        advice = f"Add {unit.name} to {clause} (without ROLLUP), or pin it with WHERE {unit.name} = '...'."
+        raise _refusal(unit, advice if unit.name else "Select the amounts without adding them.")
 
     def _same_in_each_group(self, unit: _Unit, call: Call, block: Block) -> bool:
         grouping = [] if block.rollup else block.group
@@ -133,6 +150,16 @@ def _equal_columns(column: Column | None, block: Block) -> set[Column]:
     for _ in block.relations:
         found |= {column_of(other) for one, other in pairs if isinstance(other, ColumnRef) and column_of(one) in found}
     return found
+
+
+def _tests_of(relation: Relation, block: Block) -> list[Expr]:
+    return [test for site in sites(block) if relation in site.filtered for test in site.conjuncts]
+
+
+def _seen_from_outside(unit: _Unit, subquery: Block) -> _Unit:
+    """A subquery's amount keeps its unit if that is pinned, or is set equal to an outer column."""
+    outer = (column for column in _equal_columns(unit.column, subquery) if column[0] not in subquery.relations)
+    return replace(unit, column=next(outer, None))
 
 
 def _pinned(unit: _Unit, tests: list[Expr], block: Block) -> _Unit:
@@ -158,24 +185,22 @@ def _common(units: list[_Unit], block: Block) -> _Unit | None:
     return replace(first, column=column, value=first.value if len({unit.value for unit in units}) == 1 else None)
 
 
-def _converts(product: Call, unit: _Unit, block: Block) -> bool:
+def _is_rate(factor: Expr, unit: _Unit, block: Block) -> bool:
     """A factor that is chosen by the unit, or comes from a table joined on it, is a rate of exchange."""
     equal = _equal_columns(unit.column, block)
     rate_tables = {relation for relation, _ in equal} - {unit.column and unit.column[0]}
-    return any(column_of(read) in equal or read.relation in rate_tables for read in references(product))
+    return any(column_of(read) in equal or read.relation in rate_tables for read in references(factor))
 
 
 def _branch_units(call: Call, units: list[_Unit | None], block: Block) -> list[_Unit]:
-    """Each branch's unit, as its own condition pins it. A branch that scales a pinned amount converts it."""
+    """Each branch's unit, as its own condition pins it. Branches that scale by the unit convert to a common one."""
     first = 1 if call.name == "CASE OF" else 0
     tests = {index + 1: call.args[index] for index in range(first, len(call.args) - 1, 2)}
-    found = []
+    found, scales, chooses_by_unit = [], False, False
     for index, unit in enumerate(units):
-        if unit and index in tests:
-            pinned = _pinned(unit, conjuncts(infix("=", call.args[0], tests[index]) if first else tests[index]), block)
-            value = call.args[index]
-            if pinned is unit or len(tests) == 1 or not (isinstance(value, Call) and value.name in ("*", "/")):
-                found.append(pinned)
-        elif unit and index == len(units) - 1:
-            found.append(unit)
-    return found
+        if unit and (index in tests or index == len(units) - 1):
+            test = infix("=", call.args[0], tests[index]) if first and index in tests else tests.get(index)
+            found.append(_pinned(unit, conjuncts(test) if test else [], block))
+            chooses_by_unit |= found[-1] is not unit
+            scales |= isinstance(value := call.args[index], Call) and value.name in ("*", "/")
+    return [] if len(found) > 1 and scales and chooses_by_unit else found

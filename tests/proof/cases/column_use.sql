@@ -84,6 +84,10 @@ SELECT SUM(pay) OVER (PARTITION BY id) FROM staff
 SELECT SUM(e.pay) FROM staff e JOIN staff x WHERE e.id = 5 HAVING COUNT(*) >= 5
 SELECT AVG(e.pay) FROM staff e JOIN numbers ON n <= IF(e.id = 5, 40, 1) !! unique key
 SELECT AVG(e.pay) FROM staff e JOIN sales x ON x.staff_id = e.id
+SELECT AVG(s.pay) FROM staff s JOIN staff o ON o.team_id = s.team_id, LATERAL (SELECT o.id i) d WHERE d.i = o.id AND s.id = 5
+SELECT AVG(pay) FROM staff, (SELECT DISTINCT column_0 g FROM (VALUES ROW('1'), ROW('01')) v) v WHERE g = 1
+SELECT AVG(pay) FROM staff, (SELECT DISTINCT name COLLATE utf8mb4_bin g FROM staff) v, (SELECT 'a' COLLATE utf8mb4_general_ci h) w WHERE g = h
+SELECT s.id FROM staff s, JSON_TABLE(JSON_ARRAY(motto), '$[*]' COLUMNS (v TEXT PATH '$')) j WHERE v = 'motto 1'
 SELECT AVG(e.pay) FROM staff e JOIN rates r ON r.currency = 0
 SELECT AVG(e.pay) FROM numbers LEFT JOIN teams t ON n = 1 AND t.id = 1 JOIN staff e
 SELECT team_id, SUM(pay) FROM staff GROUP BY team_id WITH ROLLUP

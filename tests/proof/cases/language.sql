@@ -81,6 +81,18 @@ SELECT team_id, boss_id, GROUPING(team_id), COUNT(*) FROM staff GROUP BY team_id
 SELECT id, SUM(id) OVER (w ROWS BETWEEN 1 PRECEDING AND CURRENT ROW), LAG(id, 1, 0) OVER W FROM staff WINDOW v AS (PARTITION BY team_id), w AS (v ORDER BY id)
 SELECT COUNT(*) OVER (ORDER BY sold RANGE INTERVAL 5 DAY PRECEDING), NTILE(3) OVER (ORDER BY id) FROM sales
 SELECT team_id, SUM(COUNT(*)) OVER () FROM staff GROUP BY team_id
+SELECT team_id, SUM(id) total, RANK() OVER (ORDER BY -total) FROM staff GROUP BY team_id
+SELECT id z, (SELECT COUNT(*) FROM numbers WHERE n < z) FROM staff
+SELECT t.id, t.title, COUNT(*) FROM staff s LEFT JOIN teams t ON t.id = s.team_id GROUP BY t.id
+SELECT s.id, t.title, COUNT(x.id) FROM staff s LEFT JOIN teams t ON t.id = s.team_id LEFT JOIN sales x ON x.staff_id = s.id GROUP BY s.id
+SELECT s.id, s.name, COUNT(*) FROM sales x RIGHT JOIN teams t ON TRUE LEFT JOIN staff s ON s.id = x.staff_id GROUP BY s.id
+SELECT odd, COUNT(*) FROM numbers GROUP BY odd
+SELECT DISTINCT odd FROM (SELECT * FROM numbers) d
+SELECT ID FROM (SELECT id, (SELECT COUNT(*) FROM sales WHERE staff_id = s.id) n FROM staff s) d
+SELECT q * 3000 FROM (SELECT id, id / 7 q FROM staff WHERE id IN (SELECT staff_id FROM sales)) d JOIN numbers ON SUBSTRING(text, 2) = d.id
+SELECT CONCAT(q), h + 0 FROM (SELECT id, IF(id > 3, 1.5, 0.12345) q, 0x41 h FROM staff WHERE name REGEXP '1') d JOIN numbers ON n = d.id
+SELECT id FROM teams WHERE POW(id, 1) IN (SELECT text FROM numbers UNION SELECT id FROM staff)
+SELECT RPAD(LEFT(name, 1), LENGTH(name), '*'), REPEAT('*', CHAR_LENGTH(name) - 2), SPACE(id % 9), NOW() + INTERVAL (1e0 DIV 1e0) DAY > 0 FROM staff
 
 == refused not_read_only
 DELETE FROM staff
@@ -120,11 +132,18 @@ SELECT DATE_TRUNC('month', sold) FROM sales !! DATE_FORMAT
 SELECT strftime('%Y', sold) FROM sales !! DATE_FORMAT
 SELECT STRING_AGG(name, ',') FROM staff !! GROUP_CONCAT
 SELECT NVL(1, 2) !! IFNULL
+SELECT TRY_CAST(id AS INT) FROM staff !! CAST(x AS
+SELECT PERCENTILE_CONT(0.5) WITHIN GROUP (ORDER BY id) FROM staff !! PERCENT_RANK
+SELECT DATEDIFF(day, sold, sold) FROM sales !! TIMESTAMPDIFF
 SELECT LENGHT(name) FROM staff !! LENGTH
 
 == refused syntax
 SELECT id FROM staff WHERE name ILIKE 'a' !! LIKE
 SELECT name ILIKE 'a' FROM staff !! LIKE
+SELECT id FROM staff WHERE name NOT ILIKE 'a' !! NOT LIKE
+SELECT EXTRACT(DOW FROM sold) FROM sales !! DAYOFWEEK
+SELECT id FROM "staff" !! backticks
+SELECT id FROM staff GROUP BY ALL !! List the columns
 SELECT id::text FROM staff !! CAST
 SELECT CAST(id AS INT) FROM staff !! SIGNED
 SELECT id FROM staff ORDER BY id NULLS LAST !! IS NULL
@@ -193,6 +212,7 @@ SELECT 1 FROM (SELECT id FROM staff LIMIT 10001, 1) d
 SELECT 1 FROM rates a, rates b, rates c, rates d, rates e, rates f, rates g, rates h, rates i, rates j
 SELECT REPEAT('a', 40000) LIKE CONCAT('%', REPEAT('a', 20000), 'b')
 SELECT SPACE(id) FROM staff !! LEAST
+SELECT SPACE(1e999)
 SELECT LPAD('', 9999999, 'a')
 SELECT CAST('a' AS BINARY(9999999))
 SELECT REPLACE(REPLACE(REPLACE(REPLACE(name, 'a', name), 'a', name), 'a', name), 'a', name) FROM staff

@@ -1,0 +1,67 @@
+"""Keeps GROUP BY working as it would on the caller's own tables, where the wrappers get in its way."""
+
+from sqlweir_policy.catalog.model import ByColumn
+from sqlweir_policy.settings import Settings
+from sqlweir_policy.sql.bind import Statement
+from sqlweir_policy.sql.keys import Fixed, Keys, column_of
+from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Relation, operands, references, resolved, sites
+
+
+def complete_groups(statement: Statement, keys: Keys, settings: Settings) -> None:
+    """A key (tenant, id) is (id) to the caller, so grouping by id allows the table's other columns.
+
+    MySQL infers that only from a plain `tenant = value` outside any outer join. Elsewhere the columns are added to
+    GROUP BY, which leaves the groups as they are.
+    """
+    for block in statement.blocks:
+        if not block.group or block.rollup or not any(map(_hides_its_key, block.relations)):
+            continue
+        grouped = [key for key in map(resolved, block.group) if isinstance(key, ColumnRef)]
+        # Rows whose unique key is NULL fall into one group.
+        known = keys.fixed(
+            block, (), [key for key in grouped if not (key.field.column and key.field.column.schema.nullable)]
+        )
+        if settings.has_mode("ONLY_FULL_GROUP_BY") and _outer_joins_are_settled(block, known):
+            shown = [*(output.expr for output in block.outputs), *(ordering.expr for ordering in block.order)]
+            loose = {
+                each.field: each
+                for expr in shown
+                for each in _outside_aggregates(expr)
+                if each.relation in known.relations
+            }
+            block.group += [column for field, column in loose.items() if all(field is not key.field for key in grouped)]
+
+
+def _hides_its_key(relation: Relation) -> bool:
+    table = relation.table
+    if not table or not isinstance(owner := table.table.owner, ByColumn):
+        return False
+    two_spellings = bool(owner.format and owner.column.max_length != 16)
+    return (relation.nullable or two_spellings) and any(key.unique and key.within_tenant for key in table.keys)
+
+
+def _outer_joins_are_settled(block: Block, known: Fixed) -> bool:
+    """Whether a row that is fixed is also either always matched or never."""
+    return all(
+        known.holds(column_of(column)) or column.relation not in block.relations
+        for site in sites(block)
+        if site.filtered != site.in_reach
+        and not known.relations.isdisjoint(site.filtered)
+        and not _keyed(site.filtered, block)
+        for column in references(*site.conjuncts)
+    )
+
+
+def _keyed(relations: list[Relation], block: Block) -> bool:
+    """Grouping by their own columns already tells matched rows from unmatched ones."""
+    return all(
+        any(isinstance(key, ColumnRef) and key.relation is each for key in map(resolved, block.group))
+        for each in relations
+    )
+
+
+def _outside_aggregates(expr: Expr) -> list[ColumnRef]:
+    if isinstance(expr, ColumnRef):
+        return [expr]
+    inner = [] if isinstance(expr, Call) and expr.aggregate else operands(expr)
+    return [column for operand in inner for column in _outside_aggregates(operand)]
