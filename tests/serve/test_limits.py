@@ -180,6 +180,21 @@ def test_a_long_statement_is_reviewed_and_audited_like_a_short_one(proxy, connec
     assert not children(proxy)
 
 
+def test_a_long_command_is_read_apart_and_answered_like_a_short_one(proxy, connect):
+    author, other, items = connect(), connect(), "1, " * 45_000
+    author.send(f"\x03SET autocommit = CONCAT({items} 1)".encode())
+    (child,) = wait_for(lambda: children(proxy))
+    os.kill(int(child), signal.SIGSTOP)
+    assert other.query("SELECT COUNT(*) FROM orders").cells == [[b"2"]]
+    os.kill(int(child), signal.SIGCONT)
+    assert author.reply().reason == "limit"
+
+    explain = author.prepare(f"EXPLAIN SELECT id FROM orders WHERE id IN ({items[:6000]} ?)")
+    assert b"allowed" in author.execute(explain, integer(10)).rows[0]
+    assert author.query(f"SET {' ' * 20_000} autocommit = 1") == OK
+    assert author.query(f"SHOW TABLES WHERE 1 IN ({items[:6000]} 2)").cells == author.query("SHOW TABLES").cells
+
+
 def test_a_long_review_holds_up_nobody_and_can_be_stopped(proxy, connect):
     author, other = connect(), connect()
     author.send(b"\x03SELECT id FROM orders WHERE id IN (" + b"1, " * 45_000 + b"1)")

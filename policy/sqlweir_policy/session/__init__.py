@@ -2,6 +2,7 @@
 
 from sqlweir_policy.session.commands import CallQuery, Command, Explain, ProcessList
 from sqlweir_policy.session.outcomes import Kill, Ok, Outcome, Query, SpecCall, Trial
+from sqlweir_policy.session.parse import is_command
 from sqlweir_policy.session.reports import Process, explanation, process_list
 from sqlweir_policy.session.session import Session
 from sqlweir_policy.session.state import Client
@@ -24,5 +25,6 @@ __all__ = [
     "SpecCall",
     "Trial",
     "explanation",
+    "is_command",
     "process_list",
 ]

@@ -1,6 +1,6 @@
 """SHOW statements that list things. As in MySQL, most are a table of information_schema under other labels."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,16 +9,16 @@ from sqlweir_policy.catalog.schema import ColumnSchema
 from sqlweir_policy.catalog.view import View
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.session.commands import Listing
-from sqlweir_policy.session.like import like
 from sqlweir_policy.session.outcomes import Query
 from sqlweir_policy.settings import Settings
-from sqlweir_policy.sql.sources import Caller, Cell, VirtualTable
+from sqlweir_policy.sql.sources import Caller, Cell, VirtualTable, Wanted
 from sqlweir_policy.values import Value
 from sqlweir_policy.virtual.ddl import quote_name
 from sqlweir_policy.virtual.dictionary import INFORMATION_SCHEMA, is_information_schema
 from sqlweir_policy.virtual.fields import Rows, field_of
 from sqlweir_policy.virtual.information_schema import SystemTable
 from sqlweir_policy.virtual.layouts import column
+from sqlweir_policy.virtual.like import like
 
 # A topic's table, and its labels. A label stands for the column of its own name unless `=` names another.
 TOPICS = {
@@ -89,7 +89,7 @@ class Listed(Struct, frozen=True):
     cells: Sequence[Sequence[Cell]]
     name: str = "SHOWN"
 
-    def rows(self, wanted: Mapping[str, frozenset[str]]) -> Sequence[Sequence[Cell]]:
+    def rows(self, wanted: Wanted) -> Sequence[Sequence[Cell]]:
         return self.cells
 
 

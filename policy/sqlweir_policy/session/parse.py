@@ -20,8 +20,9 @@ from sqlweir_policy.session.expressions import read_expression
 from sqlweir_policy.session.parse_set import read_set
 from sqlweir_policy.session.parse_show import read_show
 from sqlweir_policy.session.reader import MAX_NAME_CHARACTERS, Reader, not_read_only
-from sqlweir_policy.sql.scan import LETTER, Kind
+from sqlweir_policy.sql.scan import LETTER, MAX_STATEMENT_CHARACTERS, Kind
 
+_MAX_LEXEMES = 4000  # of a command that the session itself works out
 _CALL_FORM = "write CALL sqlweir.query('<json>'), or pass the JSON as a parameter."
 _EXPLAINABLE = frozenset({"SELECT", "WITH", "TABLE", "VALUES", "(", "INSERT", "REPLACE", "UPDATE", "DELETE"})
 
@@ -36,6 +37,8 @@ def parse(text: str, *, ansi_quotes: bool) -> Command:
     statement = read(reader)
     if not reader.at_end:
         raise reader.error("The statement should end there.")
+    if reader.position > _MAX_LEXEMES and not isinstance(statement, Explain | Listing):
+        raise Refusal(Reason.LIMIT, f"The statement has over {_MAX_LEXEMES:,} words and signs. Send less at once.")
     return Command(statement, reader.placeholders)
 
 
@@ -129,7 +132,11 @@ _READERS: dict[str, Callable[[Reader], Statement]] = {
 
 # Every query passes through this, so it looks no further than the first word. Neither answer can let anything through:
 # a command is scanned in full, and whatever else is not a query is refused by review.
-is_command = re.compile(
+_starts_command = re.compile(
     rf"(?:[ \t\n\r\f\v]++|/\*.*?\*/|(?:#|--(?=[\x00-\x20\x7f]))[^\n]*+)*+(?ai:{'|'.join(_READERS)})(?![{LETTER}])",
     re.DOTALL,
 ).match
+
+
+def is_command(text: str) -> bool:
+    return _starts_command(text, 0, MAX_STATEMENT_CHARACTERS) is not None

@@ -11,15 +11,15 @@ class Reader:
     def __init__(self, text: str, *, ansi_quotes: bool) -> None:
         self._text = text
         self._lexemes = scan(text, ansi_quotes=ansi_quotes)
-        self._position = 0
+        self.position = 0
         self.placeholders = 0  # read so far
 
     def peek(self, ahead: int = 0) -> Lexeme:
-        return self._lexemes[min(self._position + ahead, len(self._lexemes) - 1)]
+        return self._lexemes[min(self.position + ahead, len(self._lexemes) - 1)]
 
     def take(self) -> Lexeme:
         lexeme = self.peek()
-        self._position += 1
+        self.position += 1
         self.placeholders += lexeme.kind is Kind.PLACEHOLDER
         return lexeme
 
@@ -28,7 +28,7 @@ class Reader:
         for phrase in phrases:
             keys = phrase.split()
             if all(self.peek(ahead).key == key for ahead, key in enumerate(keys)):
-                self._position += len(keys)
+                self.position += len(keys)
                 return phrase
         return None
 

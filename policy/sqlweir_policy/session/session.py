@@ -103,7 +103,11 @@ class Session:
 
     def command(self, text: str) -> Command | None:
         """None for a statement that belongs to the pipeline."""
-        return parse(text, ansi_quotes=self.settings.has_mode("ANSI_QUOTES")) if is_command(text) else None
+        return self.parse(text) if is_command(text) else None
+
+    def parse(self, text: str) -> Command:
+        """For a text that `is_command`. It changes nothing, so another process can do it."""
+        return parse(text, ansi_quotes=self.settings.has_mode("ANSI_QUOTES"))
 
     def execute(self, command: Command, view: View, parameters: Sequence[Value] = ()) -> Outcome:
         statement = command.statement

@@ -5,7 +5,7 @@ import msgspec
 from sqlweir_policy.catalog.schema import ColumnSchema, fold
 from sqlweir_policy.sql import literals
 from sqlweir_policy.sql.keys import equated
-from sqlweir_policy.sql.sources import VirtualTable
+from sqlweir_policy.sql.sources import Like, VirtualTable
 from sqlweir_policy.sql.tree import EVERY_ROW, Block, Call, ColumnRef, Relation, sites
 
 
@@ -29,9 +29,9 @@ def _declaration(column: ColumnSchema) -> str:
     return f"{column.column_type} COLLATE {column.collation}" if column.collation else column.column_type
 
 
-def _wanted(relation: Relation, block: Block, *, follow: bool) -> dict[str, frozenset[str]]:
+def _wanted(relation: Relation, block: Block, *, follow: bool) -> dict[str, frozenset[str] | Like]:
     """The texts that conditions require of the relation's columns, directly or through a column set equal."""
-    wanted = {}
+    wanted: dict[str, frozenset[str] | Like] = {}
     for site in sites(block):
         for test in site.conjuncts if relation in site.filtered else ():
             if isinstance(test, Call) and test.name in ("=", "IN"):
@@ -41,6 +41,10 @@ def _wanted(relation: Relation, block: Block, *, follow: bool) -> dict[str, froz
                 texts = [literals.text(value) for value in values]
                 if isinstance(column, ColumnRef) and column.relation is relation and None not in texts:
                     wanted[column.field.name] = frozenset(text for text in texts if text is not None)
+            elif isinstance(test, Call) and test.name == "LIKE" and "ESCAPE" not in "".join(test.form or ()):
+                column, pattern = test.args[0], literals.text(test.args[1])
+                if isinstance(column, ColumnRef) and column.relation is relation and pattern and pattern.isascii():
+                    wanted.setdefault(column.field.name, Like(pattern))
             for column, other in equated(test) if follow else ():
                 if column.relation is relation and isinstance(other, ColumnRef) and other.relation in block.relations:
                     known = _wanted(other.relation, block, follow=False).get(other.field.name)

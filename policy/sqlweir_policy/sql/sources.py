@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
+from msgspec import Struct
+
 from sqlweir_policy.catalog.schema import ColumnSchema
 from sqlweir_policy.catalog.view import View
 from sqlweir_policy.principal import Principal
@@ -10,6 +12,13 @@ from sqlweir_policy.settings import Settings
 from sqlweir_policy.values import Value
 
 Cell = str | int | None
+
+
+class Like(Struct, frozen=True):
+    pattern: str  # in ASCII, with the backslash as its escape
+
+
+Wanted = Mapping[str, frozenset[str] | Like]
 
 
 class VirtualTable(Protocol):
@@ -21,8 +30,8 @@ class VirtualTable(Protocol):
     @property
     def columns(self) -> Sequence[ColumnSchema]: ...
 
-    def rows(self, wanted: Mapping[str, frozenset[str]]) -> Sequence[Sequence[Cell]]:
-        """At least the rows whose named columns equal one of the wanted texts under the column's collation."""
+    def rows(self, wanted: Wanted) -> Sequence[Sequence[Cell]]:
+        """At least the rows whose named columns equal a wanted text, or match the pattern, under their collation."""
 
 
 class Caller(Protocol):

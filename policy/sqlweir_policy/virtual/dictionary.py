@@ -6,8 +6,9 @@ from functools import lru_cache
 from sqlweir_policy.catalog.schema import TableSchema, ViewSchema, fold
 from sqlweir_policy.catalog.view import View
 from sqlweir_policy.errors import Reason, Refusal, nearest
-from sqlweir_policy.sql.sources import Cell
+from sqlweir_policy.sql.sources import Cell, Like
 from sqlweir_policy.virtual.layouts import LAYOUTS, layout
+from sqlweir_policy.virtual.like import like
 from sqlweir_policy.virtual.redact import redact
 
 INFORMATION_SCHEMA = "information_schema"
@@ -29,10 +30,13 @@ class Names:
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
 
-    def among(self, wanted: Iterable[str] | None) -> list[str]:
-        """At least those that MySQL finds equal to a wanted one. None wants them all."""
+    def among(self, wanted: Iterable[str] | Like | None) -> list[str]:
+        """At least those that MySQL finds equal to a wanted one, or like it. None wants them all."""
         if wanted is None:
             return self._names
+        if isinstance(wanted, Like):
+            matches = like(wanted.pattern, ignore_case=True)
+            return [name for name in self._names if not name.isascii() or matches(name)]
         positions = {position for name in wanted for position in self._positions.get(_loose(name), ())}
         return [self._names[position] for position in sorted(positions)]
 

@@ -1,17 +1,15 @@
 """information_schema for one caller. Tables of things that a caller never sees, such as routines, are empty."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
 from sqlweir_policy.catalog.schema import ColumnSchema, Schema, TableSchema
-from sqlweir_policy.sql.sources import Cell
+from sqlweir_policy.sql.sources import Cell, Wanted
 from sqlweir_policy.virtual.charsets import charsets_of
 from sqlweir_policy.virtual.dictionary import INFORMATION_SCHEMA, Dictionary
 from sqlweir_policy.virtual.layouts import layout
 from sqlweir_policy.virtual.rows import CATALOG, ROWS_OF_TABLE, Row
-
-Wanted = Mapping[str, frozenset[str]]
 
 
 class SystemTable(Struct, frozen=True):

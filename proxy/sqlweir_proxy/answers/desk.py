@@ -15,7 +15,7 @@ from sqlweir_policy.catalog.view import View
 from sqlweir_policy.checked import CheckedQuery
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal
-from sqlweir_policy.session import Client, Explain, Query, Rows, Session, SpecCall
+from sqlweir_policy.session import Client, Explain, Query, Rows, Session, SpecCall, is_command
 from sqlweir_policy.spec import Overview, overview
 from sqlweir_proxy.answers.bodies import Answer, rows_of
 from sqlweir_proxy.answers.grammars import Grammars
@@ -72,7 +72,8 @@ class Desk:
 
     async def _answer(self, request: Request, session: Session, table: Table) -> tuple[bool, dict[str, Any]]:
         with self.gateway.local(request) as local:
-            command = session.command(request.text) if request.spec is None else None
+            is_local = request.spec is None and is_command(request.text)
+            command = await self.gateway.parse(local, session.parse) if is_local else None
             outcome = command and session.execute(command, self.gateway.catalog.view(session.principal.role))
             if not isinstance(outcome, Rows | Query | SpecCall | Explain | None):
                 raise Refusal(Reason.UNSUPPORTED, _NO_SESSION)

@@ -6,7 +6,7 @@ gives back the connection and the slot, and writes one audit record before the c
 
 import re
 import secrets
-from collections.abc import Awaitable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from time import time
@@ -153,6 +153,11 @@ class Gateway:
         if run.refusal:
             raise run.refusal
 
+    async def parse(self, run: Run, parse: Callable[[str], T]) -> T:
+        """Reads the text of a `local` run, without holding up the other clients if it is long."""
+        text = run.request.text
+        return await self._apart(run, partial(parse, text)) if is_long(text) else parse(text)
+
     def budget(self, principal: Principal) -> Budget:
         return self.catalog.usual_budget(principal)
 
@@ -265,22 +270,24 @@ class Gateway:
         return self._reviewer.review(request.text, request.caller, request.parameters)
 
     async def _check_apart(self, run: Run) -> CheckedQuery:
-        def check() -> CheckedQuery | tuple[Refusal, str]:
+        run.enter("review", run.budget.total_ms)
+        return await self._apart(run, partial(self._check, run))
+
+    async def _apart(self, run: Run, work: Callable[[], T]) -> T:
+        def attempt() -> tuple[T | Refusal, str | None]:
             try:
-                return self._check(run)
+                return work(), None
             except Refusal as refusal:
                 return refusal, fingerprint(run.request.text)
 
-        run.enter("review", run.budget.total_ms)
         await self._review_processes.take(run.standing.lane, _REVIEW_PROCESSES)
         try:
-            outcome = await run_forked(check)
+            outcome, run.fingerprint = await run_forked(attempt)
         finally:
             self._review_processes.give_back(run.standing.lane)
-        if isinstance(outcome, CheckedQuery):
-            return outcome
-        refusal, run.fingerprint = outcome
-        raise refusal
+        if isinstance(outcome, Refusal):
+            raise outcome
+        return outcome
 
     def _borrow_now(self, run: Run, query: CheckedQuery) -> Lease | None:
         """What `_borrow` does, where nothing has to be waited for."""

@@ -22,6 +22,7 @@ from sqlweir_policy.session import (
     Session,
     SpecCall,
     Trial,
+    is_command,
     process_list,
 )
 from sqlweir_policy.sql.charsets import CODECS
@@ -102,8 +103,7 @@ class Conversation:
 
     def _query(self, payload: bytes) -> Awaitable[None]:
         request = self._request(self._decode(payload[1:]))
-        command = self._parse(request)
-        return self._command(request, command) if command else self._select(request)
+        return self._command(request) if is_command(request.text) else self._select(request)
 
     def _execute(self, payload: bytes) -> Awaitable[None]:
         text = ""
@@ -119,8 +119,10 @@ class Conversation:
 
     async def _prepare(self, payload: bytes) -> None:
         request = self._request(self._decode(payload[1:]), ())
-        if command := self._parse(request):
-            with self._gateway.local(request):
+        command = None
+        if is_command(request.text):
+            with self._gateway.local(request) as local:
+                command = await self._gateway.parse(local, self._session.parse)
                 count, columns = (
                     command.parameter_count,
                     self._replies.columns(self._session.fields(command, self._view)),
@@ -144,8 +146,9 @@ class Conversation:
         self._session.succeeded(receipt.query.shape, (*receipt.compiled.notices(receipt.truncated), read))
         self._replies.end()
 
-    async def _command(self, request: Request, command: Command) -> None:
+    async def _command(self, request: Request, prepared: Command | None = None) -> None:
         with self._gateway.local(request) as local:
+            command = prepared or await self._gateway.parse(local, self._session.parse)
             outcome = await self._settle(self._session.execute(command, self._view, request.parameters or ()), request)
             local.passed_on = not isinstance(outcome, Ok | Rows)
         match outcome:
@@ -176,13 +179,6 @@ class Conversation:
         if isinstance(outcome, ProcessList):
             return process_list(self._peers.processes(principal, self._peer, request.text), outcome.full)
         return outcome
-
-    def _parse(self, request: Request) -> Command | None:
-        try:
-            return self._session.command(request.text)
-        except Refusal:
-            with self._gateway.local(request):
-                raise
 
     # The protocol's own commands. Those that stand for a statement are audited as that statement.
 

@@ -7,6 +7,7 @@ from pymysql.constants import COMMAND
 from pymysql.protocol import FieldDescriptorPacket
 
 from sqlweir_policy.catalog.load import build_catalog
+from sqlweir_policy.sql.sources import Like
 from sqlweir_policy.virtual.layouts import LAYOUTS
 from sqlweir_proxy.demo.launcher import run_mysql
 from sqlweir_proxy.upstream.introspect import read_schema
@@ -254,3 +255,8 @@ def test_names_fold_where_the_upstream_folds_them():
             sql = "SELECT collation_name FROM information_schema.columns WHERE table_name = 'TABLES' ORDER BY ordinal_position"
             columns = local.session.virtual_table(local.view, "information_schema", "tables").columns
             assert [(column.collation,) for column in columns] == rows(twin, sql)
+
+
+def test_a_pattern_spares_the_rows_of_other_tables(local):
+    table = local.session.virtual_table(local.view, "information_schema", "COLUMNS")
+    assert {row[2] for row in table.rows({"TABLE_NAME": Like("pl_in")})} == {"plain"}

@@ -83,6 +83,23 @@ def prepared(proxy):
         "SELECT x.table_name FROM (SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE()) x ORDER BY 1",
         "SELECT COUNT(*) FROM information_schema.tables WHERE table_name = 'strongbox'",
         "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_collation = @@collation_database ORDER BY 1",
+        *(
+            f"SELECT table_name FROM information_schema.tables WHERE table_schema LIKE DATABASE() AND table_name {test} ORDER BY 1"
+            for test in (
+                "LIKE 'p%'",
+                "LIKE '%%'",
+                "LIKE ''",
+                "LIKE 'upper'",
+                "LIKE 'U_p%r'",
+                "LIKE 'plain '",
+                "LIKE 'pl\\\\ain'",
+                "LIKE 'odd.na_me'",
+                "LIKE 'pl|ain' ESCAPE '|'",
+                "NOT LIKE 'p%'",
+                "LIKE 'PLAÍN' COLLATE utf8mb4_0900_ai_ci",
+                "LIKE 'p%' AND table_name IN ('plain', 'old')",
+            )
+        ),
         "SHOW FULL TABLES WHERE Table_type != 'VIEW'",
         f"SHOW TABLES FROM {WHOLE} WHERE `Tables_in_{WHOLE}` LIKE 'p%' OR Tables_in_{WHOLE} = 'old'",
         "SHOW DATABASES WHERE `Database` = DATABASE()",

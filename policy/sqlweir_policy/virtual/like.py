@@ -1,17 +1,17 @@
-"""LIKE, for the patterns of SHOW."""
+"""LIKE, for names."""
 
 import re
 from collections.abc import Callable
 
-_PIECE = re.compile(r"\\.|.", re.DOTALL)
+_PIECE = re.compile(r"%+|\\.|.", re.DOTALL)
 _MAX_NAME = 64
 
 
 def like(pattern: str, *, ignore_case: bool) -> Callable[[str], object]:
     """A test of names. Each run between two `%` takes its first fit and keeps it, so nothing backtracks."""
     runs: list[list[str]] = [[]]
-    for piece in _PIECE.finditer(re.sub(r"(\\.)|%+", lambda found: found[1] or "%", pattern, flags=re.DOTALL)):
-        if piece[0] == "%":
+    for piece in _PIECE.finditer(pattern):
+        if piece[0][0] == "%":
             runs.append([])
         else:
             runs[-1].append("." if piece[0] == "_" else re.escape(piece[0][-1]))
