@@ -8,7 +8,9 @@ from sqlweir_policy.errors import Refusal
 from sqlweir_policy.principal import Principal
 from sqlweir_proxy.jobs.embedded import SqliteJobs
 from sqlweir_proxy.jobs.model import CANCELLED, Job, JobState
+from sqlweir_proxy.jobs.shared import SharedJobs
 from sqlweir_proxy.jobs.store import Load
+from tests.support.valkey import join
 
 ANA = Principal("ana", "analyst", ("7", 7), (("teams", ("a", 1)), ("rate", 1.0), ("senior", True)), "billing")
 
@@ -17,10 +19,13 @@ def job(name, due_at=10.0, principal=ANA):
     return Job(name, principal, b"digest", submitted_at=1.0, due_at=due_at, size=5)
 
 
-@pytest.fixture
-def store(tmp_path):
-    with closing(SqliteJobs(tmp_path / "state")) as opened:
-        yield opened
+@pytest.fixture(params=["embedded", "valkey"])
+async def store(request, tmp_path, valkey, nursery, monkeypatch):
+    if request.param == "valkey":
+        yield SharedJobs(await join(valkey, nursery, monkeypatch))
+    else:
+        with closing(SqliteJobs(tmp_path / "state")) as opened:
+            yield opened
 
 
 async def test_an_id_is_taken_once_and_a_principal_keeps_its_types(store):

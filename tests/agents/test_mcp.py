@@ -102,6 +102,23 @@ async def test_a_cancellation_reaches_only_its_own_sessions_call(door, database)
     assert all("[cancelled]" in reply.text for reply in replies.values()) and not database.busy()
 
 
+@pytest.mark.parametrize("version", ["2025-11-25", "2026-07-28", "2099-01-01"])
+@pytest.mark.parametrize("named", ["catalog", "query"])
+def test_a_call_is_answered_as_the_sdk_itself_would(ana, version, named):
+    meta = {"io.modelcontextprotocol/protocolVersion": version, "io.modelcontextprotocol/clientCapabilities": {}}
+    call = {"name": "catalog", "arguments": {"search": "regions"}} | ({"_meta": meta} if version > "2026" else {})
+    headers = {"mcp-protocol-version": version, "mcp-method": "tools/call", "mcp-name": named}
+    # Only the SDK reads a message with this stray parameter.
+    ours, its = (
+        ana.post(
+            "/mcp", json={"jsonrpc": "2.0", "id": "a", "method": "tools/call", "params": call | stray}, headers=headers
+        )
+        for stray in ({}, {"requestId": []})
+    )
+    assert (ours.status_code, ours.json()) == (its.status_code, its.json())
+    assert ours.is_success == (version == "2025-11-25" or (version, named) == ("2026-07-28", "catalog"))
+
+
 async def test_the_tools_are_short_and_fit_the_role(door):
     async with connected(door) as client:
         listed = (await client.list_tools()).model_dump_json(by_alias=True, exclude_none=True)

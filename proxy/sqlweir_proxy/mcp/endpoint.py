@@ -6,30 +6,31 @@ given a session id to send back, although nothing is kept under it between calls
 
 import gc
 import secrets
-from collections.abc import Collection
 from contextlib import suppress
 from importlib import import_module
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 import trio
-from msgspec import Struct
+from msgspec import Struct, field
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sqlweir_proxy.answers.desk import Asker, Desk
-from sqlweir_proxy.mcp.tools import call_tool
+from sqlweir_proxy.mcp.tools import Json, call_tool
 
 _SESSION_HEADER = "mcp-session-id"
 
 Id = int | str | None
+_CallKey = tuple[str, str | None, Id]  # the subject, the session and the request
 
 
 class _Parameters(Struct, frozen=True, rename="camel"):
     name: str | None = None
-    arguments: dict[str, Any] | None = None
+    arguments: Json | None = None
     request_id: Id = None
+    meta: Json | None = field(default=None, name="_meta")
 
 
 class _Envelope(Struct):
@@ -44,7 +45,7 @@ class McpEndpoint:
         self._desk = desk
         self._wanted = trio.Event()
         self._loaded = trio.Event()
-        self._cancellations: dict[tuple[str, str | None, Id], trio.Event] = {}
+        self._cancellations: dict[_CallKey, trio.Event] = {}
 
     async def run(self) -> None:
         """Runs the SDK, once the first request has loaded it."""
@@ -55,7 +56,7 @@ class McpEndpoint:
         manager = sdk.session_manager(self._desk)
         async with manager.run():
             self._sdk: ASGIApp = manager.handle_request
-            self._handshake_versions: Collection[str] = sdk.HANDSHAKE_PROTOCOL_VERSIONS
+            self._result_fields = sdk.result_fields
             self._loaded.set()
             await trio.sleep_forever()
 
@@ -67,12 +68,14 @@ class McpEndpoint:
         request = Request(scope, receive)
         body = await request.body()
         message = _envelope(body) if request.method == "POST" else None
-        has_handshake = request.headers.get("mcp-protocol-version", "2025-03-26") in self._handshake_versions
         client = asker.principal.subject, request.headers.get(_SESSION_HEADER)
         match message:
-            case _Envelope(method="tools/call", id=int() | str(), params=_Parameters(name=str(name))) if has_handshake:
-                response = await self._call(asker, client, message, name)
-                return await response(scope, receive, send)
+            case _Envelope(method="tools/call", id=int() | str(), params=_Parameters(name=str(name))):
+                # The SDK's dispatch costs more than a query, so it gets only the calls that it would reject.
+                if (fields := self._result_fields(request, name, message.params.meta)) is not None:
+                    result = await self._call(asker, (*client, message.id), name, message.params.arguments or {})
+                    reply = msgspec.json.encode({"jsonrpc": "2.0", "id": message.id, "result": result | fields})
+                    return await Response(reply, media_type="application/json")(scope, receive, send)
             case _Envelope(method="notifications/cancelled") if client[1]:
                 self._cancellations.get((*client, message.params.request_id), trio.Event()).set()
             case _Envelope(method="initialize"):
@@ -80,18 +83,14 @@ class McpEndpoint:
         scope["state"]["asker"] = asker
         await self._sdk(scope, _again(body, receive), send)
 
-    async def _call(self, asker: Asker, client: tuple[str, str | None], message: _Envelope, name: str) -> Response:
-        """For these versions the SDK would start a server for each call, which costs more than the query."""
-        key, cancelled = (*client, message.id), trio.Event()
-        self._cancellations[key] = cancelled
+    async def _call(self, asker: Asker, key: _CallKey, name: str, arguments: Json) -> Json:
+        cancelled = self._cancellations[key] = trio.Event()
         try:
             patient = Asker(asker.principal, lambda: cancelled.is_set() or asker.has_left())
-            result = await call_tool(self._desk, patient, name, message.params.arguments or {})
+            return await call_tool(self._desk, patient, name, arguments)
         finally:
             if self._cancellations.get(key) is cancelled:
                 del self._cancellations[key]
-        body = msgspec.json.encode({"jsonrpc": "2.0", "id": message.id, "result": result})
-        return Response(body, media_type="application/json")
 
 
 def _envelope(body: bytes) -> _Envelope | None:
