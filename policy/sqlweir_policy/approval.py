@@ -17,6 +17,7 @@ from sqlweir_policy.settings import Settings
 from sqlweir_policy.values import Value
 
 _REMEMBERED_GRANTS = 4096
+_LONG_VALUE = 1 << 20
 _pack = msgpack.Encoder().encode
 
 
@@ -80,5 +81,15 @@ class Approver:
 
     def _tag(self, approval_id: str, sql: bytes, parameters: tuple[Value, ...], grant: Grant, expiry: int) -> bytes:
         tag = self._keyed_for(grant).copy()
-        tag.update(_pack((approval_id, expiry, sql, parameters and ascii(parameters))))  # `ascii` keeps types apart
+        tag.update(_pack((approval_id, expiry, sql, parameters and _spelled(parameters))))
         return tag.digest()
+
+
+def _spelled(parameters: tuple[Value, ...]) -> str:
+    """`ascii` keeps types apart. Over a long value it would hold up other clients, so Python's keyed hash stands in."""
+    return ascii(
+        [
+            (type(value), hash(value)) if isinstance(value, (str, bytes)) and len(value) > _LONG_VALUE else value
+            for value in parameters
+        ]
+    )

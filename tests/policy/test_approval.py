@@ -54,3 +54,11 @@ def test_any_change_breaks_the_tag(change):
 )
 def test_any_change_of_the_grant_breaks_the_tag(change):
     assert reason(replace(APPROVED, grant=replace(APPROVED.grant, **change))) == "unavailable"
+
+
+def test_a_change_to_a_long_parameter_breaks_the_tag():
+    long = "x" * (2 << 20)
+    approved = APPROVER.approve(replace(QUERY, parameters=(long,)), "id", 100)
+    assert reason(replace(approved, parameters=("x" * len(long),))) is None
+    for other in (long.encode(), f"{long[:-1]}y"):
+        assert reason(replace(approved, parameters=(other,))) == "unavailable"

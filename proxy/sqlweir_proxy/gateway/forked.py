@@ -8,11 +8,12 @@ import os
 import pickle
 import re
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NoReturn, TypeVar
 
 import trio
 
+from sqlweir_policy.values import Value
 from sqlweir_proxy.logs import log_fault
 
 T = TypeVar("T")
@@ -21,14 +22,24 @@ _FIRST_FREE_DESCRIPTOR = 3
 _REAP_SECONDS = 0.002
 _MOST_CHARACTERS = 16_384
 _MOST_TOKENS = 2500
+_MOST_READS = 30  # a table costs as much to review as 80 tokens
+_ALWAYS_SHORT = 800
+_MOST_PARAMETER_LENGTH = 1 << 20
+_READ = re.compile(r"\b(?:FROM|JOIN|TABLE)\b", re.IGNORECASE | re.ASCII)
 _TOKEN = re.compile(r"\w+|\S")
 
 
 def is_long(text: str) -> bool:
     """Whether reviewing it in the proxy's own process would hold up the other clients."""
-    if len(text) <= _MOST_TOKENS:
+    if len(text) <= _ALWAYS_SHORT:
         return False
-    return len(text) > _MOST_CHARACTERS or len(_TOKEN.findall(text)) > _MOST_TOKENS
+    if len(text) > _MOST_CHARACTERS or len(_READ.findall(text)) > _MOST_READS:
+        return True
+    return len(text) > _MOST_TOKENS and len(_TOKEN.findall(text)) > _MOST_TOKENS
+
+
+def are_long(parameters: Sequence[Value]) -> bool:
+    return sum([len(value) for value in parameters if type(value) is str]) > _MOST_PARAMETER_LENGTH
 
 
 async def run_forked(function: Callable[[], T]) -> T:

@@ -30,7 +30,7 @@ from sqlweir_proxy.gateway.cache import ResultCache, freshness_of
 from sqlweir_proxy.gateway.cache_store import CacheStore
 from sqlweir_proxy.gateway.copies import Copies
 from sqlweir_proxy.gateway.faults import Doubts, is_cancellation, refusal_for
-from sqlweir_proxy.gateway.forked import is_long, run_forked
+from sqlweir_proxy.gateway.forked import are_long, is_long, run_forked
 from sqlweir_proxy.gateway.quotas import Quotas
 from sqlweir_proxy.gateway.records import record_of
 from sqlweir_proxy.gateway.running import Running
@@ -165,8 +165,6 @@ class Gateway:
         result = None
         while result is None:
             query = await self._review(run)
-            if query.shape.protected:
-                await self._count_protected(run, query.principal)
             try:
                 if seconds := freshness_of(query.shape, run.compiled, self.catalog):
                     result = await self._cache.answer(run, query, seconds, sink, partial(self._fetch, run, query))
@@ -181,6 +179,8 @@ class Gateway:
     async def _fetch(self, run: Run, query: CheckedQuery, sink: Sink) -> ResultReader:
         shape, budget = query.shape, query.budget
         lease = self._borrow_now(run, query) or await self._borrow(run, shape.source, query.settings)
+        if shape.protected:
+            await self._count_protected(run, query.principal)
 
         admission = self._verdicts.recall(query, run.started) or await self._judge_plan(run, query, lease)
         run.admission = admission
@@ -254,7 +254,8 @@ class Gateway:
             spec = decode_spec(request.spec)
             run.compiled = compile_spec(spec, self.catalog, request.caller, request.accepted_at or time())
             text = run.compiled.sql
-        query = await self._check_apart(run) if is_long(text) else self._check(run)
+        apart = is_long(text) or (request.parameters and are_long(request.parameters))
+        query = await self._check_apart(run) if apart else self._check(run)
         if request.accepted_at is not None:
             query = structs.replace(query, budget=query.budget.for_job())
         run.query, run.budget = query, query.budget

@@ -26,6 +26,7 @@ from sqlweir_policy.session import (
     process_list,
 )
 from sqlweir_policy.sql.charsets import CODECS
+from sqlweir_policy.sql.scan import MAX_STATEMENT_CHARACTERS
 from sqlweir_policy.sql.sources import Caller
 from sqlweir_policy.values import Value
 from sqlweir_proxy.gateway.explanations import explained
@@ -41,6 +42,7 @@ from sqlweir_proxy.wire.framing import MessageTooLarge
 from sqlweir_proxy.wire.primitives import ProtocolError, Reader
 
 MAX_COMMAND_BYTES = 1 << 25
+_SURELY_TOO_LONG = 4 * MAX_STATEMENT_CHARACTERS + 8  # in any character set, so a refusal need not decode more
 # The server's own counters describe everybody's work. Drivers parse this layout.
 _STATISTICS = (
     "Uptime: {}  Threads: 1  Questions: 0  Slow queries: 0  Opens: 0  Flush tables: 0  Open tables: 0"
@@ -102,7 +104,7 @@ class Conversation:
     # Statements
 
     def _query(self, payload: bytes) -> Awaitable[None]:
-        request = self._request(self._decode(payload[1:]))
+        request = self._request(self._decode(payload[1:_SURELY_TOO_LONG]))
         return self._command(request) if is_command(request.text) else self._select(request)
 
     def _execute(self, payload: bytes) -> Awaitable[None]:
@@ -118,7 +120,7 @@ class Conversation:
         return self._command(request, statement.command) if statement.command else self._select(request)
 
     async def _prepare(self, payload: bytes) -> None:
-        request = self._request(self._decode(payload[1:]), ())
+        request = self._request(self._decode(payload[1:_SURELY_TOO_LONG]), ())
         command = None
         if is_command(request.text):
             with self._gateway.local(request) as local:

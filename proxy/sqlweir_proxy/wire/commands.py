@@ -32,7 +32,7 @@ class Bindings:
         if not self.count:
             return []
         reader = Reader(payload, _EXECUTE.size)
-        nulls = reader.integer((self.count + 7) // 8)
+        nulls = reader.take((self.count + 7) // 8)
         if reader.take(1)[0]:
             self._types = struct.unpack(f"<{self.count}H", reader.take(2 * self.count))
         if not self._types:
@@ -42,7 +42,7 @@ class Bindings:
             if index in long_data:
                 values.append(string_value(bytes(long_data[index]), wire_type, codec))
             else:
-                values.append(None if nulls >> index & 1 else read_value(reader, wire_type, codec))
+                values.append(None if nulls[index >> 3] >> (index & 7) & 1 else read_value(reader, wire_type, codec))
         return values
 
 
