@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --disable-pip-version-check --quiet --constraint requirements.lock --editable
 
-.PHONY: install demo test test-clients test-deploy lint bench lock
+.PHONY: install demo test test-clients test-deploy test-versions soak lint bench lock
 
 install: .venv/.dev
 
@@ -18,6 +18,15 @@ test-clients: .venv/.dev
 
 test-deploy: .venv/.dev
 	$(BIN)/pytest -m deploy_tool tests/deploy $(ARGS)
+
+# The suites that meet the database, on the other versions that it may have.
+test-versions: .venv/.dev
+	for version in 8.0 9; do \
+		SQLWEIR_MYSQL_VERSION=$$version $(BIN)/pytest tests/serve tests/proof tests/operations $(ARGS) || exit; \
+	done
+
+soak: .venv/.dev
+	$(BIN)/python -m tests.operations.soak $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -1,6 +1,6 @@
 import pytest
 
-from sqlweir_proxy.demo.launcher import run_mysql
+from sqlweir_proxy.demo.launcher import run_mysql, run_valkey
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -9,6 +9,12 @@ pytest.register_assert_rewrite("tests.support")
 def mysql():
     """One real MySQL for the whole run. Each test module keeps to databases of its own."""
     with run_mysql("--max-connections=500") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def valkey():
+    with run_valkey() as server:
         yield server
 
 

@@ -72,10 +72,11 @@ class Access:
         """After `try_password` has failed: the password may be a token."""
         if self._tokens is None or password.count(b".") != 2 or not password.startswith(b"ey"):
             return None
-        self._throttle.count(host, user, -1)  # nobody can guess a signature
         credential = await self.check_token(password)
         if user not in (TOKEN_USER, credential.principal.subject):
             raise Refusal(Reason.ACCESS, f"With a token, give its subject as the user name, or `{TOKEN_USER}`.")
+        if user not in self.roster.accounts:  # so that the failure was no guess
+            self._throttle.count(host, user, -1)
         return credential
 
     async def check_token(self, token: bytes) -> Credential:
@@ -136,7 +137,9 @@ def by_proof(plugin: bytes, proof: bytes, nonce: bytes) -> Check:
 
 def user_key(principal: Principal) -> str:
     """Names one person. Two tenants of an issuer may each have a user 1."""
-    return _key(principal.issuer, principal.subject, principal.issuer and lane_of(principal))
+    if principal.issuer is None:
+        return principal.subject
+    return f"token:{_key(principal.issuer, principal.subject, lane_of(principal))}"
 
 
 def lane_of(principal: Principal) -> str:

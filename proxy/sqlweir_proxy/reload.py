@@ -3,6 +3,8 @@
 Each new configuration is built whole, in a thread, and handed to `adopt` in one step.
 """
 
+import math
+import ssl
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,6 +12,7 @@ from contextlib import suppress
 import trio
 
 from sqlweir_policy.catalog.findings import Finding, Level, PolicyError
+from sqlweir_proxy import keys
 from sqlweir_proxy.audit import AuditLog
 from sqlweir_proxy.config import SCHEMA_TIMEOUT_SECONDS, Config, follow_drift, load_config, stamps_of
 from sqlweir_proxy.gateway.faults import Doubts
@@ -20,17 +23,22 @@ from sqlweir_proxy.upstream.control import UPSTREAM_FAILURES
 from sqlweir_proxy.upstream.marks import read_mark
 
 WATCH_SECONDS = 0.2
+RETRY_SECONDS = 5
 _REST = 50  # times as long as a check took, so that thousands of tables cost the database little
 _LEAST_REST_SECONDS = 0.25
 
 
 class Reloader:
-    def __init__(self, config: Config, adopt: Callable[[Config], None], audit: AuditLog, doubts: Doubts) -> None:
+    def __init__(
+        self, config: Config, adopt: Callable[[Config], None], tls: ssl.SSLContext, audit: AuditLog, doubts: Doubts
+    ) -> None:
         self._config = config
         self._adopt = adopt
+        self._tls = tls
         self._audit = audit
         self._doubts = doubts
         self._stamps = config.stamps
+        self._problem = ""  # of the last reload
         self._asked = trio.Event()
         self._checks = trio.CancelScope()  # of the schemas; they start again with each file
 
@@ -40,26 +48,33 @@ class Reloader:
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._check_schemas)
-            if self._config.server.reload == "watch":
+            if is_watching := self._config.server.reload == "watch":
                 nursery.start_soon(self._watch_files)
             while True:
-                await self._asked.wait()
+                # What a watched file lacks, such as a secret or a new source, may come without a further change.
+                with trio.move_on_after(RETRY_SECONDS if is_watching and self._problem else math.inf) as retry:
+                    await self._asked.wait()
                 self._asked = trio.Event()
-                await self._reload()
+                await self._reload(is_retry=retry.cancelled_caught)
 
-    async def _reload(self) -> None:
+    async def _reload(self, *, is_retry: bool) -> None:
         known = self._config
         self._stamps = stamps_of(known.path, known.document)
         try:
             config = await trio.to_thread.run_sync(load_config, known.path, known, abandon_on_cancel=True)
-            self._adopt(config)
+            if config.server.tls_cert:
+                keys.renew_certificate(self._tls, config.server)
         except (PolicyError, SettingError) as error:
+            if is_retry and str(error) == self._problem:
+                return None
+            self._problem = str(error)
             log.error("the file was not reloaded, and the former policy stays in force:\n%s", error)
             return self._audit.event("reload_failed", policy_version=known.catalog.policy_version)
         except Exception as error:
             log_fault("reloading", error)
             return self._audit.event("reload_failed", policy_version=known.catalog.policy_version)
-        self._config, self._stamps = config, config.stamps
+        self._adopt(config)
+        self._config, self._stamps, self._problem = config, config.stamps, ""
         self._checks.cancel()
         for finding in config.findings:
             log.warning("%s", finding)
@@ -88,7 +103,7 @@ class Reloader:
         connection, took = None, 0.0
         try:
             while True:
-                await self._rest(max(interval, _REST * took), min(interval, max(_LEAST_REST_SECONDS, took)))
+                await self._rest(max(interval, _REST * took), max(_LEAST_REST_SECONDS, _REST * took / 5))
                 with trio.move_on_after(SCHEMA_TIMEOUT_SECONDS), suppress(*UPSTREAM_FAILURES):
                     if connection and (connection.busy or connection.transport.peer_has_left()):
                         connection.close()
@@ -122,11 +137,13 @@ class Reloader:
             return None
         self._adopt(config)
         self._config = config
-        if _versions(config) != _versions(known):
+        if _versions(config) != _versions(known) or config.findings != known.findings:
             log.warning("the schema of %s has changed", name)
             for finding in set(config.findings) - set(known.findings):
                 log.warning("%s", Finding(Level.DRIFT, finding.key, finding.problem))
             withdrawn = sorted(known.catalog.tables.keys() - config.catalog.tables.keys())
+            for table in withdrawn:
+                log.warning("%s is no longer served", table)
             self._audit.event("drift", source=name, withdrawn=withdrawn, **_versions(config))
 
 

@@ -93,7 +93,7 @@ class Worker:
             gateway, Door(self._access, self._tls, server.plaintext_from), server.max_connections, fleet
         )
         self._http = HttpFront(gateway, self._access, jobs, server, self._tls, self._monitor)
-        self._reloader = Reloader(config, self._adopt, self._audit, gateway.doubts)
+        self._reloader = Reloader(config, self._adopt, self._tls, self._audit, gateway.doubts)
 
     async def _run(self, ports: Mapping[str, Port], ready: Callable[[], None], hangup_stops: bool) -> Exception | None:
         with trio.open_signal_receiver(*SIGNALS) as signals:
@@ -156,9 +156,6 @@ class Worker:
     # Change while running. Neither of the two ways in awaits, so no statement sees half of a change.
 
     def _adopt(self, config: Config) -> None:
-        """It raises, if at all, before anything has changed."""
-        if self._server.tls_cert:
-            keys.renew_certificate(self._tls, self._server)
         before = self._access.roster.revoked
         self._access.adopt(config.roster, config.catalog)
         for pool in self._pools.adopt(config.sources):

@@ -69,7 +69,7 @@ async def start(pool, server, sql=RUNAWAY):
 async def test_the_first_login_and_the_next_both_work(mysql, source, way):
     changes = {"tls": {"tls": "verify-ca", "tls_ca": mysql.data / "ca.pem"}, "socket": {"address": mysql.socket}}
     with closing(Pool(replace(source, **changes.get(way, {})))) as pool:
-        for lease in [await pool.lend("full", "lane", b""), await pool.lend("fast", "lane", b"")]:
+        for lease in [await pool.lend("full", "lane", b""), await pool.lend("fast", "another", b"")]:
             ((_, cipher),) = await lease.connection.ask(b"SHOW STATUS LIKE 'Ssl_cipher'")
             assert bool(cipher) == (way == "tls")
             pool.take_back(lease)

@@ -24,6 +24,8 @@ from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_proxy.cli.main import CommandError, add_config_argument, counted
 from sqlweir_proxy.config import SCHEMA_TIMEOUT_SECONDS, Config, assemble, catalog_of, connected, read_accounts
 from sqlweir_proxy.files import Document, included_files, read_document
+from sqlweir_proxy.gateway.copies import unfit_tables
+from sqlweir_proxy.upstream.introspect import read_tables
 
 COUNT_SECONDS = SCHEMA_TIMEOUT_SECONDS // 2  # MySQL must stop a count before the connection gives up on it
 MAX_RECORD_BYTES = 1 << 24
@@ -47,6 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
         config = assemble(document, path.parent, findings, accounts=read_accounts(document, path.parent, findings))
         advise(document, config.catalog, findings)
         findings.raise_faults()
+        _check_copies(config, findings)
         if arguments.data:
             _count(config, findings)
     except PolicyError as error:
@@ -76,6 +79,15 @@ def _report(path: Path, findings: list[Finding], size: str | None) -> int:
     if any("account may read" in finding.problem for finding in findings):
         print(f"If a grant is missing, `sqlweir init ADMIN_URL -c {path} --update` prints the grants that it needs.")
     return int(faults > 0)
+
+
+def _check_copies(config: Config, findings: Findings) -> None:
+    for model, copies in config.catalog.placement.copies.items():
+        for tenant, place in copies.listed.items():
+            with connected(config.sources[place.source], findings) as connection:
+                found = read_tables(connection, [place.database])
+            for table, problem in unfit_tables(config.catalog, model, place.database, found).items():
+                findings.drift(("tenants", tenant), f"{table} cannot be read in {place.database}: {problem}.")
 
 
 def _count(config: Config, findings: Findings) -> None:

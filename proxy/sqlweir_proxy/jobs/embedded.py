@@ -9,6 +9,7 @@ import msgspec
 import trio
 
 from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_proxy.identity import user_key
 from sqlweir_proxy.jobs.model import QUESTION_PAGE, Job
 from sqlweir_proxy.jobs.store import Load
 from sqlweir_proxy.logs import log
@@ -48,7 +49,7 @@ class SqliteJobs:
     async def add(self, job: Job, question: bytes) -> Job:
         def add(database: sqlite3.Connection) -> Job:
             insert = "INSERT OR IGNORE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)"
-            if database.execute(insert, (job.id, job.principal.subject, *_columns(job))).rowcount:
+            if database.execute(insert, (job.id, user_key(job.principal), *_columns(job))).rowcount:
                 database.execute("INSERT INTO pages VALUES (?, ?, ?)", (job.id, QUESTION_PAGE, question))
             return _decode(database.execute("SELECT record FROM jobs WHERE id = ?", (job.id,)).fetchone()[0])
 

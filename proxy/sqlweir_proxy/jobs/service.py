@@ -16,6 +16,7 @@ from sqlweir_policy.principal import Principal
 from sqlweir_proxy.answers.bodies import Answer, Declined, Problem, rows_of
 from sqlweir_proxy.answers.desk import Asker, Desk, basis_of
 from sqlweir_proxy.answers.questions import Question, canonical, decode_question
+from sqlweir_proxy.identity import user_key
 from sqlweir_proxy.jobs.model import CANCELLED, QUESTION_PAGE, RECORD_BYTES, Job, JobState
 from sqlweir_proxy.jobs.runner import Runner
 from sqlweir_proxy.jobs.store import JobStore
@@ -117,7 +118,7 @@ class Jobs:
         return job
 
     async def _check_room(self, principal: Principal) -> None:
-        budget, load = self._gateway.budget(principal), await self._store.load(principal.subject)
+        budget, load = self._gateway.budget(principal), await self._store.load(user_key(principal))
         if load.unfinished >= budget.max_jobs:
             raise Refusal(Reason.BUSY, f"You have {budget.max_jobs:,} unfinished jobs. Wait for some, or cancel them.")
         if load.size >= budget.max_job_bytes:

@@ -1,11 +1,11 @@
 """Jobs in Valkey. Each is one hash, whose record and pages are sealed."""
 
-import hashlib
 from collections.abc import Sequence
 
 import msgspec
 
 from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_proxy.identity import user_key
 from sqlweir_proxy.jobs.model import Job
 from sqlweir_proxy.jobs.store import Load
 from sqlweir_proxy.state.fleet import Fleet
@@ -68,7 +68,7 @@ class SharedJobs:
         return bool(await self._call(_SWAP, *self._arguments(old, new, pages)))
 
     async def remove(self, job: Job) -> None:
-        await self._call(_REMOVE, job.id, _digest(job.principal.subject), job.revision)
+        await self._call(_REMOVE, job.id, user_key(job.principal), job.revision)
 
     async def page(self, job_id: str, number: int) -> bytes | None:
         return self._seal.open(f"page:{job_id}:{number}", await self._call(_FIELD, job_id, f"page:{number}"))
@@ -78,19 +78,15 @@ class SharedJobs:
         return [job for job in found if job]
 
     async def load(self, subject: str) -> Load:
-        loads = [each.split() for each in await self._call(_LOAD, _digest(subject))]
+        loads = [each.split() for each in await self._call(_LOAD, subject)]
         return Load(sum(int(unfinished) for unfinished, _ in loads), sum(int(size) for _, size in loads))
 
     def _arguments(self, old: Job, new: Job, pages: Sequence[bytes] | None) -> list[Argument]:
         record = self._seal.close(f"job:{old.id}", _encode(new))
         sealed = (self._seal.close(f"page:{old.id}:{number}", page) for number, page in enumerate(pages or ()))
         changes = new.revision, new.due_at, f"{new.is_unfinished:d} {new.size}", record, int(pages is not None)
-        return [old.id, _digest(old.principal.subject), old.revision, *changes, *sealed]
+        return [old.id, user_key(old.principal), old.revision, *changes, *sealed]
 
     def _job(self, job_id: str, sealed: bytes | None) -> Job | None:
         record = self._seal.open(f"job:{job_id}", sealed)
         return _decode(record) if record else None
-
-
-def _digest(subject: str) -> str:
-    return hashlib.blake2b(ascii(subject).encode(), digest_size=16).hexdigest()

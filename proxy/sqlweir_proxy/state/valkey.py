@@ -76,10 +76,12 @@ class Valkey:
     async def call(self, script: Script, *arguments: Argument) -> Any:
         from coredis.exceptions import NoScriptError, ResponseError
 
+        await trio.lowlevel.checkpoint_if_cancelled()
         if (client := self._client) is None:
             raise Unreachable(self._failure)
         try:
-            with trio.fail_after(CALL_SECONDS):
+            # Calls share connections, so one that was abandoned half-way could fail the others.
+            with trio.fail_after(CALL_SECONDS, shield=True):
                 try:
                     return await client.evalsha(script.sha, args=arguments)
                 except NoScriptError:

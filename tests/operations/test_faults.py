@@ -1,0 +1,222 @@
+"""After each fault: no partial result that passes for whole, no orphan, no leaked slot, and recovery by itself.
+
+`hasty` has a single slot, so each of its answers shows that the one before was given back.
+"""
+
+import os
+import re
+import resource
+import signal
+import socket
+from contextlib import ExitStack, suppress
+
+import pymysql
+import pytest
+
+from sqlweir_proxy.demo.launcher import free_port, run_mysql, run_valkey
+from tests.operations import world
+from tests.operations.world import COUNT, DATABASE, ENDLESS_ROWS, HELD, RUNAWAY, command, frozen, held, policy, send
+from tests.serve.shop import Watch
+from tests.support.database import create_reader, load, wait_for
+from tests.support.proxy import serve, write_config
+from tests.support.valkey import shared_state
+
+
+def answers(client):
+    return getattr(client.query(COUNT), "cells", None)
+
+
+def is_refused(client):
+    return getattr(client.query(COUNT), "reason", None) == "unavailable"
+
+
+def is_ready(proxy):
+    with proxy.http("ana") as http:
+        return http.get("/readyz").is_success
+
+
+@pytest.fixture(scope="module")
+def frail():
+    with run_mysql() as server:
+        load(server, world.SCHEMA, DATABASE)
+        yield server, create_reader(server, DATABASE)
+
+
+@pytest.fixture(scope="module")
+def proxy(frail, tmp_path_factory):
+    with serve(tmp_path_factory.mktemp("faults"), policy(), frail[1]) as started:
+        yield started
+    assert "internal error" not in started.log()
+
+
+@pytest.fixture
+def recovers(proxy, frail, connect):
+    hasty = connect(proxy, "hasty")
+    wait_for(lambda: answers(hasty))
+    yield hasty
+    assert wait_for(lambda: answers(hasty)) == [[b"1"]]
+    with frail[0].connect() as root:
+        wait_for(lambda: not Watch(root, frail[1]).busy())
+    wait_for(lambda: world.gauge(proxy, "statements_in_progress") == 0 and is_ready(proxy))
+
+
+def test_the_database_restarts_in_the_middle_of_a_result(proxy, frail, connect, recovers):
+    client = send(connect(proxy, "in_line"), ENDLESS_ROWS)
+    client.read(), client.read(), client.read()
+    frail[0].crash()
+    assert client.rest_of_list().reason == "unavailable"
+    assert wait_for(lambda: answers(client)) == [[b"1"]]
+
+
+def test_the_database_drops_a_connection_in_the_middle_of_a_result(proxy, frail, recovers):
+    with frail[0].connect() as root, proxy.http("in_line") as http:
+        job = world.submit(http, RUNAWAY)
+        (thread,) = Watch(root, frail[1]).wait_until_running()
+        root.query(f"KILL {thread}")
+        wait_for(lambda: world.job_state(http, job) not in ("QUEUED", "RUNNING"))
+        assert not http.get(f"/v1/jobs/{job}/result").is_success
+
+
+def test_the_database_freezes(proxy, frail, connect, recovers):
+    with frail[0].connect() as root:
+        send(recovers, RUNAWAY)
+        Watch(root, frail[1]).wait_until_running()
+    with frozen(frail[0].pid):
+        assert recovers.reply().reason == "timeout"
+        assert recovers.query(COUNT).reason in ("unavailable", "plan")
+        assert connect(proxy, "ana").query("SHOW TABLES").rows
+        assert world.reload(proxy, proxy.config.read_text()) == "reloaded"
+        wait_for(lambda: not is_ready(proxy))
+
+
+def test_a_client_never_reads(proxy, connect, recovers):
+    records = len(proxy.audit())
+    deaf = send(connect(proxy, "hasty"), ENDLESS_ROWS)
+    (record,) = wait_for(lambda: proxy.audit()[records:])
+    assert record["reason"] == "timeout"
+    assert wait_for(lambda: answers(recovers))
+    assert deaf.reply().reason == "timeout"
+
+
+def test_the_audit_disk_is_full(proxy, recovers):
+    with world.full_disk(proxy):
+        assert [recovers.query(sql).reason for sql in (COUNT, COUNT, "SHOW TABLES")] == ["unavailable"] * 3
+    wait_for(lambda: answers(recovers))
+    assert command(proxy.folder, "audit", "verify").returncode == 0
+
+
+def test_two_thousand_idle_connections(proxy, recovers):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    before = world.descriptors(proxy.process.pid)
+    with ExitStack() as stack:
+        idle = [stack.enter_context(world.log_in(proxy, "ana")) for _ in range(2000)]
+        assert wait_for(lambda: answers(recovers))
+        assert answers(idle[0]) == answers(idle[-1]) == [[b"2"]]
+    wait_for(lambda: world.descriptors(proxy.process.pid) <= before + 2)
+
+
+def test_valkey_freezes_and_then_dies_with_all_that_it_held(running_reader, connect, tmp_path):
+    with run_valkey() as valkey:
+        server, env = shared_state(valkey)
+        with serve(tmp_path, policy(server), running_reader, env) as proxy:
+            client = connect(proxy, "in_line")
+            assert command(tmp_path, "user", "revoke", "bo", env=env).returncode == 0
+            with frozen(valkey.pid):
+                assert is_refused(client)
+                wait_for(lambda: not is_ready(proxy))
+                assert client.query("SHOW TABLES").reason == "unavailable"
+            assert wait_for(lambda: answers(client)) == [[b"1"]]
+
+            valkey.crash()
+            wait_for(lambda: proxy.log().count("can be reached again") == 2)
+            assert wait_for(lambda: answers(client)) == [[b"1"]]
+            (tmp_path / "new").mkdir()
+            with (
+                serve(tmp_path / "new", policy(server), running_reader, env) as newcomer,
+                pytest.raises(pymysql.OperationalError, match="1045"),
+            ):
+                newcomer.connect("bo")
+    assert "internal error" not in proxy.log()
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_without_its_store_the_proxy_does_not_start(running_reader, valkey, tmp_path, workers):
+    server, env = shared_state(valkey)
+    write_config(
+        tmp_path, policy(server | {"state": f"redis://127.0.0.1:{free_port()}", "workers": workers}), running_reader
+    )
+    done = command(tmp_path, "serve", env=env)
+    assert done.returncode == 1
+    assert "server.state: Cannot use the store at 127.0.0.1" in done.stderr
+
+
+def test_a_killed_replicas_slots_expire_and_its_job_is_taken_over(
+    running_reader, valkey, connect, mysql, watch, tmp_path_factory
+):
+    server, env = shared_state(valkey)
+    with ExitStack() as stack:
+        doomed = stack.enter_context(serve(tmp_path_factory.mktemp("a"), policy(server), running_reader, env))
+        with held(mysql):
+            with doomed.http("in_line") as http:
+                job = world.submit(http, HELD)
+            wait_for(watch.busy)
+            other = stack.enter_context(serve(tmp_path_factory.mktemp("b"), policy(server), running_reader, env))
+            alone = connect(other, "alone")
+            assert alone.query(COUNT).reason == "busy"
+            doomed.process.kill()
+        with other.http("in_line") as http:
+            wait_for(lambda: world.job_state(http, job) == "SUCCEEDED")
+            assert http.get(f"/v1/jobs/{job}/result").json()["rows"] == [[20000]]
+        assert wait_for(lambda: answers(alone)) == [[b"1"]]
+
+
+def workers_of(proxy):
+    return [int(pid) for pid in re.findall(r"started worker (\d+)", proxy.log())]
+
+
+def is_closed(proxy):
+    with suppress(ConnectionRefusedError), socket.create_connection((proxy.host, proxy.port)):
+        return False
+    return True
+
+
+def test_workers_are_reloaded_replaced_and_drained(running_reader, valkey, connect, mysql, watch, tmp_path):
+    server, env = shared_state(valkey)
+    with serve(tmp_path, policy(server | {"workers": 2, "drain_ms": 60_000}), running_reader, env) as proxy:
+        wait_for(lambda: "listening on" in proxy.log())
+        first, second = workers_of(proxy)
+        with frozen(first):
+            on_second = connect(proxy, "ana")
+        with frozen(second):
+            on_first = connect(proxy, "ana")
+        with world.editing(proxy) as config:
+            config["users"]["ana"]["tenant"] = 2
+        wait_for(lambda: answers(on_first) == answers(on_second) == [[b"1"]])
+
+        os.kill(first, signal.SIGKILL)
+        wait_for(lambda: len(workers_of(proxy)) == 3)
+        with frozen(second):
+            on_third = connect(proxy, "ana")
+        assert wait_for(lambda: answers(on_third)) == [[b"1"]]
+
+        with held(mysql):
+            send(on_third, HELD)
+            wait_for(watch.busy)
+            proxy.process.terminate()
+            wait_for(lambda: is_closed(proxy))
+        assert on_third.reply().cells == [[b"20000"]]
+        assert proxy.process.wait(60) == 0
+    assert "internal error" not in proxy.log()
+
+
+def test_workers_stop_their_statements_and_end_with_a_killed_supervisor(
+    running_reader, valkey, connect, watch, tmp_path
+):
+    server, env = shared_state(valkey)
+    with serve(tmp_path, policy(server | {"workers": 2}), running_reader, env | {"TMPDIR": str(tmp_path)}) as proxy:
+        client = send(connect(proxy, "ana"), RUNAWAY)
+        watch.wait_until_running()
+        proxy.process.kill()
+        assert client.reply().reason == "cancelled"
+        assert not watch.busy()
+        wait_for(lambda: is_closed(proxy))
