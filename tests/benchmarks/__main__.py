@@ -18,7 +18,7 @@ from tests.benchmarks.rows import ROWS, Unavailable
 from tests.benchmarks.stage import HELD, Stage, server
 from tests.support.database import rows
 
-GROUPS = ("relay", "review", "plans", "features", "fronts", "schema", "commands", "growth")
+GROUPS = ("relay", "review", "plans", "features", "fronts", "schema", "commands", "growth", "stalls")
 PAGE = Path(__file__).parents[2] / "docs/performance.md"
 FAILED = "failed"
 

@@ -1,4 +1,4 @@
-"""The command line, each command once on a usual input and once on ten times as much."""
+"""The command line. A command whose input grows runs once on a usual one, and once on ten times as much."""
 
 import resource
 import sys
@@ -28,6 +28,14 @@ def explain(stage):
     shop.create(stage)
     path = write_config(stage.folder(), shop.config(), create_reader(stage.mysql, "shop"))
     return Figure(timed(sqlweir, "explain", "-c", path, "--user", "acme", next(work.join(shop.Target({}, proxy=True)))))
+
+
+@row("`sqlweir user revoke` and `restore`, on a running proxy", "", within())
+def revoke(stage):
+    with shop.serve(stage) as proxy:
+        return Figure(
+            sum(timed(sqlweir, "user", action, "acme", "-c", proxy.config) for action in ("revoke", "restore"))
+        )
 
 
 def tenfold(stage, prepare, usual):

@@ -17,6 +17,7 @@ from tests.benchmarks.rows import add, cost, row, speed, within
 from tests.benchmarks.stage import shared
 from tests.benchmarks.timing import alone, race, repeated
 from tests.clients import installs
+from tests.operations.world import token, with_tokens
 
 LARGE = 10_000
 MCP_ROWS = 100
@@ -154,3 +155,19 @@ def http_spec(stage):
 def metrics(stage):
     with shop.targets(stage)[0].proxy.http("acme") as client:
         return alone(stage, repeated(stage, lambda: client.get("/metrics").raise_for_status()))
+
+
+@row("Point query over HTTP, with a token", "a password", cost())
+def http_token(stage):
+    shop.create(stage)
+    keys = stage.folder()
+    config = with_tokens(shop.config(), keys)
+    config["tokens"] |= {"roles": ["analyst"], "key_file": str(keys / config["tokens"]["key_file"])}
+    with (
+        stage.serve(config, DATABASE) as proxy,
+        caller(target := shop.through(proxy)) as known,
+        caller(target) as bearer,
+    ):
+        bearer.headers["authorization"] = f"Bearer {token(role='analyst', tenant='acme')}"
+        streams = work.point(target), work.point(target)
+        return race(stage, lambda: bearer.http(next(streams[0])), lambda: known.http(next(streams[1])))

@@ -1,6 +1,5 @@
-"""Ten times the usual size, beside the usual size; and what one client's large statement costs the others."""
+"""Ten times the usual size, beside the usual size."""
 
-import multiprocessing
 import resource
 import statistics
 import time
@@ -8,19 +7,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
-from pathlib import Path
 
-import mysql.connector
-
-from sqlweir_proxy.demo.shop import DATABASE
 from tests.benchmarks import shop, wide, work
-from tests.benchmarks.fronts import caller
 from tests.benchmarks.processes import cpu_seconds, memory
 from tests.benchmarks.rows import FLAT, TENFOLD, Figure, add, row, within
 from tests.benchmarks.shop import query
 from tests.benchmarks.stage import shared
 from tests.benchmarks.timing import by_turns, once, repeated, timed
-from tests.support.database import ask, rows
+from tests.support.database import rows
 
 
 @dataclass(frozen=True)
@@ -88,19 +82,19 @@ def long_list(stage):
 
 @shared
 def streamed(stage):
-    """The seconds and the proxy's peak memory for 100 MB, and then for 1 GB."""
+    """The proxy's CPU time and its peak memory for 100 MB, and then for 1 GB."""
     found = []
     with shop.serve(stage) as proxy, shop.through(proxy).connect() as client:
         for last in (20_000, 200_000):
-            started, peak = time.perf_counter(), 0
+            before, peak = cpu_seconds(proxy.process), 0
             client.cmd_query(f"SELECT id, REPEAT(detail, 125) FROM events WHERE id <= {last}")
             while client.get_rows(2000)[1] is None:
                 peak = max(peak, memory(proxy.process))
-            found.append((time.perf_counter() - started, peak))
+            found.append((cpu_seconds(proxy.process) - before, peak))
     yield found
 
 
-@row("A result of 1 GB", "100 MB", TENFOLD)
+@row("The proxy's CPU time for a result of 1 GB", "100 MB", TENFOLD)
 def large_result(stage):
     (usual, _), (large, _) = streamed(stage)
     return once(large, usual)
@@ -152,125 +146,3 @@ def distinct_statements(stage):
             if number % 100 == 0:
                 peaks[number // 10_000] = max(peaks[number // 10_000], memory(proxy.process))
     return once(peaks[1], peaks[0], unit="B")
-
-
-def watch(target, pipe):
-    """Sends point queries until told to stop, and then reports the longest wait and the proxy's most CPU in one."""
-    schedule = Path(f"/proc/{target.proxy.process.pid}/schedstat")
-    longest = busiest = 0
-    with target.connect() as client:
-        stream = work.point(target)
-        query(client, next(stream))
-        pipe.send("ready")
-        while not pipe.poll(0.001):
-            sql, before = next(stream), int(schedule.read_text().split()[0])
-            longest = max(longest, timed(query, client, sql))
-            busiest = max(busiest, int(schedule.read_text().split()[0]) - before)
-    pipe.send((longest, busiest / 1e9))
-
-
-def stall(stage, send):
-    proxied = shop.targets(stage)[0]
-    found = []
-    for turn in range(stage.options.rounds):
-        ours, theirs = multiprocessing.Pipe()
-        watcher = multiprocessing.get_context("fork").Process(
-            target=watch, args=(shop.through(proxied.proxy, "globex"), theirs)
-        )
-        watcher.start()
-        theirs.close()
-        try:
-            ours.recv()
-            send(proxied, turn)
-            ours.send("stop")
-            found.append(ours.recv())
-        finally:
-            watcher.kill()
-            watcher.join()
-    longest, busiest = map(statistics.median, zip(*found, strict=True))
-    return Figure(longest, note=f"the proxy's CPU in it: {busiest * 1e3:.0f} ms")
-
-
-def as_text(statement, *, refused=False):
-    def send(target, turn):
-        with target.proxy.connect("acme", database=DATABASE, ssl_disabled=True, max_allowed_packet=2**26) as client:
-            answer = ask(client, statement(turn))
-        assert hasattr(answer, "code") == refused, str(answer)[:300]
-
-    return send
-
-
-def as_prepared(statement, values):
-    def send(target, turn):
-        with mysql.connector.connect(**target.login, database=DATABASE, ssl_disabled=True) as client:
-            cursor = client.cursor(prepared=True)
-            cursor.execute(statement, values(turn))
-            cursor.fetchall()
-
-    return send
-
-
-def over_http(statement):
-    def send(target, turn):
-        with caller(target) as client:
-            client.http(statement(turn))
-
-    return send
-
-
-def by_driver(statement):
-    def send(target, _):
-        with target.connect() as client:
-            query(client, statement)
-
-    return send
-
-
-for name, title, send in (
-    ("list", "an IN list of 40,000 items", as_text(lambda turn: in_list(40_000, 100_000 + turn))),
-    (
-        "unforked",
-        "the longest statement that is reviewed in place",
-        as_text(lambda turn: f"SELECT {', '.join(['id + 1'] * 600)} AS n{turn} FROM events WHERE id = 1"),
-    ),
-    (
-        "explain",
-        "EXPLAIN of an IN list of 40,000 items",
-        as_text(lambda turn: f"EXPLAIN {in_list(40_000, 100_000 + turn)}"),
-    ),
-    (
-        "set",
-        "a SET of 20,000 variables",
-        as_text(lambda _: f"SET {', '.join(['autocommit = 1'] * 20_000)}", refused=True),
-    ),
-    (
-        "show",
-        "SHOW with an IN list of 40,000 items",
-        as_text(lambda _: f"SHOW TABLES WHERE 1 IN ({', '.join(map(str, range(40_000)))})"),
-    ),
-    (
-        "refused",
-        "a statement of 30 MB, which is refused",
-        as_text(lambda _: f"SELECT '{'x' * 30_000_000}'", refused=True),
-    ),
-    (
-        "parameter",
-        "a parameter of 16 MB",
-        as_prepared("SELECT id FROM events WHERE id = 1 AND detail = ?", lambda turn: [f"{turn}é" + "x" * 16_000_000]),
-    ),
-    (
-        "parameters",
-        "30,000 parameters",
-        as_prepared(
-            f"SELECT id FROM events WHERE id IN ({', '.join('?' * 30_000)})",
-            lambda turn: list(range(turn, turn + 30_000)),
-        ),
-    ),
-    ("rows", f"a result of {work.EVENTS:,} rows", by_driver("SELECT id, kind, detail, happened_at FROM events")),
-    (
-        "http",
-        f"a result of {work.EVENTS:,} rows over HTTP",
-        over_http(lambda _: "SELECT id, kind, detail, happened_at FROM events"),
-    ),
-):
-    add(f"stall_{name}", f"Longest point query beside {title}", "", within(0.050), stall, send)

@@ -1,4 +1,4 @@
-"""Print Django's models for a database. Arguments: host, port, user, password and database."""
+"""Print Django's models for a database. Arguments: host, port, user, password, database, and tables."""
 
 import sys
 
@@ -8,9 +8,9 @@ from django.conf import settings
 from django.core.management import call_command
 
 pymysql.install_as_MySQLdb()
-login = dict(zip(("HOST", "PORT", "USER", "PASSWORD", "NAME"), sys.argv[1:], strict=True))
+login = dict(zip(("HOST", "PORT", "USER", "PASSWORD", "NAME"), sys.argv[1:6], strict=True))
 settings.configure(
     DATABASES={"default": {"ENGINE": "django.db.backends.mysql", "OPTIONS": {"ssl_disabled": True}, **login}}
 )
 django.setup()
-call_command("inspectdb")
+call_command("inspectdb", *sys.argv[6:])

@@ -3,6 +3,7 @@
 import socket
 import subprocess
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 
@@ -34,9 +35,13 @@ def output(*command, **options):
 
 
 def cpu_seconds(process):
-    """With its children's, living or not."""
-    parent = psutil.Process(process.pid)
-    return sum(sum(each.cpu_times()[:4]) for each in [parent, *parent.children(recursive=True)])
+    """With its workers'. Linux counts this to the nanosecond, and psutil's only in ticks."""
+    family = [process.pid, *(child.pid for child in psutil.Process(process.pid).children())]
+    return sum(map(main_thread_seconds, family))
+
+
+def main_thread_seconds(pid):
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
 
 
 def memory(process):

@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,16 +14,16 @@ from functools import partial
 import pymysql
 from pymysql.constants import COMMAND
 
-from sqlweir_proxy.demo.install import fetch
-from sqlweir_proxy.demo.launcher import HOST, free_port
+from sqlweir_proxy.demo.launcher import HOST, free_port, run_valkey
 from tests.benchmarks.processes import cpu_seconds, output, serving
 from tests.benchmarks.rows import Figure, add, row, speed, within
 from tests.benchmarks.stage import program, shared
 from tests.benchmarks.timing import by_turns, timed
 from tests.clients.installs import mysql_cli
-from tests.support.database import ask, load, rows
+from tests.support.database import Failure, ask, load, rows
 from tests.support.proxy import PASSWORD
 from tests.support.shop import UNHURRIED
+from tests.support.valkey import shared_state
 
 DATABASE = "sbtest"
 USER = "relayed"
@@ -85,7 +86,7 @@ def create(stage):
 
 
 @contextmanager
-def served(stage, server, **budget):
+def served(stage, server, env=None, **budget):
     create(stage)
     table, budget = f"{DATABASE}.sbtest1", UNHURRIED | {"max_rows": TABLE_ROWS, "max_bytes": 2**30} | budget
     config = {
@@ -94,7 +95,7 @@ def served(stage, server, **budget):
         "roles": {"app": {"joins": "any", "budget": budget, "tables": {table: {"public": ["id", "k", "c", "pad"]}}}},
         "users": {USER: {"role": "app", "tenant": 1}},
     }
-    with stage.serve(config, DATABASE, env={"SIGNING_KEY": "a key for benchmarks, and nothing else"}) as proxy:
+    with stage.serve(config, DATABASE, env=env) as proxy:
         yield Door(proxy.port, proxy.process)
 
 
@@ -115,12 +116,9 @@ def haproxy(stage):
 
 @shared
 def on_valkey(stage, workers):
-    port = free_port()
-    with serving(
-        stage, [fetch("valkey-server 9.*") / "valkey-server", "--bind", HOST, "--port", str(port), "--save", ""], port
-    ):
-        server = {"state": f"redis://{HOST}:{port}", "workers": workers, "signing_key_env": "SIGNING_KEY"}
-        with served(stage, server) as door:
+    with run_valkey() as valkey:
+        server, env = shared_state(valkey)
+        with served(stage, server | {"workers": workers}, env) as door:
             yield door
 
 
@@ -165,7 +163,12 @@ def runaways(stage):
         with sending_runaways(door):
             return float(re.findall(r"99th percentile: +([\d.]+)", door.run(stage, *POINT, "--threads=8"))[0]) / 1e3
 
-    return by_turns(stage, partial(p99, sqlweir(stage)), partial(p99, haproxy(stage)))
+    doors = sqlweir(stage), haproxy(stage)
+    stage.mysql.run("SET GLOBAL max_execution_time = 1500")
+    try:
+        return by_turns(stage, *(partial(p99, door) for door in doors))
+    finally:
+        stage.mysql.run("SET GLOBAL max_execution_time = DEFAULT")
 
 
 @contextmanager
@@ -175,21 +178,19 @@ def sending_runaways(door):
 
     def pester():
         with door.connect() as connection:
-            rows(connection, "SET max_execution_time = 1500")
             while not finished.is_set():
-                ask(connection, RUNAWAY.format(time.monotonic_ns()))
+                assert isinstance(ask(connection, RUNAWAY.format(time.monotonic_ns())), Failure)
                 finished.wait(0.1)
 
-    clients = [threading.Thread(target=pester) for _ in range(4)]
+    with ThreadPoolExecutor(4) as threads:
+        clients = [threads.submit(pester) for _ in range(4)]
+        try:
+            time.sleep(0.2)
+            yield
+        finally:
+            finished.set()
     for client in clients:
-        client.start()
-    try:
-        time.sleep(0.2)
-        yield
-    finally:
-        finished.set()
-        for client in clients:
-            client.join()
+        client.result()
 
 
 @row("From a client's disconnect to its query's end in MySQL", "", within(0.020, 0.005))

@@ -1,6 +1,5 @@
 """What tools ask about a schema of 500 tables, beside asking MySQL."""
 
-import re
 import sys
 from functools import partial
 from itertools import cycle
@@ -10,13 +9,13 @@ import sqlalchemy
 
 from tests.benchmarks import shop, wide
 from tests.benchmarks.features import MYSQL
-from tests.benchmarks.fronts import caller
 from tests.benchmarks.processes import output
 from tests.benchmarks.rows import add, cost, row, within
 from tests.benchmarks.stage import shared
 from tests.benchmarks.timing import alone, once, race, repeated, timed
 
 TABLES = 500
+INSPECTED = 50
 DATABASE = f"wide_{TABLES}"
 OF_DATABASE = f"table_schema = '{DATABASE}'"
 SHOWN = "column_name <> 'tenant_id'"
@@ -38,28 +37,27 @@ def targets(stage):
         yield shop.through(proxy, "user0"), shop.without_proxy(stage, DATABASE)
 
 
-def of_each_table(stage, *statements):
+def of_each_table(stage, sql):
     def step(connection, tables):
         table = f"t{next(tables)}"
-        return [len(shop.query(connection, sql.format(table))) for sql in statements]
+        return len(shop.query(connection, sql.format(table)))
 
     proxied, direct = targets(stage)
     with proxied.connect(DATABASE) as ours, direct.connect(DATABASE) as theirs:
         return race(stage, *(partial(step, connection, cycle(range(TABLES))) for connection in (ours, theirs)))
 
 
-for name, title, *statements in (
+for name, title, sql in (
     ("show_tables", f"SHOW FULL TABLES, of {TABLES}", "SHOW FULL TABLES"),
     ("show_create", "SHOW CREATE TABLE", "SHOW CREATE TABLE {}"),
     ("one_table", "One table's rows of `information_schema.COLUMNS`", OF_ONE_TABLE[0].replace("LIKE", "=")),
-    ("jdbc", "One table's columns, keys and indexes, as JDBC asks", *OF_ONE_TABLE),
     (
         "all_columns",
         f"All columns of {TABLES} tables",
         f"SELECT * FROM information_schema.columns WHERE {OF_DATABASE} AND {SHOWN}",
     ),
 ):
-    add(name, title, MYSQL, cost(), of_each_table, *statements)
+    add(name, title, MYSQL, cost(), of_each_table, sql)
 
 
 @row(f"SQLAlchemy reflects {TABLES} tables", MYSQL, cost())
@@ -74,20 +72,33 @@ def sqlalchemy_reflects(stage):
     return race(stage, *(partial(reflect, target) for target in targets(stage)))
 
 
-@row(f"Django's `inspectdb` of {TABLES} tables", MYSQL, cost())
+@row(f"Columns, keys and indexes of all {TABLES} tables, as JDBC asks", MYSQL, cost())
+def jdbc_reflects(stage):
+    def reflect(target):
+        with target.connect(DATABASE) as connection:
+            for number in range(TABLES):
+                for sql in OF_ONE_TABLE:
+                    assert shop.query(connection, sql.format(f"t{number}"))
+
+    return once(*(timed(reflect, target) for target in targets(stage)))
+
+
+@row(f"Django's `inspectdb` of {INSPECTED} of them", MYSQL, cost())
 def django_inspects(stage):
     def inspect(target):
         login = [target.login[key] for key in ("host", "port", "user", "password")]
-        models = output(sys.executable, "-P", Path(__file__).with_name("inspectdb.py"), *login, DATABASE)
-        assert len(re.findall(r"models\.ForeignKey", models)) == TABLES, models[:2000]
+        tables = [f"t{number}" for number in range(INSPECTED)]
+        models = output(sys.executable, "-P", Path(__file__).with_name("inspectdb.py"), *login, DATABASE, *tables)
+        assert models.count("models.ForeignKey") == INSPECTED, models[:2000]
 
     return once(*(timed(inspect, target) for target in targets(stage)))
 
 
-def catalog(stage, path):
-    with caller(targets(stage)[0]) as client:
-        return alone(stage, repeated(stage, partial(client.send, "GET", path)))
+def over_http(stage, path):
+    with targets(stage)[0].proxy.http("user0") as client:
+        return alone(stage, repeated(stage, lambda: client.get(path).raise_for_status()))
 
 
-add("catalog", f"`GET /v1/catalog`, of {TABLES} tables", "", within(), catalog, "/v1/catalog")
-add("catalog_search", "A search of that catalog", "", within(), catalog, "/v1/catalog?search=t42+amount&limit=15")
+add("catalog", f"`GET /v1/catalog`, of {TABLES} tables", "", within(), over_http, "/v1/catalog")
+add("catalog_search", "A search of that catalog", "", within(), over_http, "/v1/catalog?search=t42+amount&limit=15")
+add("grammar", "`GET /v1/grammar`, for three of its tables", "", within(), over_http, "/v1/grammar?tables=t1,t2,t3")

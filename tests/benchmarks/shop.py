@@ -79,9 +79,9 @@ def config():
     return config
 
 
-def serve(stage, **more):
+def serve(stage):
     create(stage)
-    return stage.serve(config() | more, DATABASE)
+    return stage.serve(config(), DATABASE)
 
 
 @shared

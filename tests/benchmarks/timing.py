@@ -5,6 +5,8 @@ import time
 
 from tests.benchmarks.rows import Figure
 
+WARM_UP_STEPS = 20
+
 
 def by_turns(stage, ours, peer, *, unit="s", note=""):
     """Each side is a function that measures one round, and returns its cost."""
@@ -16,10 +18,14 @@ def by_turns(stage, ours, peer, *, unit="s", note=""):
 
 def race(stage, ours, peer):
     """Each side is a function that does one step of the work. Their first answers must agree."""
+    warm_until = time.perf_counter() + 1
     first = ours()
     assert first, "the work gave nothing"
     assert first == peer(), "the two sides gave different answers"
     del first
+    for _ in range(WARM_UP_STEPS):
+        if time.perf_counter() < warm_until:
+            ours(), peer()
     return by_turns(stage, repeated(stage, ours), repeated(stage, peer))
 
 
