@@ -23,7 +23,7 @@ from sqlweir_policy.sql.authorize import authorize
 from sqlweir_policy.sql.bind import Statement, bind
 from sqlweir_policy.sql.emit import Emitter
 from sqlweir_policy.sql.fanout import note_fan_out
-from sqlweir_policy.sql.grouping import complete_groups
+from sqlweir_policy.sql.grouping import complete_groups, shorten_extremes
 from sqlweir_policy.sql.guards import guard
 from sqlweir_policy.sql.joins import check_joins, equalities
 from sqlweir_policy.sql.keys import Keys
@@ -33,6 +33,7 @@ from sqlweir_policy.sql.parse import parse_query
 from sqlweir_policy.sql.rules import bind_rule
 from sqlweir_policy.sql.scan import Kind, Lexeme, scan
 from sqlweir_policy.sql.scope import Scoper
+from sqlweir_policy.sql.setops import enclose_set_operations
 from sqlweir_policy.sql.sources import Caller
 from sqlweir_policy.sql.timespan import check_time_ranges
 from sqlweir_policy.sql.tree import Limit
@@ -158,6 +159,8 @@ class Reviewer:
         key_range = None if lookup else describe.key_range(statement, judged.keys)
 
         complete_groups(statement, judged.keys, settings)
+        shorten_extremes(statement)
+        enclose_set_operations(statement)
         emitter = Emitter(Scoper(catalog, principal, settings))
         guard(statement, emitter.scoper)
         marked_sql = emitter.query(statement.query)

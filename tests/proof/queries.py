@@ -67,7 +67,13 @@ class Generator:
 
     def statement(self):
         self.names = count()
-        ctes = [f"w{n} AS ({self.table_query([], 1, TABLES)})" for n in range(self.random.choice((0, 0, 0, 1, 2)))]
+        # The oracle needs a block around each: MySQL can misread an INTERSECT that is a CTE's whole body.
+        bodies = ("{}", "SELECT * FROM ({}) d LIMIT 999999")
+        queries = [self.table_query([], 1, TABLES) for _ in range(self.random.choice((0, 0, 0, 1, 2)))]
+        ctes = [
+            f"w{n} AS ({bodies['INTERSECT' in query or 'EXCEPT' in query].format(query)})"
+            for n, query in enumerate(queries)
+        ]
         tables = TABLES + tuple(cte.split()[0] for cte in ctes) * 6
         kinds = self.random.choices(list(_COLUMNS), k=self.random.randint(1, 3))
         query = self.query(kinds, [], 2, tables, names=None)

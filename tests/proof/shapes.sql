@@ -74,3 +74,14 @@ SELECT x.k, SUM({on_hidden}) FROM {table} x WHERE {finds} GROUP BY x.k WITH ROLL
 SELECT x.amount FROM {table} x WHERE {finds} AND {on_hidden} > 0 INTERSECT SELECT y.amount FROM sibling y
 SELECT y.id FROM sibling y JOIN {table} x ON x.k = y.id WHERE {finds} ORDER BY {on_partner}
 SELECT {on_partner} e FROM sibling y JOIN {table} x ON x.k = y.id WHERE {finds} GROUP BY e
+SELECT y.id FROM sibling v LEFT JOIN sibling y ON y.id = v.id AND {on_partner} > 0 LEFT JOIN {table} x ON {finds} WHERE v.id = x.k
+SELECT y.id FROM sibling v LEFT JOIN sibling y ON y.id = v.k - 4 AND {on_partner} > 0 JOIN {table} x ON {finds} AND x.k < 8 AND v.ref = x.k
+SELECT y.id FROM sibling v LEFT JOIN sibling y ON y.id = v.id AND {on_partner} > 0 JOIN {table} x ON {finds} JOIN common z ON z.id = x.k AND v.id = z.id
+SELECT y.id FROM sibling y JOIN {table} x ON x.k * 1317624576693539402 + x.k = y.id WHERE {finds} AND x.k < 8
+SELECT y.id FROM sibling y WHERE EXISTS (SELECT 1 FROM {table} x WHERE {finds} AND x.k < 8 AND x.ref = 9223372036854775801 + y.id)
+SELECT x.id FROM {table} x WHERE {finds} AND x.k < 8 AND x.id IN (SELECT y.ref FROM sibling y WHERE {on_partner} > 0)
+SELECT y.id FROM sibling y WHERE y.id IN (SELECT x.k FROM {table} x WHERE {finds} AND {on_hidden} > 0)
+SELECT x.id FROM {table} x, (SELECT * FROM (SELECT y.id FROM sibling y WHERE {on_partner} > 0) y) y WHERE y.id = x.k AND {finds}
+SELECT x.id FROM {table} x, (SELECT y.id FROM sibling y WHERE (SELECT {on_partner} FROM common LIMIT 1)) y WHERE y.id = x.k AND {finds}
+SELECT x.id FROM {table} x LEFT JOIN (SELECT y.id FROM sibling y WHERE {on_partner} > 0) y ON y.id = x.k WHERE {finds} AND x.k < 8
+SELECT MAX(x.k), (SELECT MIN(x.k) FROM {table} x) FROM {table} x

@@ -108,7 +108,9 @@ def reads(statement: Statement, emitter: Emitter) -> dict[str, Read]:
     for block in statement.blocks:
         for relation in relations_of(block.source):
             if relation.table:
-                found |= _stored_reads(relation, relation.table, emitter, limited=block in limited)
+                found |= _stored_reads(
+                    relation, relation.table, emitter, limited=block in limited or bool(relation.first_by)
+                )
             rows = emitter.known_rows.get(relation) or _json_rows(relation)
             rows = 1 if rows is None and relation in emitter.known_rows else rows
             found[relation.alias] = Read(

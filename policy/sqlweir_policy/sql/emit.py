@@ -148,8 +148,9 @@ class Emitter:
         names = [field.sql for field in relation.fields.values()] + [FLAG] * (relation.flag is not None)
         items = [f"{relation.alias}.{name}" for name in names] + [self._outputs(relation.keys)] * bool(relation.keys)
         hint = f"/*+ MERGE({relation.alias}) */ " if _has_subquery_flag(relation, inside_seal=True) else ""
+        limit = f"{self._order([relation.first_by])} LIMIT 1".lstrip() if relation.first_by else f"LIMIT {EVERY_ROW}"
         where = f" WHERE {self._all(relation.filters)}" if relation.filters else ""
-        return f"(SELECT {hint}{', '.join(items) or '1'} FROM {wrapper} AS {relation.alias}{where} LIMIT {EVERY_ROW})"
+        return f"(SELECT {hint}{', '.join(items) or '1'} FROM {wrapper} AS {relation.alias}{where} {limit})"
 
     def expression(self, expr: Expr) -> str:
         if isinstance(expr, ColumnRef):

@@ -87,6 +87,16 @@ class Flags:
             block.flags.append(Output(flag, alias=name))
         return Field(name, name, types.BOOLEAN)
 
+    def pull_up_failing_conditions(self, relation: Relation, query: Block, block: Block) -> None:
+        """Turns a merged table's failing conditions into columns, and tests those in the block that reads it."""
+        for test in query.where:
+            if test.fails:
+                name = f"_f{next(self._names)}"
+                query.flags.append(Output(test, alias=name))
+                block.where.append(ColumnRef(relation, Field(name, name, types.BOOLEAN), fails=True))
+        query.where = [test for test in query.where if not test.fails]
+        block.hints.append(f"MERGE({relation.alias})")
+
     def merges(self, relation: Relation) -> bool:
         return relation.query is not None and mergeable(relation.query) and relation not in self._stored
 

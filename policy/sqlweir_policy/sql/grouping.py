@@ -1,10 +1,24 @@
-"""Keeps GROUP BY working as it would on the caller's own tables, where the wrappers get in its way."""
+"""Keeps grouping and aggregates working as on the caller's own tables, where the wrappers get in their way."""
 
-from sqlweir_policy.catalog.model import ByColumn
+from sqlweir_policy.catalog.model import ByColumn, Table
+from sqlweir_policy.catalog.view import VisibleTable
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.keys import Fixed, Keys, column_of
-from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Relation, operands, references, resolved, sites
+from sqlweir_policy.sql.parse_expression import postfix
+from sqlweir_policy.sql.tree import (
+    Block,
+    Call,
+    ColumnRef,
+    Expr,
+    Ordering,
+    Relation,
+    operands,
+    references,
+    resolved,
+    sites,
+)
+from sqlweir_policy.sql.types import Family
 
 
 def complete_groups(statement: Statement, keys: Keys, settings: Settings) -> None:
@@ -30,6 +44,22 @@ def complete_groups(statement: Statement, keys: Keys, settings: Settings) -> Non
                 if each.relation in known.relations
             }
             block.group += [column for field, column in loose.items() if all(field is not key.field for key in grouped)]
+
+
+def shorten_extremes(statement: Statement) -> None:
+    """MySQL reads a lone MIN or MAX from the end of an index, unless a text tenant's exact test stands in the way."""
+    for block in statement.blocks:
+        match block:
+            case Block(
+                source=Relation(table=VisibleTable(table=Table(owner=ByColumn() as owner), keys=keys)) as relation,
+                aggregates=[Call(name="MIN" | "MAX", args=[ColumnRef(fails=False) as column]) as extreme],
+                where=[],
+                group=[],
+            ) if owner.column.collation and column.type.family in (Family.INTEGER, Family.DATE):
+                follows_tenant = any(key.within_tenant and key.columns[0] == column.field.name for key in keys)
+                if follows_tenant and len(relation.fields) == 1:
+                    relation.sealed, relation.filters = True, [postfix("IS NOT NULL", column)]
+                    relation.first_by = Ordering(column, descending=extreme.name == "MAX")
 
 
 def _hides_its_key(relation: Relation) -> bool:

@@ -290,7 +290,7 @@ def formatted(call: Call) -> SqlType:
 
 
 def parsed_date(call: Call) -> SqlType:
-    return types.DATE if "%Y" in (literals.text(call.args[1]) or "") else types.OTHER
+    return types.DATE if re.search("%[YyXx]", literals.text(call.args[1]) or "") else types.OTHER
 
 
 def json_part(call: Call) -> SqlType:

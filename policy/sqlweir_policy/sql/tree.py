@@ -160,6 +160,7 @@ class Relation(Struct, eq=False):
     sealed: bool = False  # its visible rows are stored before anything else reads them
     filters: list[Expr] = []  # repeated inside the seal, so that they keep their indexes
     keys: list[Output] = []  # computed inside the seal
+    first_by: Ordering | None = None  # the seal keeps only the first row in this order
 
     @property
     def query(self) -> Query | None:

@@ -1,0 +1,63 @@
+"""Steers around two faults of MySQL's INTERSECT and EXCEPT, which the wrappers' plans could otherwise bring out.
+
+A CTE that is one and is read twice can show the rows that the operation removed. NOT IN over one can miss a NULL.
+Read through a plain block, both are right.
+"""
+
+from itertools import count
+
+from sqlweir_policy.sql.bind import Statement
+from sqlweir_policy.sql.tree import (
+    EVERY_ROW,
+    Block,
+    Call,
+    ColumnRef,
+    Compound,
+    Field,
+    Limit,
+    Literal,
+    Output,
+    Query,
+    Relation,
+    Subquery,
+    branches,
+    expressions,
+    outer_references,
+    walk,
+)
+from sqlweir_policy.sql.types import merged
+
+
+def enclose_set_operations(statement: Statement) -> None:
+    names = count(1)
+    for query in list(statement.queries) if any(map(_removes_rows, statement.queries)) else ():
+        for cte in query.ctes:
+            if _removes_rows(cte.query) and not cte.recursive:
+                cte.query = _enclosed(cte.query, f"_s{next(names)}", statement)
+                cte.query.limit = Limit(Literal(EVERY_ROW, None))
+        for expr in walk(*expressions(query)):
+            subquery = expr.args[1] if isinstance(expr, Call) and expr.name == "QUANTIFIED" else None
+            if (
+                isinstance(subquery, Subquery)
+                and _removes_rows(subquery.query)
+                and not outer_references(subquery.query)
+            ):
+                subquery.query = _enclosed(subquery.query, f"_s{next(names)}", statement)
+
+
+def _removes_rows(query: Query) -> bool:
+    return isinstance(query, Compound) and (
+        any(not operator.startswith("UNION") for operator in query.operators) or any(map(_removes_rows, query.operands))
+    )
+
+
+def _enclosed(query: Query, alias: str, statement: Statement) -> Block:
+    relation, outputs = Relation(query, "a set operation", alias=alias), []
+    for column in zip(*(block.outputs for block in branches(query)), strict=True):
+        name, fails = column[0].alias, any(output.expr.fails for output in column)
+        field = relation.fields[name] = Field(name, name, merged(output.expr.type for output in column), fails)
+        outputs.append(Output(ColumnRef(relation, field, type=field.type, fails=fails), alias=name))
+    block = Block(outputs, relation, relations=[relation], fails=any(each.fails for each in branches(query)))
+    # Inner blocks come first, as the guards work outwards.
+    statement.blocks.insert(statement.blocks.index(branches(query)[-1]) + 1, block)
+    return block
