@@ -145,6 +145,14 @@ def test_a_refusal_has_its_status_and_is_audited(door, http, user, body, expecte
     assert door.audit()[-1]["reason"] == expected[1]
 
 
+def test_no_request_changes_the_session_of_the_next(ana):
+    probe = "SELECT DATABASE(), @@time_zone, @@warning_count"
+    before = query(ana, probe)["rows"]
+    for sql in ("USE information_schema", "SET time_zone = '+03:00'", "SELECT nothing"):
+        assert ana.post("/v1/query", json={"sql": sql}).status_code == 422
+    assert query(ana, probe, database="information_schema")["rows"] != before == query(ana, probe)["rows"]
+
+
 def test_an_unknown_database_and_a_flood_are_refused(ana, http):
     assert ana.post("/v1/query", json={"sql": "SELECT 1", "database": "mysql"}).status_code == 422
     slow = http("slow")

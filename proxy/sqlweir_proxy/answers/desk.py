@@ -1,9 +1,9 @@
-"""Takes a question to the gateway. Each has a session of its own, which ends with it."""
+"""Takes a question to the gateway. Nothing that one question does to its session lasts to the next."""
 
 import hashlib
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import count
 from typing import Any, TypeVar
 
@@ -30,6 +30,7 @@ T = TypeVar("T")
 
 _CLIENT = Client(0, "%", UTF8MB4_COLLATION)  # the same for all, so that a job's statement reads the same each time
 _REMEMBERED_VIEWS = 64
+_REMEMBERED_SESSIONS = 1024
 _SPEC_TEXT = "CALL sqlweir.query(?)"
 _NO_SESSION = "Each request stands alone, so there is no session to change or list. Send a query, SHOW or EXPLAIN."
 
@@ -43,12 +44,15 @@ class Desk:
     def __init__(self, gateway: Gateway) -> None:
         self.gateway = gateway
         self._grammars = Grammars()
+        self._sessions_of = gateway.catalog
+        self._sessions: dict[tuple[Principal, str | None], Session] = {}
         self._connections = count(-1, -1)  # those of the MySQL protocol are positive
 
     async def ask(self, asker: Asker, question: Question) -> Answer:
         table = Table()
         request, session = self._request(asker, question)
-        truncated, meta = await _scoped(request, self._answer(request, session, table))
+        steps = self._query(request, table) if _is_query(question) else self._command(request, session, table)
+        truncated, meta = await _scoped(request, steps)
         return Answer(table.columns, rows_of(table.pages()), truncated, meta)
 
     async def run_job(self, asker: Asker, question: Question, accepted_at: float) -> tuple[Table, Receipt]:
@@ -60,21 +64,25 @@ class Desk:
         request, _ = self._request(asker, question, accepted_at)
         return await _scoped(request, self.gateway.vet(request))
 
-    def catalog(self, asker: Asker, search: str, limit: int | None) -> Overview:
+    async def catalog(self, asker: Asker, search: str, limit: int | None) -> Overview:
         request, _ = self._request(asker, Question("SHOW TABLES"))
-        with self.gateway.local(request):
-            return overview(self.gateway.catalog, asker.principal, search, limit)
+        with self.gateway.local(request) as local:
+            work = partial(overview, self.gateway.catalog, asker.principal, search, limit)
+            return await self.gateway.aside.in_thread(local, work)
 
     async def grammar(self, asker: Asker, form: str, names: list[str], question: str) -> str:
         request, session = self._request(asker, Question("SHOW TABLES"))
         with self.gateway.local(request):
             return await self._grammars.build(self.gateway.catalog, session, form, names, question)
 
-    async def _answer(self, request: Request, session: Session, table: Table) -> tuple[bool, dict[str, Any]]:
+    async def _query(self, request: Request, table: Table) -> tuple[bool, dict[str, Any]]:
+        receipt = await self.gateway.execute(request, table)
+        return receipt.truncated, meta_of(receipt)
+
+    async def _command(self, request: Request, session: Session, table: Table) -> tuple[bool, dict[str, Any]]:
         with self.gateway.local(request) as local:
-            is_local = request.spec is None and is_command(request.text)
-            command = await self.gateway.parse(local, session.parse) if is_local else None
-            outcome = command and session.execute(command, self.gateway.catalog.view(session.principal.role))
+            command = await self.gateway.parse(local, session)
+            outcome = command and await self.gateway.carry_out(local, session, command)
             if not isinstance(outcome, Rows | Query | SpecCall | Explain | None):
                 raise Refusal(Reason.UNSUPPORTED, _NO_SESSION)
             local.passed_on = not isinstance(outcome, Rows)
@@ -89,12 +97,16 @@ class Desk:
                 request = structs.replace(request, text=text, caller=caller)
             case SpecCall(spec):
                 request = structs.replace(request, spec=spec)
-        receipt = await self.gateway.execute(request, table)
-        return receipt.truncated, meta_of(receipt)
+        return await self._query(request, table)
 
     def _request(self, asker: Asker, question: Question, accepted_at: float | None = None) -> tuple[Request, Session]:
         gateway, principal = self.gateway, asker.principal
-        session = Session(principal, gateway.schema, _CLIENT, gateway.budget(principal))
+        if self._sessions_of is not gateway.catalog or len(self._sessions) > _REMEMBERED_SESSIONS:
+            self._sessions_of, self._sessions = gateway.catalog, {}
+        # A query leaves its session as it was, so the next can have the same one.
+        is_query = _is_query(question)
+        known = self._sessions.get((principal, question.database)) if is_query else None
+        session = known or Session(principal, gateway.schema, _CLIENT, gateway.budget(principal))
         request = Request(
             next(self._connections),
             session,
@@ -106,14 +118,20 @@ class Desk:
             truncates=True,
             accepted_at=accepted_at,
         )
-        view = gateway.catalog.view(principal.role)
-        if (database := question.database or _only_database(view)) is not None:
+        if not known:
+            self._choose_database(request, session, question.database)
+            if is_query:
+                self._sessions[principal, question.database] = session
+        return request, session
+
+    def _choose_database(self, request: Request, session: Session, named: str | None) -> None:
+        view = self.gateway.catalog.view(session.principal.role)
+        if (database := named or _only_database(view)) is not None:
             try:
                 session.use(database, view)
             except Refusal:
-                with gateway.local(request):
+                with self.gateway.local(request):
                     raise
-        return request, session
 
 
 def meta_of(receipt: Receipt) -> dict[str, Any]:
@@ -127,6 +145,10 @@ def basis_of(query: CheckedQuery) -> bytes:
     budget = query.budget
     parts = query.shape.source, query.sql, budget.max_rows, budget.max_bytes, budget.max_value_bytes
     return hashlib.blake2b(ascii(parts).encode(), digest_size=16).digest()
+
+
+def _is_query(question: Question) -> bool:
+    return question.sql is None or not is_command(question.sql)
 
 
 def _meta(trace_id: str | None, read_at: float | None, cached: bool, notices: tuple[str, ...]) -> dict[str, Any]:
