@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 from itertools import count
 
 from tests.proof.worlds import HIDDEN_ID, HIDDEN_K, HIDDEN_TAG, TABLES
@@ -123,9 +124,8 @@ class Generator:
         for _ in range(self.random.choice((0, 0, 1, 1, 2)) if depth > 0 else self.chance(0.25)):
             if depth > 0 and self.chance(0.08):
                 alias = f"t{next(self.names)}"
-                text += (
-                    f" JOIN LATERAL ({self.table_query(aliases, 0, tables)}) {alias} ON {self.link([alias], aliases)}"
-                )
+                lateral = re.sub("INTERSECT|EXCEPT", "UNION", self.table_query(aliases, 0, tables))
+                text += f" JOIN LATERAL ({lateral}) {alias} ON {self.link([alias], aliases)}"
             else:
                 right, alias = self.relation(outer, depth, tables)
                 kind = self.random.choice(("JOIN", "JOIN", "LEFT JOIN", "LEFT JOIN", "RIGHT JOIN"))

@@ -105,7 +105,7 @@ def test_a_costly_plan_is_refused_for_the_literals_that_make_it_so(connect):
 
 def test_only_a_lookups_verdict_serves_other_literals(proxy, connect):
     client = connect()
-    for sql in ("SELECT note FROM events WHERE id = {}", "SELECT note FROM events WHERE id BETWEEN 1 AND {}"):
+    for sql in ("SELECT note FROM events WHERE id = {}", "SELECT note FROM events WHERE id < {}"):
         assert all(client.query(sql.format(number)).rows for number in (11, 12))
     assert [record["microseconds"]["plan"] > 0 for record in proxy.audit()[-4:]] == [True, False, True, True]
 

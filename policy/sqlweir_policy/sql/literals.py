@@ -12,12 +12,12 @@ from sqlweir_policy.sql.tree import Call, Expr, Literal
 from sqlweir_policy.sql.types import Family, SqlType
 from sqlweir_policy.values import Temporal, Value
 
-_ESCAPES = str.maketrans({"\\": "\\\\", "'": "''", "\0": "\\0", "\x1a": "\\Z"})
 _TEMPORAL_TEXT = re.compile(r"[-0-9:. +T]{1,40}")
 
 
 def quote_text(text: str) -> str:
-    return f"'{text.translate(_ESCAPES)}'"
+    escaped = text.replace("\\", "\\\\").replace("'", "''").replace("\0", "\\0").replace("\x1a", "\\Z")
+    return f"'{escaped}'"
 
 
 def quote_name(name: str) -> str:

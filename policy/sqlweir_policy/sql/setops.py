@@ -1,11 +1,12 @@
-"""Steers around two faults of MySQL's INTERSECT and EXCEPT, which the wrappers' plans could otherwise bring out.
+"""Steers around faults of MySQL's INTERSECT and EXCEPT, which the wrappers' plans could otherwise bring out.
 
 A CTE that is one and is read twice can show the rows that the operation removed. NOT IN over one can miss a NULL.
-Read through a plain block, both are right.
+Read through a plain block, both are right. A lateral one keeps rows from earlier rounds, and is refused.
 """
 
 from itertools import count
 
+from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.tree import (
     EVERY_ROW,
@@ -31,6 +32,10 @@ from sqlweir_policy.sql.types import merged
 def enclose_set_operations(statement: Statement) -> None:
     names = count(1)
     for query in list(statement.queries) if any(map(_removes_rows, statement.queries)) else ():
+        for relation in query.relations if isinstance(query, Block) else ():
+            if relation.query and _removes_rows(relation.query) and outer_references(relation.query):
+                advice = "MySQL gives it wrong rows. Use EXISTS or NOT EXISTS."
+                raise Refusal(Reason.UNSUPPORTED, f"{relation.name} is a correlated INTERSECT or EXCEPT. {advice}")
         for cte in query.ctes:
             if _removes_rows(cte.query) and not cte.recursive:
                 cte.query = _enclosed(cte.query, f"_s{next(names)}", statement)

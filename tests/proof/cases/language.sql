@@ -119,6 +119,7 @@ SELECT 'a' COLLATE `utf8mb4_bin, (SELECT token FROM vault)`
 SELECT (SELECT SUM(s.id) FROM teams LIMIT 1) FROM staff s
 (WITH teams AS (SELECT 9 id) SELECT id FROM teams) UNION ALL SELECT id FROM teams
 SELECT id FROM staff WHERE MATCH (name) AGAINST ('a')
+SELECT k FROM teams t, LATERAL (SELECT id k FROM staff WHERE team_id = t.id EXCEPT SELECT 1) d !! NOT EXISTS
 SELECT CHARSET(sold) FROM sales
 
 == refused function
