@@ -3,6 +3,7 @@
 import gc
 import secrets
 import signal
+import sys
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
 from functools import partial
@@ -44,6 +45,9 @@ from sqlweir_proxy.upstream.pool import Pools
 
 SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
+# While a thread reloads or describes the schema, the event loop waits this long after each system call.
+_SWITCH_SECONDS = 0.0005
+
 
 class Crew(Struct, frozen=True):
     """What the workers of one supervisor share."""
@@ -65,6 +69,7 @@ class Worker:
     ) -> None:
         with ExitStack() as stack:
             worker = cls(config, crew, stack)
+            sys.setswitchinterval(_SWITCH_SECONDS)
             gc.freeze()  # the catalog is large and lasts, so no collection need ever walk it
             if fault := trio.run(worker._run, ports, ready, hangup_stops):
                 raise fault

@@ -1,6 +1,7 @@
 """One client's virtual session, and the statements that are answered from it without the database."""
 
 from sqlweir_policy.session.commands import CallQuery, Command, Explain, ProcessList
+from sqlweir_policy.session.listings import lists_every_table
 from sqlweir_policy.session.outcomes import Kill, Ok, Outcome, Query, SpecCall, Trial
 from sqlweir_policy.session.parse import is_command
 from sqlweir_policy.session.reports import Process, explanation, process_list
@@ -26,5 +27,6 @@ __all__ = [
     "Trial",
     "explanation",
     "is_command",
+    "lists_every_table",
     "process_list",
 ]

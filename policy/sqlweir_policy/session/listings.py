@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sqlweir_policy.catalog.schema import ColumnSchema
 from sqlweir_policy.catalog.view import View
 from sqlweir_policy.principal import Principal
-from sqlweir_policy.session.commands import Listing
+from sqlweir_policy.session.commands import Command, Listing, ShowGrants
 from sqlweir_policy.session.outcomes import Query
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.sources import Caller, Cell, VirtualTable, Wanted
@@ -91,6 +91,11 @@ class Listed(Struct, frozen=True):
 
     def rows(self, wanted: Wanted) -> Sequence[Sequence[Cell]]:
         return self.cells
+
+
+def lists_every_table(command: Command) -> bool:
+    statement = command.statement
+    return isinstance(statement, ShowGrants) or (isinstance(statement, Listing) and statement.topic in OF_A_DATABASE)
 
 
 def named_values(values: Iterable[tuple[str, str]]) -> Listed:

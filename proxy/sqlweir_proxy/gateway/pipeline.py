@@ -21,16 +21,18 @@ from sqlweir_policy.checked import CheckedQuery, Shape
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.plan.admit import Admission, Verdict, admit
 from sqlweir_policy.principal import Principal
-from sqlweir_policy.review import Reviewer, fingerprint
+from sqlweir_policy.review import Reviewer
+from sqlweir_policy.session import Command, Outcome, Session, lists_every_table
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.spec import compile_spec, decode_spec
 from sqlweir_proxy.audit import Action, AuditLog, StopRecord, unwritable
 from sqlweir_proxy.gateway import results
+from sqlweir_proxy.gateway.aside import Aside, may_read_schema
 from sqlweir_proxy.gateway.cache import ResultCache, freshness_of
 from sqlweir_proxy.gateway.cache_store import CacheStore
 from sqlweir_proxy.gateway.copies import Copies
 from sqlweir_proxy.gateway.faults import Doubts, is_cancellation, refusal_for
-from sqlweir_proxy.gateway.forked import are_long, is_long, run_forked
+from sqlweir_proxy.gateway.forked import are_long, is_long
 from sqlweir_proxy.gateway.quotas import Quotas
 from sqlweir_proxy.gateway.records import record_of
 from sqlweir_proxy.gateway.running import Running
@@ -39,7 +41,6 @@ from sqlweir_proxy.gateway.standings import Standings
 from sqlweir_proxy.gateway.verdicts import Verdicts
 from sqlweir_proxy.identity import Access
 from sqlweir_proxy.logs import log
-from sqlweir_proxy.slots import Slots
 from sqlweir_proxy.tally import Tally
 from sqlweir_proxy.upstream import planner
 from sqlweir_proxy.upstream.executor import Executor, warning_codes
@@ -52,7 +53,7 @@ from sqlweir_proxy.wire.results import ResultReader
 
 T = TypeVar("T")
 
-_REVIEW_PROCESSES = 2
+Place = Callable[[Run, Callable[[], CheckedQuery]], Awaitable[CheckedQuery]]
 
 
 class _Outdated(Refusal):
@@ -77,7 +78,7 @@ class Gateway:
         self.running = Running()
         self.tally = Tally()
         self.doubts = Doubts()
-        self._review_processes = Slots(_REVIEW_PROCESSES)
+        self.aside = Aside()
         self._pools = pools
         self._access = access
         self._quotas = quotas
@@ -153,10 +154,16 @@ class Gateway:
         if run.refusal:
             raise run.refusal
 
-    async def parse(self, run: Run, parse: Callable[[str], T]) -> T:
+    async def parse(self, run: Run, session: Session) -> Command:
         """Reads the text of a `local` run, without holding up the other clients if it is long."""
         text = run.request.text
-        return await self._apart(run, partial(parse, text)) if is_long(text) else parse(text)
+        return await self.aside.in_process(run, partial(session.parse, text)) if is_long(text) else session.parse(text)
+
+    async def carry_out(self, run: Run, session: Session, command: Command) -> Outcome:
+        """The command of a `local` run."""
+        view = self.catalog.view(session.principal.role)
+        work = partial(session.execute, command, view, run.request.parameters or ())
+        return await self.aside.in_thread(run, work) if lists_every_table(command) else work()
 
     def budget(self, principal: Principal) -> Budget:
         return self.catalog.usual_budget(principal)
@@ -254,12 +261,23 @@ class Gateway:
             spec = decode_spec(request.spec)
             run.compiled = compile_spec(spec, self.catalog, request.caller, request.accepted_at or time())
             text = run.compiled.sql
-        apart = is_long(text) or (request.parameters and are_long(request.parameters))
-        query = await self._check_apart(run) if apart else self._check(run)
+        if is_long(text) or (request.parameters and are_long(request.parameters)):
+            query = await self._check_aside(run, self.aside.in_process)
+        elif may_read_schema(request):
+            query = await self._check_aside(run, self.aside.in_thread)
+        else:
+            query = self._check(run)
         if request.accepted_at is not None:
             query = structs.replace(query, budget=query.budget.for_job())
+        if query.budget.queries_per_second < run.budget.queries_per_second:
+            await self._charge_for_source(run, query)
         run.query, run.budget = query, query.budget
         return query
+
+    async def _charge_for_source(self, run: Run, query: CheckedQuery) -> None:
+        """A source's ceiling can be below the rate that was charged before the source was known."""
+        user = f"{run.standing.user} on {query.shape.source}"
+        await self._quotas.keep_pace(user, query.budget, self._quotas.charge(user, query.budget, run.started))
 
     def _check(self, run: Run) -> CheckedQuery:
         request = run.request
@@ -270,25 +288,9 @@ class Gateway:
             return self._reviewer.prepare(request.text, request.caller)
         return self._reviewer.review(request.text, request.caller, request.parameters)
 
-    async def _check_apart(self, run: Run) -> CheckedQuery:
+    async def _check_aside(self, run: Run, place: Place) -> CheckedQuery:
         run.enter("review", run.budget.total_ms)
-        return await self._apart(run, partial(self._check, run))
-
-    async def _apart(self, run: Run, work: Callable[[], T]) -> T:
-        def attempt() -> tuple[T | Refusal, str | None]:
-            try:
-                return work(), None
-            except Refusal as refusal:
-                return refusal, fingerprint(run.request.text)
-
-        await self._review_processes.take(run.standing.lane, _REVIEW_PROCESSES)
-        try:
-            outcome, run.fingerprint = await run_forked(attempt)
-        finally:
-            self._review_processes.give_back(run.standing.lane)
-        if isinstance(outcome, Refusal):
-            raise outcome
-        return outcome
+        return await place(run, partial(self._check, run))
 
     def _borrow_now(self, run: Run, query: CheckedQuery) -> Lease | None:
         """What `_borrow` does, where nothing has to be waited for."""

@@ -62,7 +62,7 @@ class _Api:
 
     async def catalog(self, request: Request) -> Response:
         search, limit = request.query_params.get("search", ""), _number(request, "limit")
-        return reply(self._desk.catalog(asker_of(request.scope), search, limit))
+        return reply(await self._desk.catalog(asker_of(request.scope), search, limit))
 
     async def grammar(self, request: Request) -> Response:
         given = request.query_params.get

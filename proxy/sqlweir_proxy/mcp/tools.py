@@ -88,7 +88,7 @@ async def _answer(desk: Desk, asker: Asker, name: str, arguments: Mapping[str, A
     if arguments.keys() <= {tool.argument}:
         match name, value:
             case "catalog", str() | None:
-                return desk.catalog(asker, value or "", CATALOG_ENTRIES)
+                return await desk.catalog(asker, value or "", CATALOG_ENTRIES)
             case "query", str():
                 return await desk.ask(asker, Question(sql=value))
             case "query_metrics", dict():

@@ -124,7 +124,7 @@ class Conversation:
         command = None
         if is_command(request.text):
             with self._gateway.local(request) as local:
-                command = await self._gateway.parse(local, self._session.parse)
+                command = await self._gateway.parse(local, self._session)
                 count, columns = (
                     command.parameter_count,
                     self._replies.columns(self._session.fields(command, self._view)),
@@ -150,8 +150,8 @@ class Conversation:
 
     async def _command(self, request: Request, prepared: Command | None = None) -> None:
         with self._gateway.local(request) as local:
-            command = prepared or await self._gateway.parse(local, self._session.parse)
-            outcome = await self._settle(self._session.execute(command, self._view, request.parameters or ()), request)
+            command = prepared or await self._gateway.parse(local, self._session)
+            outcome = await self._settle(await self._gateway.carry_out(local, self._session, command), request)
             local.passed_on = not isinstance(outcome, Ok | Rows)
         match outcome:
             case Ok():

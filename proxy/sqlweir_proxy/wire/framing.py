@@ -77,7 +77,7 @@ class Framer:
                 self._skip, self._skipping_last = end, length < FULL_PACKET
                 self._parts.clear()
                 continue
-            payload = bytes(buffer[HEADER_BYTES:end])
+            payload = bytes(memoryview(buffer)[HEADER_BYTES:end])
             del buffer[:end]
             if length < FULL_PACKET:
                 return self._join(payload) if self._parts else payload
