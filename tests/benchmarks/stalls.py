@@ -2,7 +2,6 @@
 
 import multiprocessing
 import signal
-import statistics
 from itertools import count
 
 import mysql.connector
@@ -63,7 +62,7 @@ def stall(stage, disturb):
         finally:
             watcher.kill()
             watcher.join()
-    longest, busiest = map(statistics.median, zip(*found, strict=True))
+    longest, busiest = map(max, zip(*found, strict=True))
     return Figure(longest, note=f"the proxy's CPU in it: {busiest * 1e3:.0f} ms")
 
 
