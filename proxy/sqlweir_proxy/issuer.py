@@ -1,6 +1,7 @@
 """`[tokens]`: whose signed tokens are accepted, and what they may claim."""
 
 import codecs
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -41,6 +42,17 @@ class TokensSection(Struct, frozen=True, forbid_unknown_fields=True):
     max_lifetime_seconds: Annotated[int, Meta(gt=0, le=366 * 86_400)] = 3600
     claims: ClaimNames = ClaimNames()
     revoked: tuple[str, ...] = ()  # subjects
+
+    def exposures(self, before: "TokensSection | None") -> Iterator[str]:
+        """What it lets in that `before` did not."""
+        trust = ("issuer", "audience", "key_file", "jwks_url", "claims")
+        if before is None or any(getattr(self, key) != getattr(before, key) for key in trust):
+            yield f"other tokens of {self.issuer} can log in, as {', '.join(self.roles)}"
+            return
+        yield from (f"can log in as {role}" for role in self.roles if role not in before.roles)
+        yield from (f"{subject} is no longer revoked" for subject in before.revoked if subject not in self.revoked)
+        if self.max_lifetime_seconds > before.max_lifetime_seconds:
+            yield f"a longer life (max_lifetime_seconds = {self.max_lifetime_seconds})"
 
     def resolve(self, folder: Path, attributes: tuple[str, ...], has_tenants: bool) -> Issuer:
         if (self.key_file is None) == (self.jwks_url is None):

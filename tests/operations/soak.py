@@ -100,7 +100,10 @@ class Load:
                     self.outcomes["right" if got == expected else str(got)] += 1
                     self.ending.wait(CLIENTS[client])
             except (AssertionError, OSError, pymysql.MySQLError, httpx2.HTTPError) as error:
-                self.wrong.append(f"{client.__name__} lost its connection: {error!r}")
+                if "[unavailable]" in str(error):  # of the SET that a driver sends as it connects
+                    self.outcomes["unavailable"] += 1
+                else:
+                    self.wrong.append(f"{client.__name__} lost its connection: {error!r}")
                 self.ending.wait(1)
 
 

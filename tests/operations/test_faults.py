@@ -13,7 +13,9 @@ from contextlib import ExitStack, suppress
 import pymysql
 import pytest
 
+from sqlweir_proxy import keys
 from sqlweir_proxy.demo.launcher import free_port, run_mysql, run_valkey
+from sqlweir_proxy.settings import ServerSection
 from tests.operations import world
 from tests.operations.world import COUNT, DATABASE, ENDLESS_ROWS, HELD, RUNAWAY, command, frozen, held, policy, send
 from tests.serve.shop import Watch
@@ -137,6 +139,20 @@ def test_valkey_freezes_and_then_dies_with_all_that_it_held(running_reader, conn
             ):
                 newcomer.connect("bo")
     assert "internal error" not in proxy.log()
+
+
+def test_the_store_is_reached_over_verified_tls(running_reader, connect, tmp_path):
+    keys.tls_context(ServerSection(state="made").resolve(tmp_path))
+    port, pair = str(free_port()), str(tmp_path / "made/tls.pem")
+    with run_valkey(
+        "--tls-port", port, "--tls-cert-file", pair, "--tls-key-file", pair, "--tls-auth-clients", "no"
+    ) as valkey:
+        server, env = shared_state(valkey)
+        server["state"] = f"rediss://default@127.0.0.1:{port}"
+        write_config(tmp_path, policy(server), running_reader)
+        assert "Cannot use the store" in command(tmp_path, "user", "revoke", "bo", env=env).stderr
+        with serve(tmp_path, policy(server | {"state_tls_ca": "made/tls.crt"}), running_reader, env) as proxy:
+            assert answers(connect(proxy, "ana")) == [[b"2"]]
 
 
 @pytest.mark.parametrize("workers", [1, 2])

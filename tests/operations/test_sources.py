@@ -1,8 +1,10 @@
 """Several sources, and a source or a schema for each tenant."""
 
+import secrets
 from dataclasses import replace
 
 import pytest
+import tomlkit
 
 from sqlweir_policy.catalog.findings import PolicyError
 from sqlweir_policy.catalog.load import build_catalog
@@ -70,7 +72,11 @@ def proxy(copies, far_path, tmp_path_factory):
         "server": {"schema_check_ms": 100},
         "sources": {
             "main": {},
-            "far": {"url": far_path.reader.url, "password_file": "far.secret", "budget": {"max_rows": 1}},
+            "far": {
+                "url": far_path.reader.url,
+                "password_file": "far.secret",
+                "budget": {"max_rows": 1, "queries_per_second": 5},
+            },
         },
         "tables": TABLES | {"ledger.rates": {"shared": True, "source": "far"}},
         "databases": {"app": {"others": "app_{tenant}"}},
@@ -84,7 +90,7 @@ def proxy(copies, far_path, tmp_path_factory):
 
 
 def as_tenant(proxy, tenant, sql=NOTES):
-    with proxy.connect("token", password=token(tenant=tenant)) as connection:
+    with proxy.connect("token", password=token(tenant=tenant, sub=secrets.token_hex(4))) as connection:
         answer = ask(connection, sql)
     return getattr(answer, "rows", None) or answer.reason
 
@@ -126,6 +132,34 @@ def test_a_tenant_and_a_source_have_budgets(proxy):
     assert as_tenant(proxy, "named", f"{NOTES} JOIN common.plans") == "limit"
     assert as_tenant(proxy, "acme", "SELECT rate FROM ledger.rates") == "limit"
     assert as_tenant(proxy, "acme", "SELECT MAX(rate) FROM ledger.rates") == [(4,)]
+
+
+def test_a_sources_rate_holds_only_there(proxy):
+    with proxy.connect("token", password=token(tenant="acme", sub="eager")) as connection:
+        wait_for(lambda: getattr(ask(connection, "SELECT MAX(rate) FROM ledger.rates"), "reason", None) == "busy")
+        assert all(rows(connection, NOTES) for _ in range(20))
+
+
+def test_against_names_what_tokens_and_copies_newly_expose(proxy):
+    old = tomlkit.loads(proxy.config.read_text()).unwrap()
+    old["tables"]["app.bills"] = {"isolated": True, "source": "main"}
+    old["tenants"] |= {"named": {"databases": {"app": "app_odd"}}, "acme": {"revoked": True}}
+    old["databases"]["app"] = {}
+    old["tokens"] |= {"roles": ["owner"], "revoked": ["lee"]}
+    old["roles"]["clerk"] |= {"purposes": ["billing"], "protected_per_hour": 9}
+    (proxy.folder / "old.toml").write_text(tomlkit.dumps(old))
+    said = command(proxy.folder, "check", "--against", proxy.folder / "old.toml").stdout
+    for line in (
+        "was in the tenant's own copy",
+        "other purposes than billing",
+        "more than 9 protected",
+        "acme is no longer revoked",
+        "named reads app in app_own on main",
+        "without an entry read app in app_{tenant}",
+        "can log in as clerk",
+        "lee is no longer revoked",
+    ):
+        assert line in said
 
 
 def test_a_source_that_is_down_has_no_fallback_and_holds_up_no_reload(proxy, far_path):

@@ -20,11 +20,10 @@ Advice = Iterator[tuple[Key, str]]  # the key is relative to the table's entry
 
 
 def advise(policy: Policy, catalog: Catalog, findings: Findings) -> None:
-    adviser, isolated = _Adviser(catalog), {name for name, entry in policy.tables.items() if entry.isolated}
+    adviser = _Adviser(catalog)
     for table_id, table in catalog.tables.items():
         for key, problem in (*adviser.on_owner(table), *adviser.on_view(table)):
-            if table_id not in isolated:  # its copies are shared by nobody
-                findings.warn(("tables", table_id, *key), problem)
+            findings.warn(("tables", table_id, *key), problem)
     ruled = {
         name: [table_id for table_id in consulted_tables(role, catalog) if row_rules(catalog.tables[table_id], role)]
         for name, role in catalog.roles.items()
@@ -45,7 +44,7 @@ class _Adviser:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._tenant_columns = tenant_column_names(catalog.tables)
-        owned = {table_id for table_id, table in catalog.tables.items() if not isinstance(table.owner, Shared)}
+        owned = {table_id for table_id, table in catalog.tables.items() if table.owner != Shared()}
         links = [(edge.child, edge.child_columns, edge.parent) for edge in catalog.edges]
         if owned and len(owned) < len(catalog.tables):
             implied = find_references(table.schema for table in catalog.tables.values()).values()
@@ -59,7 +58,7 @@ class _Adviser:
 
     def on_owner(self, table: Table) -> Advice:
         match table.owner:
-            case Shared():
+            case Shared(isolated=False):
                 yield from self._on_shared(table)
             case ByColumn(column=column):
                 yield from _on_index(table, column.name, ("tenant",))
@@ -77,7 +76,7 @@ class _Adviser:
                     yield from self._on_shared_owner(referrer, ("tenant_referenced_by",))
 
     def _on_shared_owner(self, owner: str, key: Key) -> Advice:
-        if isinstance(self._catalog.tables[owner].owner, Shared):
+        if self._catalog.tables[owner].owner == Shared():
             yield key, f"{owner} is shared, so every tenant sees the rows that it owns."
 
     def _on_shared(self, table: Table) -> Advice:

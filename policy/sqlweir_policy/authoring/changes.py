@@ -1,13 +1,15 @@
 """What a new policy shows that the old one did not. A changed condition counts, since it may be wider."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 from msgspec import structs
 
 from sqlweir_policy.authoring.dataset_changes import dataset_exposures
-from sqlweir_policy.catalog.document import Policy, UserEntry
+from sqlweir_policy.catalog.document import Policy, TenantEntry, UserEntry
 from sqlweir_policy.catalog.edges import spell_side
 from sqlweir_policy.catalog.model import PUBLIC, ByColumn, ByParent, ByReferrers, Grant, Owner, Role, Shared, Table, Use
+from sqlweir_policy.catalog.places import Copies
 from sqlweir_policy.catalog.roles import PRESETS
 from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.catalog.snapshot import Catalog
@@ -30,7 +32,24 @@ def exposures(old_policy: Policy, old: Catalog, new_policy: Policy, new: Catalog
         found[f"role {role_name}"].append(line)
     for name, user in new_policy.users.items():
         found[f"user {name}"] = list(_user_lines(name, old_policy.users.get(name), old, user, new))
+    found["tenants"] = list(_tenant_lines(old_policy, old, new_policy, new))
     return {heading: lines for heading, lines in found.items() if lines}
+
+
+def _tenant_lines(old_policy: Policy, old: Catalog, new_policy: Policy, new: Catalog) -> Iterator[str]:
+    for name, tenant in old_policy.tenants.items():
+        if tenant.revoked and not new_policy.tenants.get(name, TenantEntry()).revoked:
+            yield f"{name} is no longer revoked"
+    for database, copies in new.placement.copies.items():
+        before = old.placement.copies.get(database, Copies(copies.model, {}, database))
+        for name in {**before.listed, **copies.listed}:
+            if (place := copies.listed.get(name)) != before.listed.get(name) and (place or copies.others):
+                copy = f"{place.database} on {place.source}" if place else copies.others
+                yield f"{name} reads {database} in {copy}"
+        if copies.others not in (None, before.others):
+            yield f"those without an entry read {database} in {copies.others}"
+    for database in sorted(old.placement.copies.keys() - new.placement.copies.keys()):
+        yield f"all read {database} itself, and no longer their copies"
 
 
 def _unreadable(policy: Policy, catalog: Catalog) -> Iterator[tuple[str, str]]:
@@ -99,6 +118,10 @@ class _Comparison:
             yield f'more of SQL (sql = "{role.sql}", was "{before.sql}")'
         if role.min_group_size < before.min_group_size:
             yield f"smaller groups (min_group_size = {role.min_group_size}, was {before.min_group_size})"
+        if before.purposes is not None and (role.purposes is None or not all(map(before.serves, role.purposes))):
+            yield f"other purposes than {', '.join(before.purposes)}"
+        if before.protected_per_hour and (role.protected_per_hour or math.inf) > before.protected_per_hour:
+            yield f"more than {before.protected_per_hour} protected aggregates an hour"
 
     def _rows(self, table_id: str) -> Iterator[str]:
         # An owner that only one of the two policies consults shows as a change of owner further down the chain.
@@ -163,7 +186,7 @@ def _limits(old_table: Table, before: Grant, table: Table, grant: Grant) -> Iter
 
 def _is_within(owner: Owner, before: Owner) -> bool:
     match owner, before:
-        case _, Shared():
+        case _, Shared(isolated=False):
             return True
         case ByColumn(null_is_shared=False), ByColumn():
             return owner == structs.replace(before, null_is_shared=False)
@@ -176,7 +199,7 @@ def _is_within(owner: Owner, before: Owner) -> bool:
 def _describe(owner: Owner) -> str:
     match owner:
         case Shared():
-            return "shared with every tenant"
+            return "in the tenant's own copy" if owner.isolated else "shared with every tenant"
         case ByColumn():
             stored = f" as {owner.format}" if owner.format else ""
             return (

@@ -26,6 +26,8 @@ AGGREGATE_ONLY = Use.AGGREGATE
 class Shared(Struct, frozen=True):
     """Every caller sees every row."""
 
+    isolated: bool = False  # of their own tenant's copy
+
 
 class ByColumn(Struct, frozen=True):
     column: ColumnSchema

@@ -51,11 +51,6 @@ class Placement(Struct, frozen=True):
             raise Refusal(Reason.ACCESS, f"Your tenant has been given no {database}. Ask the operator.")
         return place
 
-    def home(self, principal: Principal) -> str | None:
-        tenants = map(tenant_name, principal.tenants)
-        places = (copies.listed.get(tenant) for tenant in tenants for copies in self.copies.values())
-        return next((place.source for place in places if place), None)
-
     def _copy(self, copies: Copies, tenant: str) -> Place | None:
         if tenant in copies.listed or copies.others is None:
             return copies.listed.get(tenant)

@@ -68,8 +68,8 @@ class Catalog(Struct, frozen=True, eq=False):
         return budget
 
     def usual_budget(self, principal: Principal) -> Budget:
-        """Before it is known what a statement reads: on the source of the tenant's copies, or else on the first."""
-        return self.budget(principal, self.placement.home(principal) or next(iter(self.schemas)))
+        """Before it is known what a statement reads. Of several sources, none's ceiling holds yet."""
+        return self.budget(principal, next(iter(self.schemas)) if len(self.schemas) == 1 else "")
 
     def _combine(self, role: str, source: str, tenants: frozenset[str | None]) -> Budget:
         if role not in self.budgets:

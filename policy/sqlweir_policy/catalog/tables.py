@@ -97,7 +97,7 @@ class _Resolver:
                 return self._by_referrers(entry.tenant_referenced_by)
         except _Unusable:
             return None
-        return Shared()
+        return Shared(entry.isolated)
 
     def facts(self) -> tuple[dict[str, str], str | None] | None:
         try:
@@ -266,7 +266,7 @@ def _leaking_views(
         if table.schema.view and isinstance(table.owner, Shared):
             schema = schemas[table.source]
             reads = [read for read in beneath(table_id, schema) if read]
-            if names.listed[table_id].entry.isolated:  # a copy of the view reads its own copy of the database
+            if table.owner.isolated:  # a copy of the view reads its own copy of the database
                 reads = [read for read in reads if not read.startswith(f"{table.schema.database}.")]
             if owned := sorted(read for read in reads if is_owned(read, schema)):
                 leaking.add(table_id)

@@ -120,6 +120,8 @@ def _compare(old_path: Path, path: Path, document: Document, catalog: Catalog) -
     old = read_document(old_path, old_findings)
     # The old file only has to say what it showed. Whatever of it no longer loads counts as not shown.
     found = exposures(old, catalog_of(old, catalog.schemas, old_findings), document, catalog)
+    if document.tokens and (let_in := list(document.tokens.exposures(old.tokens))):
+        found["tokens"] = let_in
     print(f"\nNewly exposed since {old_path}:" if found else f"\nNothing is newly exposed since {old_path}.")
     for heading, lines in found.items():
         print(f"  {heading}", *(f"    {line}" for line in lines), sep="\n")
