@@ -1,12 +1,13 @@
 """A light mixed load under every fault, round after round. It fails on a wrong answer, a leak or a missed recovery.
 
-Two proxies take the load: one on the embedded store, which is never reloaded, so that its caches fill; and one on
-Valkey, which is reloaded in each round. A third is there to be killed.
+Two proxies take the load: one on the embedded store, and one on Valkey, which is reloaded in each round. A third is
+there to be killed. First 10,000 tenants each ask once, which fills the caches, so that any later growth is a leak.
 
     python -m tests.operations.soak [--minutes 10]
 """
 
 import argparse
+import json
 import random
 import re
 import resource
@@ -14,7 +15,9 @@ import sys
 import threading
 import time
 from collections import Counter
-from contextlib import ExitStack, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -80,6 +83,14 @@ def agents(proxy, chance):
             time.sleep(0.3)
             if (result := http.get(f"/v1/jobs/{job}/result")).is_success:
                 yield rows_of(result), [[1]]
+
+
+def meet_every_tenant(proxy):
+    with closing(HTTPConnection(proxy.url.removeprefix("http://"))) as http:
+        for tenant in range(TENANTS):
+            headers = {"authorization": f"Bearer {token(tenant=tenant)}", "content-type": "application/json"}
+            http.request("POST", "/v1/query", json.dumps({"sql": COUNT}).encode(), headers)
+            assert json.load(http.getresponse())["rows"] == [[ORDERS_OF.get(tenant, 0)]]
 
 
 CLIENTS = {points: 0.02, tenants: 0.25, agents: 0.06}  # and the seconds between two statements of each
@@ -205,6 +216,11 @@ FAULTS = [
 ]
 
 
+def report(moment, figures):
+    shown = (f"{name} {memory:6.1f} MB, {count} descriptors" for name, (memory, count) in figures.items())
+    print(f"{moment:28}", *shown, sep="   ", flush=True)
+
+
 def rounds(stage, traffic, minutes):
     started = time.monotonic()
     while time.monotonic() - started < minutes * 60:
@@ -213,10 +229,7 @@ def rounds(stage, traffic, minutes):
             stage.wait_for_recovery()
             time.sleep(REST_SECONDS)
         figures = stage.measure()
-        shown = "   ".join(
-            f"{name} {memory:6.1f} MB {count:3} descriptors" for name, (memory, count) in figures.items()
-        )
-        print(f"{time.monotonic() - started:4.0f} s   {shown}   {traffic.outcomes.total():,} statements", flush=True)
+        report(f"{time.monotonic() - started:.0f} s, {traffic.outcomes.total():,} statements", figures)
         yield figures
 
 
@@ -239,8 +252,13 @@ def main():
     parser.add_argument("--minutes", type=int, default=10, choices=range(1, 121), metavar="1..120")
     minutes = parser.parse_args().minutes
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    sys.setswitchinterval(0.0005)  # or the clients' threads would hold each other up
     with ExitStack() as stack:
         stage, traffic = Stage(stack), Load()
+        report("at the start", stage.measure())
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(meet_every_tenant, stage.proxies.values()))
+        report(f"{TENANTS:,} tenants", stage.measure())
         for client in CLIENTS:
             for proxy in stage.proxies.values():
                 thread = threading.Thread(target=traffic.run, args=(client, proxy), daemon=True)

@@ -1,6 +1,7 @@
 """The connection to Valkey. Each call is one Lua script with a deadline, and any failure is a refusal."""
 
 import hashlib
+import logging
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -54,6 +55,7 @@ class Valkey:
         from coredis import Redis
         from coredis.retry import NoRetryPolicy
 
+        logging.getLogger("coredis").setLevel(logging.CRITICAL)  # the fleet tells of a lost store, once
         settings = self.settings
         client = Redis(
             settings.address.host,
