@@ -157,6 +157,7 @@ for kind, title, bar in (
     ("expression_joins", "Joins on an expression", cost(2.5, 1.3)),
     ("subqueries", "`col = (subquery)`", cost(2.5, 1.3)),
     ("date_filters", "Dashboard date filters", cost(2.5, 1.3)),
+    ("mixed", "Further statements of those four kinds", cost(2.5, 1.3)),
     ("only_guarded", "The only selective filter can fail", cost()),
 ):
     add(kind, f"{title}: worst", WRITTEN_IN, bar, guarded_plans, kind, bar)

@@ -75,3 +75,25 @@ SELECT c_name, o_orderkey FROM customer JOIN orders ON o_custkey = c_custkey WHE
 SELECT p_name, SUM(l_quantity) FROM part JOIN lineitem ON l_partkey = p_partkey WHERE p_name REGEXP '^green b' GROUP BY p_name;
 SELECT COUNT(*) FROM orders JOIN lineitem ON l_orderkey = o_orderkey WHERE LOG10(o_totalprice) > 5.6;
 SELECT COUNT(*) FROM orders WHERE o_comment REGEXP 'special.*requests';
+
+-- mixed
+SELECT o_orderkey, l_linenumber, s_name FROM orders JOIN lineitem ON l_orderkey = o_orderkey LEFT JOIN supplier ON s_suppkey = l_suppkey AND SQRT(s_acctbal + 1000) > 50 WHERE o_custkey = {customer};
+SELECT c_name, last.o_totalprice FROM customer, LATERAL (SELECT o_totalprice FROM orders WHERE o_custkey = c_custkey AND o_comment REGEXP 'e' ORDER BY o_orderdate DESC, o_orderkey LIMIT 1) last WHERE c_custkey BETWEEN {customer} AND {customer} + 10;
+WITH marked AS (SELECT o_orderkey, o_custkey FROM orders WHERE o_comment REGEXP 'ly') SELECT COUNT(*) FROM customer JOIN marked ON o_custkey = c_custkey WHERE c_name = '{name}';
+SELECT COUNT(*) FROM customer WHERE EXISTS (SELECT 1 FROM orders WHERE o_custkey = c_custkey AND o_orderdate = '1997-05-05' AND o_clerk REGEXP '[0-7]$');
+SELECT COUNT(*) FROM orders WHERE o_custkey IN (SELECT c_custkey FROM customer WHERE c_name = '{name}') AND o_comment REGEXP 'e';
+SELECT COUNT(*) FROM orders WHERE o_custkey = {customer} AND o_orderkey NOT IN (SELECT l_orderkey FROM lineitem WHERE l_partkey = {part} AND l_comment REGEXP 'e');
+SELECT COUNT(*) FROM orders WHERE (o_custkey, o_orderdate) IN (SELECT o_custkey, MAX(o_orderdate) FROM orders WHERE o_custkey = {customer} AND LN(o_totalprice) > 9 GROUP BY o_custkey);
+SELECT o_orderkey FROM orders WHERE o_custkey = {customer} AND o_comment REGEXP 'ly' UNION SELECT l_orderkey FROM lineitem WHERE l_partkey = {part} AND l_comment REGEXP 'ly';
+SELECT o_orderkey FROM (SELECT o_orderkey, o_custkey, RANK() OVER (PARTITION BY o_custkey ORDER BY o_totalprice DESC) AS place FROM orders WHERE o_comment REGEXP 'e') ranked WHERE o_custkey = {customer} AND place = 1;
+SELECT COUNT(*) FROM orders a JOIN orders b ON b.o_orderkey BETWEEN a.o_orderkey - 3 AND a.o_orderkey + 3 WHERE a.o_custkey = {customer};
+SELECT COUNT(*) FROM orders a JOIN orders b ON b.o_custkey = a.o_custkey AND b.o_totalprice > a.o_totalprice * EXP(0.1) WHERE a.o_orderdate = '1997-05-05';
+SELECT COUNT(*) FROM lineitem JOIN partsupp ON ps_partkey = l_partkey + 1 WHERE l_orderkey = {order};
+SELECT c_name, (SELECT p_name FROM part WHERE p_partkey = c_custkey + 7) FROM customer WHERE c_custkey BETWEEN {customer} AND {customer} + 10;
+SELECT COUNT(*) FROM orders WHERE o_custkey = (SELECT c_custkey FROM customer WHERE c_name = '{name}') OR o_orderkey = {order};
+SELECT COUNT(*) FROM orders WHERE o_orderdate BETWEEN (SELECT MIN(o_orderdate) FROM orders) AND (SELECT MIN(o_orderdate) FROM orders) + INTERVAL 5 DAY;
+SELECT COUNT(*) FROM lineitem WHERE l_partkey = (SELECT ps_partkey FROM partsupp WHERE ps_partkey = {part} ORDER BY ps_supplycost / ps_availqty LIMIT 1);
+WITH span AS (SELECT CURDATE() - INTERVAL 7 DAY AS first, CURDATE() AS last) SELECT COUNT(*) FROM orders, span WHERE o_orderdate BETWEEN span.first AND span.last;
+SELECT COUNT(*) FROM orders WHERE o_orderdate >= LAST_DAY(NOW() - INTERVAL 1 MONTH) + INTERVAL 1 DAY AND o_orderdate < FROM_DAYS(TO_DAYS(NOW()));
+SELECT COUNT(*) FROM orders WHERE o_orderdate >= COALESCE(STR_TO_DATE(NULLIF('', ''), '%Y-%m-%d'), CURDATE() - INTERVAL 3 DAY);
+SELECT COUNT(*) FROM orders WHERE (o_orderdate >= CURDATE() - INTERVAL 3 DAY AND o_clerk REGEXP '1') OR o_orderdate = DATE(CONVERT_TZ(NOW(), '+00:00', '-08:00')) - INTERVAL 1 YEAR;
