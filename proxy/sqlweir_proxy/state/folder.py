@@ -120,6 +120,7 @@ class RevocationFile:
         path, descriptor = self._running / f"{secrets.token_hex(8)}.applied", None
         with ExitStack() as stack:
             with suppress(OSError):
+                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self._running.mkdir(exist_ok=True)
                 list(self._confirmations())
                 file = stack.enter_context(path.with_suffix(".new").open("wb"))
