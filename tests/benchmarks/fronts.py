@@ -111,7 +111,7 @@ def beside_dbhub(stage, statements, version):
             [statement] = theirs.tool("execute_sql", next(their_stream), version)["data"]["statements"]
             return outline([row.values() for row in statement["rows"]])
 
-        for _ in range(1000):  # Node compiles what it has run often
+        for _ in range(600):  # Node compiles what it has run often
             our_step(), their_step()
         return race(stage, our_step, their_step)
 

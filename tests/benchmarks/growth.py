@@ -1,7 +1,6 @@
 """Ten times the usual size, beside the usual size."""
 
 import resource
-import statistics
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -9,11 +8,12 @@ from functools import partial
 from itertools import count
 
 from tests.benchmarks import shop, wide, work
+from tests.benchmarks.features import asking
 from tests.benchmarks.processes import cpu_seconds, memory
 from tests.benchmarks.rows import FLAT, TENFOLD, Figure, add, row, within
 from tests.benchmarks.shop import query
 from tests.benchmarks.stage import shared
-from tests.benchmarks.timing import by_turns, once, repeated, timed
+from tests.benchmarks.timing import by_turns, once, race, timed
 from tests.support.database import rows
 
 
@@ -107,32 +107,24 @@ def large_result_memory(stage):
 
 
 @shared
-def crowded(stage):
-    """The time of a point query and the proxy's memory, beside 500 idle connections and then 5,000."""
+def crowded(stage, idle):
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    found, idle = [], 0
     with shop.serve(stage) as proxy, ExitStack() as stack:
-        target = shop.through(proxy)
-        client, stream = stack.enter_context(target.connect()), work.point(target)
-        point = repeated(stage, lambda: query(client, next(stream)))
-        for crowd in (500, 5000):
-            for _ in range(crowd - idle):
-                stack.enter_context(proxy.connect("globex", ssl_disabled=True))
-            idle = crowd
-            found.append((statistics.median(point() for _ in range(stage.options.rounds)), memory(proxy.process)))
-    yield found
+        for _ in range(idle):
+            stack.enter_context(proxy.connect("globex", ssl_disabled=True))
+        yield proxy
 
 
 @row("A point query beside 5,000 idle connections", "500", FLAT)
 def idle_connections(stage):
-    (usual, _), (large, _) = crowded(stage)
-    return once(large, usual)
+    with ExitStack() as stack:
+        return race(stage, *(asking(stack, shop.through(crowded(stage, idle)), work.point) for idle in (5000, 500)))
 
 
 @row("Memory with 5,000 idle connections", "500", TENFOLD)
 def idle_connections_memory(stage):
-    (_, usual), (_, large) = crowded(stage)
+    large, usual = (memory(crowded(stage, idle).process) for idle in (5000, 500))
     return once(large, usual, unit="B", note=f"{(large - usual) / 4500 / 1e3:.0f} kB each")
 
 

@@ -89,7 +89,7 @@ def summary(outcomes, ratio):
     ours = statistics.geometric_mean(outcome.ours for outcome in outcomes)
     peer = statistics.geometric_mean(outcome.peer for outcome in outcomes)
     worst = max(outcomes, key=lambda outcome: outcome.ratio)
-    note = f"{len(ratios)} pairs, geometric mean {ours / peer:.2f}x, worst: {worst.label}"
+    note = f"{len(ratios)} pairs, with times as geometric means; worst: {worst.label}"
     return Figure(ours, peer, ratios, ratio(ratios), note=note)
 
 
