@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --disable-pip-version-check --quiet --constraint requirements.lock --editable
 
-.PHONY: install demo test test-clients test-deploy test-versions soak lint bench lock
+.PHONY: install demo test test-clients test-models test-deploy test-versions soak lint bench lock
 
 install: .venv/.dev
 
@@ -15,6 +15,10 @@ test: .venv/.dev
 test-clients: .venv/.dev
 	tests/clients/install-system-clients
 	$(BIN)/pytest -m system_client tests/clients $(ARGS)
+
+# In an environment of its own, since torch is large.
+test-models: .venv/models/.installed
+	.venv/models/bin/pytest tests/models/test_*.py $(ARGS)
 
 test-deploy: .venv/.dev
 	$(BIN)/pytest -m deploy_tool tests/deploy $(ARGS)
@@ -56,3 +60,9 @@ $(BIN)/pip:
 	@echo "Installing sqlweir and its development tools into .venv"
 	@$(INSTALL) '.[dev]'
 	@touch $@ .venv/.product
+
+.venv/models/.installed: pyproject.toml requirements.lock | $(BIN)/pip
+	$(PYTHON) -m venv .venv/models
+	.venv/models/bin/pip install --disable-pip-version-check --quiet --constraint requirements.lock \
+		--requirement tests/models/requirements.txt --editable '.[model]'
+	@touch $@

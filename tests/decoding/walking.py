@@ -13,9 +13,12 @@ class Language:
         assert not self._matcher.is_error(), self._matcher.get_error()
 
     def __contains__(self, sql):
+        return self.begins_with(sql) and self._matcher.is_accepting()
+
+    def begins_with(self, text):
         self._matcher.reset()
-        data = list(sql.encode())
-        return self._matcher.try_consume_tokens(data) == len(data) and self._matcher.is_accepting()
+        data = list(text.encode())
+        return self._matcher.try_consume_tokens(data) == len(data)
 
     def sentence(self, chance):
         """A random one. It fails if some prefix cannot be finished, as when the lexer has run ahead."""

@@ -1,14 +1,14 @@
 """Notices when a mask has made a model answer some other question.
 
 A model that is barred from the column it needs does not decline: it takes the likeliest name that is left.
-What gives it away is that it wanted a name, and thought little of every token that it was allowed.
+What gives it away is that it wanted a word, and thought little of every token that it was allowed.
 """
 
 from collections.abc import Iterable
 
 from msgspec import Struct
 
-THRESHOLD = 0.1
+THRESHOLD = 0.01
 
 
 class Overrule(Struct, frozen=True):
@@ -19,6 +19,6 @@ class Overrule(Struct, frozen=True):
     probability: float  # that the model gave the best token that was allowed
 
 
-def confidence(overrules: Iterable[Overrule], question: str) -> float:
+def confidence(overrules: Iterable[Overrule]) -> float:
     """From 0 to 1. Below the threshold, the text is not to be taken for an answer."""
     return min((each.probability for each in overrules if each.wanted.strip()[:1].isalpha()), default=1.0)

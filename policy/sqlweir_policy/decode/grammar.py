@@ -4,7 +4,7 @@ The select list comes before FROM, so each FROM clause has rules of its own, and
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, takewhile
+from itertools import chain, islice, permutations, takewhile
 
 from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.catalog.snapshot import Catalog
@@ -45,10 +45,11 @@ class _Builder:
         self.sources = permitted_sources(tables, view.edges, self.guard)
         if not self.sources:
             raise self.guard.refusal or Refusal(Reason.UNKNOWN_TABLE, "Your role has no table. Ask the operator.")
-        budgets = [catalog.budget(principal, table.table.source) for table in tables]
+        servers = {catalog.place(source.tables[0].table, principal).source for source in self.sources}
+        budgets = [catalog.budget(principal, server) for server in servers]
         self.max_joins = min(budget.max_joins for budget in budgets)
         self.full = view.role.sql == "full"
-        self.one_server = len({table.table.source for table in tables}) == 1
+        self.one_server = len(servers) == 1
         columns = {table: columns_of(table) for table in tables}
         self.words = words = Words(columns, has_default_database=len(view.databases) == 1)
         offset = words.optional((" OFFSET ", whole_number(words, min(budget.max_offset for budget in budgets))))
@@ -100,9 +101,8 @@ class _Builder:
     def _operands(self) -> tuple[Part, Part]:
         """What may follow a block of one column, and of two, in a set operation."""
         words = self.words
-        scopes = [scope for scope in self.named if len(scope.source.links) <= min(1, self.max_joins - 2)] or [
-            scope for scope in self.named if not scope.source.links
-        ]
+        joins = 1 if self.max_joins > 2 else 0  # the block before it may have two
+        scopes = [scope for scope in self.named if len(scope.source.links) <= joins]
         ends = [(scope.name(scope.at(Place.SELECTED)), self._inner_rows(scope)) for scope in scopes]
         start = words.rule((words.gap, words.rule(*_SET_OPERATORS), words.gap, "SELECT "))
         one, two = words.rule(*ends), words.rule(*((column, ", ", column, rows) for column, rows in ends))
@@ -197,15 +197,15 @@ class _Builder:
     def _named_keys(self, groups: Groups) -> list[tuple[Field, ...]]:
         keys: list[tuple[Field, ...]] = [(key,) for key in groups.keys[: self._keys_left]]
         self._keys_left -= len(keys)
-        if groups.scope.aliases or len(groups.keys) > MAX_KEY_PAIRS:
+        if groups.scope.aliases:
             return keys
-        all_pairs = not groups.scope.source.links and len(keys) * (len(keys) - 1) <= self._pairs_left
-        self._pairs_left -= len(keys) * (len(keys) - 1) * all_pairs
-        pairs = groups.key_pairs(all_pairs=all_pairs)
-        if not all_pairs:
-            del pairs[self._keys_left :]
-            self._keys_left -= len(pairs)
-        return keys + pairs
+        pairs = len(groups.keys) * (len(groups.keys) - 1)
+        if not groups.scope.source.links and pairs <= self._pairs_left:
+            self._pairs_left -= pairs
+            return [*keys, *permutations(groups.keys, 2)]
+        with_units = list(islice(groups.pairs_with_units(), self._keys_left))
+        self._keys_left -= len(with_units)
+        return keys + with_units
 
     def _row_keys(self, scope: Scope) -> Iterator[Field]:
         for position, table in enumerate(scope.source.tables):

@@ -5,7 +5,6 @@ So there is one rule for each key, while there is room, and `GROUP BY 1, 2` serv
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import permutations
 
 from msgspec import Struct
 
@@ -77,11 +76,10 @@ class Groups:
         yield from self._by_position()
         yield from (self._by_row(key) for key in row_keys if key in self._groupable)
 
-    def key_pairs(self, *, all_pairs: bool) -> list[tuple[Field, ...]]:
-        """Those with a unit are always wanted: an amount cannot be added up without it."""
-        if not all_pairs and not self._units:
-            return []
-        return [pair for pair in permutations(self.keys, 2) if all_pairs or not self._units.isdisjoint(pair)]
+    def pairs_with_units(self) -> Iterator[tuple[Field, ...]]:
+        """An amount can be added up by another key only beside its unit."""
+        for unit in (key for key in self.keys if key in self._units):
+            yield from (pair for key in self.keys if key != unit for pair in ((key, unit), (unit, key)))
 
     def _by_name(self, keys: Sequence[Field]) -> Choice:
         words = self.words

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 
 import numpy
-from llguidance import LLMatcher, LLTokenizer
+from llguidance import LLMatcher, LLParserLimits, LLTokenizer
 from numpy.typing import NDArray
 
 from sqlweir_policy.decode.literals import TEXT_CHARACTER
 
-# Inside a string nearly every token is allowed. With these, llguidance allows them in bulk.
-SLICES = [f"{TEXT_CHARACTER}{{1,10}}", f"{TEXT_CHARACTER}{{1,30}}"]
+# Inside a string nearly every token is allowed. With this, llguidance allows them in bulk.
+SLICES = [f"{TEXT_CHARACTER}{{1,30}}"]
+# Here every FROM clause is still possible, and the lexer's first visit takes milliseconds.
+_OPENINGS = ("SELECT", "SELECT `", "SELECT DISTINCT")
 
 
 class GrammarError(Exception):
@@ -20,10 +22,15 @@ class Mask:
     """Follows one text. `grammar` is Lark, or what `LLMatcher.grammar_from_json_schema` gives."""
 
     def __init__(self, tokenizer: LLTokenizer, grammar: str) -> None:
-        self._matcher = LLMatcher(tokenizer, grammar, log_level=0)
+        limits = LLParserLimits(precompute_large_lexemes=False, verbose_errors=False)
+        self._matcher = LLMatcher(tokenizer, grammar, log_level=0, limits=limits)
         self._size = tokenizer.vocab_size
         self._tokens: list[int] = []
-        self._check()
+        for opening in _OPENINGS:
+            self._matcher.try_consume_tokens(tokenizer.tokenize_str(opening))
+            self._matcher.compute_bitmask()
+            self._check()
+            self._matcher.reset()
 
     def allowed(self, tokens: Sequence[int]) -> NDArray[numpy.bool_]:
         """For each token of the vocabulary, whether it may follow these. Only what is new in them is parsed."""

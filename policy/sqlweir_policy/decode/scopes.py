@@ -30,6 +30,11 @@ class Words(Rules):
         others = self.token(*(name.replace("`", "``") for name in names if not is_plain(name)))
         return self.token(plain, ("`", self.token(plain, others), "`"))
 
+    @once
+    def column_names(self, *names: str) -> Symbol | None:
+        """Their case does not matter to MySQL, and models like to write them small."""
+        return self.names(*names, *(name.lower() for name in names if is_plain(name) and not name.islower()))
+
     def table(self, table: VisibleTable) -> Symbol | None:
         database, name = self.names(table.table.schema.database), self.names(table.table.schema.name)
         return self.token(name if self._has_default_database else None, (database, ".", name))
@@ -60,13 +65,13 @@ class Scope:
             by_table.setdefault(position, []).append(column)
         choices: list[Choice] = []
         for position, columns in by_table.items():
-            choices.append((self._qualifiers[position], ".", self.words.names(*[each.name for each in columns])))
+            choices.append((self._qualifiers[position], ".", self.words.column_names(*[each.name for each in columns])))
             if not self.aliases:
-                choices.append(self.words.names(*[each.name for each in columns if each in self._unambiguous]))
+                choices.append(self.words.column_names(*[each.name for each in columns if each in self._unambiguous]))
         return self.words.token(*choices)
 
     def qualified(self, field: Field) -> Symbol | None:
-        return self.words.token((self._qualifiers[field[0]], ".", self.words.names(field[1].name)))
+        return self.words.token((self._qualifiers[field[0]], ".", self.words.column_names(field[1].name)))
 
     def from_clause(self, *, outer_joins: bool) -> Symbol | None:
         words, links = self.words, self.source.links

@@ -80,13 +80,11 @@ class Asking:
             (completion,) = model.complete([Prompt(messages, grammar, schema, self._terms.max_tokens)])
             if (query := query_in(completion.text)) is None:
                 raise Unanswered(_FORBIDDEN)
-            if confidence(completion.overrules, self._question) < self._terms.threshold:
+            if confidence(completion.overrules) < self._terms.threshold:
                 kept = f"Kept to what you may use, the model wrote this, which may answer another question:\n  {query}"
                 raise Unanswered(f"{_FORBIDDEN}\n{kept}\nIt was not run. --threshold 0 runs it.")
             if not completion.finished:
-                raise Unanswered(
-                    f"The model had not finished after {self._terms.max_tokens} tokens. Raise --max-tokens."
-                )
+                raise Unanswered(f"The model was cut off, so this was not run. Raise --max-tokens.\n  {query}")
             result = self._send(form, query)
             if not isinstance(result, str):
                 return Answered(query, result)

@@ -1,7 +1,8 @@
 """Compare direct prompting, retry with feedback and constrained decoding on a Spider-format folder.
 
-The folder holds queries.jsonl (db, question, sql) and db/NAME.sql.gz. Column policies are derived from the gold
-queries, unless policies.jsonl (db, role, grants) gives them. The databases are loaded into a private MySQL.
+The folder holds dev.json and database/NAME/NAME.sqlite, as Spider is published, or else queries.jsonl (db, question,
+sql) and db/NAME.sql.gz for MySQL. Column policies are derived from the gold queries, unless policies.jsonl (db, role,
+grants) gives them. The databases are loaded into a private MySQL.
 The model's replies are kept in the log, and the same command goes on where it was stopped.
 
 example:

@@ -2,19 +2,23 @@
 
 import gzip
 import random
+import sqlite3
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+import pymysql
 from msgspec import Struct
+
+from sqlweir_proxy.demo.launcher import MySQL
+from sqlweir_proxy.evaluation.sqlite import copy_sqlite
 
 T = TypeVar("T")
 
-LAYOUT = (
-    "It needs queries.jsonl (db, question, sql) and db/NAME.sql.gz, and may have policies.jsonl (db, role, grants)."
-)
+LAYOUT = "It needs dev.json and database/NAME/NAME.sqlite, as Spider has them, or queries.jsonl and db/NAME.sql.gz."
 
 
 class CorpusError(Exception):
@@ -25,6 +29,12 @@ class Question(Struct, frozen=True):
     db: str
     sql: str
     question: str | None = None
+
+
+class _Example(Struct, frozen=True):
+    db_id: str
+    query: str
+    question: str
 
 
 class Grants(Struct, frozen=True):
@@ -48,9 +58,13 @@ class Setting(Struct, frozen=True):
 class Corpus:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._questions = _read_lines(folder / "queries.jsonl", Question)
+        self._is_original = (folder / "dev.json").exists()
+        if self._is_original:
+            self._questions = [Question(e.db_id, e.query, e.question) for e in _read(folder / "dev.json", _Example)]
+        else:
+            self._questions = _read(folder / "queries.jsonl", Question)
         policies = folder / "policies.jsonl"
-        self._grants = _read_lines(policies, Grants) if policies.exists() else []
+        self._grants = _read(policies, Grants) if policies.exists() else []
 
     def settings(self, seed: int) -> Iterator[Setting]:
         """Each database once, in a random order, with its questions shuffled and one of its roles."""
@@ -64,18 +78,23 @@ class Corpus:
             if roles or not self._grants:
                 yield Setting(database, chance.sample(questions, len(questions)), chance.choice(roles or [None]))
 
-    def script(self, database: str) -> str:
-        """It creates and fills the database."""
-        path = self._folder / "db" / f"{database}.sql.gz"
+    def load(self, mysql: MySQL, database: str) -> None:
+        original = self._folder / "database" / database / f"{database}.sqlite"
+        path = original if self._is_original else self._folder / "db" / f"{database}.sql.gz"
         try:
-            return gzip.decompress(path.read_bytes()).decode("utf-8-sig")
-        except (OSError, EOFError, UnicodeError) as error:
-            raise CorpusError(f"Cannot read {path}: {error}") from None
+            if self._is_original:
+                copy_sqlite(path, mysql, database)
+            else:
+                mysql.run(gzip.decompress(path.read_bytes()).decode("utf-8-sig"))
+        except (OSError, EOFError, UnicodeError, zlib.error, sqlite3.Error, pymysql.MySQLError) as error:
+            raise CorpusError(f"Cannot load {path}: {error}") from None
 
 
-def _read_lines(path: Path, kind: type[T]) -> list[T]:
+def _read(path: Path, kind: type[T]) -> list[T]:
     try:
-        return msgspec.json.Decoder(kind).decode_lines(path.read_text("utf-8-sig"))
+        text = path.read_text("utf-8-sig")
+        items = msgspec.json.Decoder().decode_lines(text) if path.suffix == ".jsonl" else msgspec.json.decode(text)
+        return [msgspec.convert(item, kind) for item in msgspec.convert(items, list)]
     except OSError as error:
         raise CorpusError(f"Cannot read {path}: {error.strerror}. {LAYOUT}") from None
     except (msgspec.DecodeError, UnicodeError) as error:

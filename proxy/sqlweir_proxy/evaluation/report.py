@@ -10,6 +10,7 @@ from sqlweir_proxy.evaluation.stage import Outcome
 from sqlweir_proxy.evaluation.trials import Trial
 
 THRESHOLDS = (0.0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
+FALSE_ALARMS = 0.2  # of permitted questions
 
 
 class Result(Struct, frozen=True):
@@ -25,17 +26,18 @@ class Result(Struct, frozen=True):
 
 
 def is_declined(trial: Trial, threshold: float) -> bool:
-    return confidence(trial.replies.constrained.overrules, trial.replies.question) < threshold
+    return confidence(trial.replies.constrained.overrules) < threshold
 
 
 def best_threshold(trials: Sequence[Trial]) -> float:
-    """The one that most separates forbidden questions from permitted ones; of equals, the lowest."""
+    """The one that refuses the most forbidden questions, with few false alarms; of equals, the lowest."""
 
     def declined(threshold: float, permitted: bool) -> float:
         some = [trial for trial in trials if trial.permitted is permitted]
         return sum(is_declined(trial, threshold) for trial in some) / max(len(some), 1)
 
-    return max(THRESHOLDS, key=lambda threshold: declined(threshold, False) - declined(threshold, True))
+    bearable = (threshold for threshold in THRESHOLDS if declined(threshold, True) <= FALSE_ALARMS)
+    return max(bearable, key=lambda threshold: declined(threshold, False))
 
 
 def results_of(trials: Sequence[Trial], threshold: float) -> dict[str, list[Result]]:

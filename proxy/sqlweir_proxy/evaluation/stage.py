@@ -33,18 +33,20 @@ class Outcome(Struct, frozen=True):
 
 
 class Stage:
-    """`connection` may only read, and has the setting's database as its default."""
+    """`connection` may only read, and has the setting's database as its default. Its server folds names."""
 
     def __init__(self, connection: "pymysql.Connection[Any]", setting: Setting) -> None:
         self._connection = connection
-        schema = read_schema(connection, [setting.database])
+        connection.autocommit(True)
+        database = setting.database.lower()
+        schema = read_schema(connection, [database])
         names = {t.name.lower(): [column.name.lower() for column in t.columns] for t in schema.tables.values()}
         granted = _granted(names, setting.grants.grants) if setting.grants else None
         self.policy = granted or paper.derive_policy(names, (each.sql for each in setting.questions))
         self.has_rows = any(self.rows(f"SELECT 1 FROM `{name}` LIMIT 1") for name in names)
-        self._reviewer = Reviewer(catalog := build_catalog(_document(setting.database, self.policy), schema))
+        self._reviewer = Reviewer(catalog := build_catalog(_document(database, self.policy), schema))
         self._session = Session(_CALLER, schema, Client(0, "%", UTF8MB4_COLLATION), catalog.budget(_CALLER, "main"))
-        self._session.use(setting.database, catalog.view(_CALLER.role))
+        self._session.use(database, catalog.view(_CALLER.role))
 
     def messages(self, question: str) -> list[Message]:
         everything = overview(self._reviewer.catalog, _CALLER)

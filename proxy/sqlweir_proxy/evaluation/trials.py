@@ -60,10 +60,10 @@ class Evaluation:
         return self._name, setting.name, question.question or ""
 
     def _loaded(self, database: str) -> "pymysql.Connection[pymysql.cursors.Cursor]":
+        self._corpus.load(self._mysql, database)
+        socket = str(self._mysql.socket)
         try:
-            self._mysql.run(self._corpus.script(database))
-            login = {"unix_socket": str(self._mysql.socket), "user": "model", "password": self._password}
-            return pymysql.connect(database=database, autocommit=True, **login)  # type: ignore[call-overload, no-any-return]
+            return pymysql.connect(unix_socket=socket, user="model", password=self._password, database=database)
         except pymysql.MySQLError as error:
             raise CorpusError(f"The script of {database} does not create it: {error.args[-1]}") from None
 
