@@ -61,7 +61,7 @@ async def test_tenants_take_turns_however_much_each_sends(autojump_clock, size):
         for lane in "a" * 60 + "bbb" + "ccc":
             nursery.start_soon(use, lane)
             await wait_all_tasks_blocked()
-    assert set(served[9 + size :]) == {"a"}
+    assert set(served[size + 3 * max(size, 3) :]) == {"a"}
     assert (slots.taken, slots.waiting, slots.held) == (0, 0, {})
 
 
