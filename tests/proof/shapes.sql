@@ -85,3 +85,6 @@ SELECT x.id FROM {table} x, (SELECT * FROM (SELECT y.id FROM sibling y WHERE {on
 SELECT x.id FROM {table} x, (SELECT y.id FROM sibling y WHERE (SELECT {on_partner} FROM common LIMIT 1)) y WHERE y.id = x.k AND {finds}
 SELECT x.id FROM {table} x LEFT JOIN (SELECT y.id FROM sibling y WHERE {on_partner} > 0) y ON y.id = x.k WHERE {finds} AND x.k < 8
 SELECT MAX(x.k), (SELECT MIN(x.k) FROM {table} x) FROM {table} x
+SELECT x.id FROM {table} x WHERE EXISTS (SELECT 1 FROM sibling y WHERE y.id = x.k AND y.id < 8 AND {on_partner} > 0) AND x.tag LIKE 'mark%'
+SELECT y.id FROM sibling y WHERE EXISTS (SELECT 1 FROM {table} x WHERE x.k = y.id AND {on_hidden} > 0 AND {finds})
+SELECT x.id FROM {table} x WHERE x.k < 8 AND {finds} AND (x.id = {always} OR (x.k = 7 AND {on_hidden} > 0))

@@ -7,7 +7,6 @@ from sqlweir_policy.sql.edges import edges_of, origins
 from sqlweir_policy.sql.keys import Keys, equated
 from sqlweir_policy.sql.literals import constant
 from sqlweir_policy.sql.names import reference
-from sqlweir_policy.sql.parse_expression import infix, postfix
 from sqlweir_policy.sql.restricted import protected_column, shown_name
 from sqlweir_policy.sql.tree import (
     Block,
@@ -17,6 +16,8 @@ from sqlweir_policy.sql.tree import (
     Subquery,
     case_when,
     conditions,
+    infix,
+    postfix,
     references,
     walk,
 )

@@ -11,7 +11,6 @@ from sqlweir_policy.sql import types
 from sqlweir_policy.sql.bind_expression import ExpressionBinder, query_can_fail
 from sqlweir_policy.sql.leakproof import settle
 from sqlweir_policy.sql.names import Clause, Column, CteScope, Namespace, Scope, reference
-from sqlweir_policy.sql.parse_expression import infix
 from sqlweir_policy.sql.phrases import described_type
 from sqlweir_policy.sql.sources import Caller
 from sqlweir_policy.sql.tree import (
@@ -27,6 +26,7 @@ from sqlweir_policy.sql.tree import (
     Relation,
     Source,
     branches,
+    infix,
     outer_references,
 )
 from sqlweir_policy.sql.types import Family, SqlType

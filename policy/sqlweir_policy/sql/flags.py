@@ -3,7 +3,6 @@
 from itertools import count
 
 from sqlweir_policy.sql import types
-from sqlweir_policy.sql.parse_expression import infix, postfix
 from sqlweir_policy.sql.scope import FLAG, Scoper
 from sqlweir_policy.sql.tree import (
     EVERY_ROW,
@@ -20,7 +19,9 @@ from sqlweir_policy.sql.tree import (
     branches,
     case_when,
     conditions,
+    infix,
     mergeable,
+    postfix,
     references,
     sites,
     stable,

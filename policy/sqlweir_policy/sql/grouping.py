@@ -5,7 +5,6 @@ from sqlweir_policy.catalog.view import VisibleTable
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.keys import Fixed, Keys, column_of
-from sqlweir_policy.sql.parse_expression import postfix
 from sqlweir_policy.sql.tree import (
     Block,
     Call,
@@ -14,6 +13,7 @@ from sqlweir_policy.sql.tree import (
     Ordering,
     Relation,
     operands,
+    postfix,
     references,
     resolved,
     sites,

@@ -9,9 +9,9 @@ from itertools import count
 from sqlweir_policy.sql import types
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.flags import Flags
+from sqlweir_policy.sql.keys import equated
 from sqlweir_policy.sql.keywords import COMPARISONS
 from sqlweir_policy.sql.leakproof import settle
-from sqlweir_policy.sql.parse_expression import infix
 from sqlweir_policy.sql.tree import (
     EVERY_ROW,
     Block,
@@ -29,17 +29,21 @@ from sqlweir_policy.sql.tree import (
     Subquery,
     branches,
     conditions,
+    infix,
     references,
+    relations_of,
     stable,
     walk,
 )
 from sqlweir_policy.sql.types import Family
 
+_COMPARING = COMPARISONS | {"BETWEEN", "IN"}
 _DATE_BOUNDS = {
     ">": [(">=", 1)], ">=": [(">=", 1)], "<": [("<=", 1)], "<=": [("<=", 1)],
     "=": [(">=", 1), ("<=", 1)], "BETWEEN": [(">=", 1), ("<=", 2)],
 }  # fmt: skip
 _CALENDAR_ENDS = {">=": "0001-01-01 00:00:00", "<=": "9999-12-31 23:59:59.999999"}
+_MOST_TABLES = 20  # MySQL joins at most 61, and a wrapper can hold several
 _WIDE_INTEGER = types.SqlType(Family.DECIMAL, 20)
 
 
@@ -52,9 +56,11 @@ class Hoister:
 
     def relieve(self, test: Call, site: Site, block: Block) -> None:
         """Afterwards `test.fails` tells whether it still needs its guard."""
-        if test.name == "QUANTIFIED" and test.detail == "IN" and site.join is None:
-            self._store_subquery(test)
-        if test.name not in COMPARISONS and test.name not in ("BETWEEN", "IN"):
+        if site.join is None and test.name in ("OR", "AND"):
+            self._hoist_within(test, block)
+        elif site.join is None and test.name in ("EXISTS", "QUANTIFIED") and not _has_selective_condition(block):
+            self._store_subquery(test, block)
+        if test.name not in _COMPARING:
             return
         if site.join is None and _compares_cleanly(test) and any(map(_is_indexed, test.args)):
             self._hoist_constants(test, block)
@@ -81,7 +87,8 @@ class Hoister:
     def _hoist_constants(self, test: Call, block: Block) -> None:
         """Computes operands that read no column in a table of one row. MySQL gets such a table wrong if correlated."""
         failing = [arg for arg in test.args if arg.fails]
-        if len(failing) > 2 or not all(map(_is_storable_constant, failing)):
+        has_room = len(relations_of(block.source)) < _MOST_TABLES
+        if not has_room or len(failing) > 2 or not all(map(_is_storable_constant, failing)):
             return
         row = Block([])
         relation = self._relation(row)
@@ -90,8 +97,22 @@ class Hoister:
         block.source = Join(JoinKind.INNER, block.source, relation)
         settle(test)
 
-    def _store_subquery(self, test: Call) -> None:
+    def _hoist_within(self, test: Call, block: Block) -> None:
+        for part in test.args:
+            if not (part.fails and isinstance(part, Call)):
+                continue
+            if part.name in ("OR", "AND"):
+                self._hoist_within(part, block)
+            elif part.name in _COMPARING and _compares_cleanly(part) and any(map(_is_indexed, part.args)):
+                self._hoist_constants(part, block)
+        settle(test)
+
+    def _store_subquery(self, test: Call, block: Block) -> None:
         """`column IN (subquery)` may lead the join, once the subquery's rows are stored."""
+        if test.name == "EXISTS":
+            _write_as_in(test, block)
+        if test.detail != "IN":
+            return
         column, subquery = test.args
         assert isinstance(subquery, Subquery)
         query = subquery.query
@@ -114,7 +135,7 @@ class Hoister:
             comparison = infix(operator, test.args[0], Call("IFNULL", [bound], form, type=types.DATE, fails=True))
             if bound.type.family is Family.TEXT and stable(bound) and not references(bound):
                 self._hoist_constants(comparison, block)
-                block.where.append(comparison)
+                block.where += [] if comparison.args[1].fails else [comparison]
 
     def _hoist_key(self, key: Expr, site: Site, block: Block) -> Expr:
         """Computes a join key inside its own table's seal."""
@@ -144,6 +165,43 @@ def weakened(test: Expr) -> Expr | None:
     if not parts or (test.name == "OR" and len(parts) < len(test.args)):
         return None
     return infix(test.name, *parts)
+
+
+def _has_selective_condition(block: Block) -> bool:
+    """Whether an index can already pick the block's rows, so that a subquery is best tested on each of them."""
+    return any(
+        isinstance(test, Call)
+        and test.name in ("=", "IN", "BETWEEN")
+        and not test.fails
+        and len(references(test)) == 1
+        and any(map(_is_indexed, test.args))
+        for test in block.where
+    )
+
+
+def _write_as_in(test: Call, block: Block) -> None:
+    """As a condition, `EXISTS (SELECT 1 ... WHERE inner = outer)` is `outer IN (SELECT inner ...)`."""
+    match test.args:
+        case [
+            Subquery(
+                query=Block(
+                    outer_references=[outer], group=[], aggregates=[], having=None, order=[], limit=None
+                ) as query
+            ) as subquery
+        ]:
+            for tie in query.where:
+                for inner, other in equated(tie):
+                    if other is outer and outer.relation in block.relations and not (tie.fails or query.windowed):
+                        query.where.remove(tie)
+                        query.outputs, query.outer_references = [Output(inner, alias=query.outputs[0].alias)], []
+                        subquery.type = inner.type
+                        test.name, test.detail, test.args, test.form = (
+                            "QUANTIFIED",
+                            "IN",
+                            [outer, subquery],
+                            ("(", " IN ", ")"),
+                        )
+                        return
 
 
 def _without_overflow(expr: Expr) -> Expr:

@@ -9,7 +9,6 @@ from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.edges import Edges, Origin, edges_of, origins
 from sqlweir_policy.sql.keys import Keys, equated
-from sqlweir_policy.sql.parse_expression import infix
 from sqlweir_policy.sql.tree import (
     Block,
     Call,
@@ -21,6 +20,7 @@ from sqlweir_policy.sql.tree import (
     conditions,
     conjuncts,
     expressions,
+    infix,
     mergeable,
     operands,
     references,

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql import keywords, phrases
 from sqlweir_policy.sql.advice import misplaced
 from sqlweir_policy.sql.cursor import Cursor
 from sqlweir_policy.sql.functions import check_arity, signature
-from sqlweir_policy.sql.keywords import INFIX, Precedence
+from sqlweir_policy.sql.keywords import Precedence
+from sqlweir_policy.sql.parse_operators import Grouping, Ranked, refuse_duration
 from sqlweir_policy.sql.scan import Kind, syntax_error
 from sqlweir_policy.sql.tree import (
     Call,
@@ -25,37 +25,15 @@ from sqlweir_policy.sql.tree import (
     Subquery,
     Variable,
     Window,
-    is_duration,
+    prefix,
 )
 
 _PREFIXES = {"-": "NEGATE", "~": "~", "!": "NOT", "BINARY": "BINARY"}
 _OPERATIONS = (exp.Binary, exp.In, exp.Between, exp.Not)
 _SUFFIXES = ("->", "->>", "COLLATE")
-_RANKS = INFIX | {spelling: INFIX[usual] for spelling, usual in keywords.SYNONYMS.items() if usual in INFIX}
-_WORDED_OPERATORS = frozenset({"IS", "NOT", "IN", "BETWEEN", "LIKE", "REGEXP", "RLIKE", "SOUNDS", "MEMBER"})
-_CONNECTIVES = ("AND", "OR", "XOR")
 _INTERVAL_FUNCTIONS = ("DATE_ADD", "DATE_SUB", "ADDDATE", "SUBDATE")
 
 _PRIMARY = Precedence.PRIMARY
-
-Ranked = tuple[Expr, Precedence]
-
-
-def infix(operator: str, *operands: Expr) -> Call:
-    return Call(operator, list(operands), ("(", *[f" {operator} "] * (len(operands) - 1), ")"))
-
-
-def prefix(name: str, operand: Expr) -> Call:
-    return Call(name, [operand], ("(- " if name == "NEGATE" else f"({name} ", ")"))
-
-
-def postfix(name: str, operand: Expr) -> Call:
-    return Call(name, [operand], ("(", f" {name})"))
-
-
-def _refuse_duration(expr: Expr) -> None:
-    if is_duration(expr):
-        raise Refusal(Reason.SYNTAX, "An INTERVAL must be added to a date: write date + INTERVAL 1 DAY.")
 
 
 class ExpressionReader(ABC):
@@ -72,14 +50,14 @@ class ExpressionReader(ABC):
         if type(node) is exp.Literal:
             return self._atom()
         expr = self._ranked(node)[0]
-        _refuse_duration(expr)
+        refuse_duration(expr)
         return expr
 
     def _ranked(self, node: exp.Expr | None) -> Ranked:
         """Operators are taken in the order in which they are written, and grouped by MySQL's own precedence."""
         if not isinstance(node, _OPERATIONS):
             return self.unary(node)
-        return _Grouping(self, self._operands(node)).read()
+        return Grouping(self, self._operands(node)).read()
 
     def _operands(self, root: exp.Expr) -> Iterator[exp.Expr]:
         """The operands of a tree of operators from left to right; an IN stands for its list."""
@@ -291,116 +269,3 @@ class ExpressionReader(ABC):
             expr = self.expression(node)
             orderings.append(Ordering(expr, not self.cursor.accept("ASC") and self.cursor.accept("DESC")))
         return orderings
-
-
-class _Grouping:
-    """Groups one run of operands and operators. sqlglot's own grouping differs from MySQL's, and between versions."""
-
-    def __init__(self, reader: ExpressionReader, operands: Iterator[exp.Expr]) -> None:
-        self.reader = reader
-        self.cursor = reader.cursor
-        self.operands = operands
-
-    def read(self) -> Ranked:
-        ranked = self._at_least(Precedence.OR)
-        if next(self.operands, None) is not None:
-            raise misplaced(self.cursor)
-        return ranked
-
-    def _operand(self, least: int) -> Expr:
-        expr = self._at_least(least)[0]
-        _refuse_duration(expr)
-        return expr
-
-    def _at_least(self, least: int) -> Ranked:
-        cursor = self.cursor
-        if cursor.key == "NOT" and least <= Precedence.NOT:
-            cursor.skip()
-            left: Expr = prefix("NOT", self._operand(Precedence.NOT))
-            rank = Precedence.NOT
-        else:
-            left, rank = self.reader.unary(next(self.operands, None))
-        while (following := self._next_rank()) and following >= least:
-            # A predicate's left side is arithmetic, and nothing but a connective follows IS TRUE.
-            if rank < following or (rank == following and rank in (Precedence.PREDICATE, Precedence.TRUTH_TEST)):
-                raise misplaced(cursor)
-            if following is not Precedence.SUM:
-                _refuse_duration(left)
-            left, rank = self._operation(left, following), following
-        return left, rank
-
-    def _next_rank(self) -> Precedence | None:
-        cursor, key = self.cursor, self.cursor.key
-        if key not in _WORDED_OPERATORS:
-            return _RANKS.get(key)
-        if key == "IS":
-            tested = cursor.ahead(2 if cursor.ahead(1).key == "NOT" else 1).key
-            return Precedence.COMPARISON if tested == "NULL" else Precedence.TRUTH_TEST
-        if key in ("NOT", "BETWEEN", "LIKE", "REGEXP", "RLIKE") or (key == "IN" and cursor.ahead(1).key == "("):
-            return Precedence.PREDICATE
-        if (key, cursor.ahead(1).key) in (("SOUNDS", "LIKE"), ("MEMBER", "OF"), ("MEMBER", "(")):
-            return Precedence.PREDICATE
-        return None
-
-    def _operation(self, left: Expr, rank: Precedence) -> Expr:
-        cursor = self.cursor
-        if rank is Precedence.PREDICATE:
-            return self._predicate(left)
-        operator = keywords.SYNONYMS.get(cursor.key, cursor.key)
-        cursor.skip()
-        if operator == "IS":
-            next(self.operands)
-            negation = "NOT " if cursor.accept("NOT") else ""
-            return postfix(f"IS {negation}{cursor.one_of(('NULL', 'TRUE', 'FALSE', 'UNKNOWN'))}", left)
-        if rank is Precedence.COMPARISON and cursor.key in ("ANY", "SOME", "ALL") and cursor.ahead(1).key == "(":
-            quantifier = "ALL" if cursor.take().key == "ALL" else "ANY"
-            return self._quantified(f"{operator} {quantifier}", left, next(self.operands))
-        if rank is Precedence.SUM:
-            return self._sum(operator, left)
-        operands = [left, self._operand(rank + 1)]
-        while operator in _CONNECTIVES and keywords.SYNONYMS.get(cursor.key, cursor.key) == operator:
-            cursor.skip()
-            operands.append(self._operand(rank + 1))
-        return infix(operator, *operands)
-
-    def _sum(self, operator: str, left: Expr) -> Expr:
-        if is_duration(left) and operator == "+":
-            left, right = self._operand(Precedence.PRODUCT), left
-            if self._next_rank() not in (None, Precedence.AND, Precedence.OR):  # MySQL would put it inside the sum
-                raise Refusal(Reason.UNSUPPORTED, "Put the date first: write date + INTERVAL 1 DAY.")
-            return Call("DATE_ADD", [left, right])
-        _refuse_duration(left)
-        operand = self._at_least(Precedence.PRODUCT)[0]
-        if is_duration(operand):
-            return Call("DATE_ADD" if operator == "+" else "DATE_SUB", [left, operand])
-        return infix(operator, left, operand)
-
-    def _quantified(self, operator: str, left: Expr, node: exp.Expr) -> Expr:
-        return Call("QUANTIFIED", [left, Subquery(self.reader.subquery(node))], ("(", f" {operator} ", ")"), operator)
-
-    def _predicate(self, left: Expr) -> Expr:
-        cursor = self.cursor
-        negation = "NOT " if cursor.accept("NOT") else ""
-        word = cursor.take().key
-        name = negation + keywords.SYNONYMS.get(word, word)
-        if word == "IN":
-            node = next(self.operands)
-            if node.args.get("query"):
-                return self._quantified(name, left, node.args["query"])
-            items = self.reader.listed(node.expressions)
-            return Call(name, [left, *items], ("(", f" {name} (", *[", "] * (len(items) - 1), "))"))
-        if word == "BETWEEN":
-            low = self._operand(Precedence.BIT_OR)
-            cursor.expect("AND")
-            return Call(name, [left, low, self._operand(Precedence.PREDICATE)], ("(", f" {name} ", " AND ", ")"))
-        if word == "MEMBER":
-            cursor.accept("OF")
-            return Call("MEMBER OF", [left, self._operand(Precedence.UNARY)], ("(", " MEMBER OF (", "))"))
-        if word == "SOUNDS":
-            cursor.skip()
-            return infix("SOUNDS LIKE", left, self._operand(Precedence.BIT_OR))
-        call = infix(name, left, self._operand(Precedence.UNARY if word == "LIKE" else Precedence.BIT_OR))
-        if word == "LIKE" and cursor.key == "ESCAPE" and cursor.ahead(1).kind is Kind.STRING:
-            cursor.skip()
-            call.form = ("(", f" {name} ", f" ESCAPE {phrases.quoted_text(cursor)})")
-        return call

@@ -376,5 +376,17 @@ def single_row(query: Query) -> bool:
     return query.source is None or (bool(query.aggregates) and not query.group)
 
 
+def infix(operator: str, *operands: Expr) -> Call:
+    return Call(operator, list(operands), ("(", *[f" {operator} "] * (len(operands) - 1), ")"))
+
+
+def prefix(name: str, operand: Expr) -> Call:
+    return Call(name, [operand], ("(- " if name == "NEGATE" else f"({name} ", ")"))
+
+
+def postfix(name: str, operand: Expr) -> Call:
+    return Call(name, [operand], ("(", f" {name})"))
+
+
 def case_when(condition: Expr, value: Expr) -> Call:
     return Call("CASE", [condition, value], ("(CASE WHEN ", " THEN ", " END)"), type=value.type, fails=value.fails)

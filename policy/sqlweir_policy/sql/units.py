@@ -9,7 +9,6 @@ from sqlweir_policy.sql import types
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.keys import Keys, column_of, equated
 from sqlweir_policy.sql.names import Column
-from sqlweir_policy.sql.parse_expression import infix
 from sqlweir_policy.sql.restricted import shown_name
 from sqlweir_policy.sql.tree import (
     Block,
@@ -24,6 +23,7 @@ from sqlweir_policy.sql.tree import (
     conditions,
     conjuncts,
     expressions,
+    infix,
     operands,
     references,
     resolved,
