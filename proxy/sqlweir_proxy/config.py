@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from sqlweir_policy.authoring.vet import vet
 from sqlweir_policy.catalog.document import UserEntry
-from sqlweir_policy.catalog.findings import Finding, Findings, Key, PolicyError, quoted, suggestion
+from sqlweir_policy.catalog.findings import Finding, Findings, Key, Level, PolicyError, quoted, suggestion
 from sqlweir_policy.catalog.load import compile_policy
 from sqlweir_policy.catalog.schema import Schema
 from sqlweir_policy.catalog.snapshot import Catalog
@@ -62,7 +62,11 @@ def load_config(path: Path, known: Config | None = None) -> Config:
     config = assemble(
         document, path.parent, findings, accounts=read_accounts(document, path.parent, findings), known=known
     )
-    findings.raise_faults()
+    faults = {finding for finding in findings if finding.level is Level.FAULT}
+    if known and faults and faults <= set(known.findings):  # drift has caused them, and the edit has not
+        config = _without_changed_tables(config, known.sound_schemas)
+    else:
+        findings.raise_faults()
     server = known.server if known else config.server
     for name in server.__struct_fields__:
         if getattr(server, name) != getattr(config.server, name):
@@ -104,14 +108,27 @@ def follow_drift(known: Config, source: str) -> Config:
     readings = {**known.readings, source: _read(sources[source], databases_of(document.tables), Findings())}
     schemas, findings = {name: reading.schema for name, reading in readings.items()}, Findings()
     catalog = _served_catalog(document, sources, schemas, findings)
-    sound = known.sound_schemas if findings.has_fault() else schemas
+    config = structs.replace(known, catalog=catalog, findings=tuple(findings), readings=readings, sound_schemas=schemas)
+    return _without_changed_tables(config, known.sound_schemas) if findings.has_fault() else config
+
+
+def with_revocations_of_file(known: Config) -> Config:
+    """Of a file that cannot be served. A revocation only takes away, and must not wait for the rest to be mended."""
+    with suppress(PolicyError):
+        if added := read_document(known.path, Findings()).revocations() - known.roster.revoked:
+            return structs.replace(known, roster=structs.replace(known.roster, revoked=known.roster.revoked | added))
+    return known
+
+
+def _without_changed_tables(config: Config, sound: Mapping[str, Schema]) -> Config:
+    schemas, findings = {name: reading.schema for name, reading in config.readings.items()}, Findings()
+    sound = {name: sound.get(name, schema) for name, schema in schemas.items()}
+    as_before = {name: _common_part(schema, sound[name]) for name, schema in schemas.items()}
+    catalog = _served_catalog(config.document, config.sources, as_before, findings)
     if findings.has_fault():
-        as_before, again = {name: _common_part(schema, sound[name]) for name, schema in schemas.items()}, Findings()
-        catalog = _served_catalog(document, sources, as_before, again)
-        if again.has_fault():
-            nothing = {name: structs.replace(schema, tables={}) for name, schema in schemas.items()}
-            catalog = _served_catalog(document, sources, nothing, again)
-    return structs.replace(known, catalog=catalog, findings=tuple(findings), readings=readings, sound_schemas=sound)
+        nothing = {name: structs.replace(schema, tables={}) for name, schema in schemas.items()}
+        catalog = _served_catalog(config.document, config.sources, nothing, findings)
+    return structs.replace(config, catalog=catalog, sound_schemas=sound)
 
 
 def stamps_of(path: Path, document: Document) -> dict[Path, object]:
@@ -172,7 +189,7 @@ def _common_part(schema: Schema, other: Schema) -> Schema:
 def _served_catalog(
     document: Document, sources: Mapping[str, Source], schemas: Mapping[str, Schema], findings: Findings
 ) -> Catalog:
-    """Its version also says where the tables are, so that no result outlives a move to another server."""
+    """Its version also says where the tables are, so that no cached result outlives a move to another server."""
     catalog = catalog_of(document, schemas, findings)
     whereabouts = ascii([catalog.catalog_version, *((name, str(each.address)) for name, each in sources.items())])
     return structs.replace(catalog, catalog_version=hashlib.sha256(whereabouts.encode()).hexdigest()[:16])

@@ -19,7 +19,7 @@ from sqlweir_proxy.throttle import Throttle
 from sqlweir_proxy.wire import auth
 
 if TYPE_CHECKING:
-    from sqlweir_proxy.tokens import Tokens
+    from sqlweir_proxy.tokens import Signer, Tokens
 
 NEVER = 1 << 63
 TOKEN_USER = "token"  # stands for any subject, where a token is given as a password
@@ -39,12 +39,14 @@ class Credential(Struct, frozen=True):
     principal: Principal
     verifier: Verifier | None = None  # of the password that was proven
     valid_until: int = NEVER  # in nanoseconds of the monotonic clock
+    signer: "Signer | None" = None  # of the token
 
 
 class Access:
     def __init__(self, roster: Roster, catalog: Catalog) -> None:
         self.revoked: frozenset[Revocation] = frozenset()  # by command, as last known
         self.is_current = True  # or the store cannot be read, and anybody may have been revoked since
+        self.keys_changed: Callable[[], None] = lambda: None  # the issuer has published others
         self._tokens: Tokens | None = None
         self._throttle = Throttle()
         self._decoy = Verifier.of(secrets.token_bytes())
@@ -56,7 +58,7 @@ class Access:
         elif self._tokens is None or self._tokens.issuer != roster.issuer:
             from sqlweir_proxy.tokens import Tokens
 
-            self._tokens = Tokens(roster.issuer)
+            self._tokens = Tokens(roster.issuer, lambda: self.keys_changed(), self._tokens)
         self.roster, self._roles = roster, catalog.roles
 
     async def try_password(self, host: str, user: str, is_proven: Check) -> Credential | None:
@@ -65,7 +67,8 @@ class Access:
         account = self.roster.accounts.get(user)
         if is_proven(account.verifier if account else self._decoy) and account and not self.bars(account.principal):
             return Credential(account.principal, account.verifier)
-        self._throttle.count(host, user, 1)
+        if account or user != TOKEN_USER:  # an app's tenants share that name, and it has no password to guess
+            self._throttle.count(host, user, 1)
         return None
 
     async def try_token_instead(self, host: str, user: str, password: bytes) -> Credential | None:
@@ -82,10 +85,18 @@ class Access:
     async def check_token(self, token: bytes) -> Credential:
         if self._tokens is None:
             raise Refusal(Reason.ACCESS, "This proxy takes no tokens. Log in with a user name and a password.")
-        principal, expiry = await self._tokens.verify(token)
+        principal, expiry, signer = await self._tokens.verify(token)
         if problem := self.bars(principal):
             raise Refusal(Reason.ACCESS, problem)
-        return Credential(principal, None, time.monotonic_ns() + int((expiry - time.time()) * 1e9))
+        return Credential(principal, None, time.monotonic_ns() + int((expiry - time.time()) * 1e9), signer)
+
+    def honours(self, credential: Credential) -> bool:
+        """A login ends with its password or its signing key, either of which may have leaked, and when it expires."""
+        if credential.signer:
+            is_trusted = self._tokens is not None and self._tokens.trusts(credential.signer)
+            return is_trusted and time.monotonic_ns() <= credential.valid_until
+        account = self.roster.accounts.get(credential.principal.subject)
+        return account is not None and account.verifier == credential.verifier
 
     def denial(self, host: str, user: str) -> Refusal:
         # An unknown name is not logged: it may be a password typed into the wrong field.

@@ -10,11 +10,19 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import trio
+from msgspec import structs
 
 from sqlweir_policy.catalog.findings import Finding, Level, PolicyError
 from sqlweir_proxy import keys
 from sqlweir_proxy.audit import AuditLog
-from sqlweir_proxy.config import SCHEMA_TIMEOUT_SECONDS, Config, follow_drift, load_config, stamps_of
+from sqlweir_proxy.config import (
+    SCHEMA_TIMEOUT_SECONDS,
+    Config,
+    follow_drift,
+    load_config,
+    stamps_of,
+    with_revocations_of_file,
+)
 from sqlweir_proxy.gateway.faults import Doubts
 from sqlweir_proxy.logs import log, log_fault
 from sqlweir_proxy.settings import SettingError
@@ -64,7 +72,9 @@ class Reloader:
             config = await trio.to_thread.run_sync(load_config, known.path, known, abandon_on_cancel=True)
             if config.server.tls_cert:
                 keys.renew_certificate(self._tls, config.server)
+            self._adopt(config)
         except (PolicyError, SettingError) as error:
+            await self._revoke_all_the_same()
             if is_retry and str(error) == self._problem:
                 return None
             self._problem = str(error)
@@ -73,13 +83,18 @@ class Reloader:
         except Exception as error:
             log_fault("reloading", error)
             return self._audit.event("reload_failed", policy_version=known.catalog.policy_version)
-        self._adopt(config)
         self._config, self._stamps, self._problem = config, config.stamps, ""
         self._checks.cancel()
         for finding in config.findings:
             log.warning("%s", finding)
         log.info("reloaded: policy version %s", config.catalog.policy_version)
         self._audit.event("reloaded", **_versions(config))
+
+    async def _revoke_all_the_same(self) -> None:
+        revoking = await trio.to_thread.run_sync(with_revocations_of_file, self._config)
+        if revoking.roster != self._config.roster:
+            self._config = structs.replace(self._config, roster=revoking.roster)
+            self._adopt(self._config)
 
     async def _watch_files(self) -> None:
         """A file is read once it has lain still for a moment: its first half may be valid, and lack a rule."""

@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -46,26 +46,40 @@ class Key(Struct, frozen=True):
     algorithms: tuple[str, ...]
 
 
+class Signer(Struct, frozen=True):
+    """What a token was accepted on."""
+
+    key: Key
+    audience: str
+
+
 class Tokens:
-    def __init__(self, issuer: Issuer) -> None:
+    def __init__(self, issuer: Issuer, keys_changed: Callable[[], None], former: "Tokens | None" = None) -> None:
         self.issuer = issuer
+        self._keys_changed = keys_changed
         self._keys = read_keys(issuer.key_content) if issuer.jwks_url is None else []
         self._fetched_at = self._tried_at = -math.inf
+        if former and issuer.jwks_url and former.issuer.jwks_url == issuer.jwks_url:
+            self._keys, self._fetched_at = former._keys, former._fetched_at
         self._fetching = trio.Lock()
-        self._verified: TTLCache[bytes, tuple[Principal, float, int]]
-        self._verified = TTLCache(_REMEMBERED_BYTES, CLOCK_SKEW_SECONDS, getsizeof=lambda entry: entry[2])
+        self._verified: TTLCache[bytes, tuple[Principal, float, Signer, int]]
+        self._verified = TTLCache(_REMEMBERED_BYTES, CLOCK_SKEW_SECONDS, getsizeof=lambda entry: entry[3])
 
-    async def verify(self, token: bytes) -> tuple[Principal, float]:
+    def trusts(self, signer: Signer) -> bool:
+        return signer.audience == self.issuer.audience and signer.key in self._keys
+
+    async def verify(self, token: bytes) -> tuple[Principal, float, Signer]:
         """Who it stands for, and until when by the wall clock."""
         known = self._verified.get(token)
-        if known is None:
-            claims = await self._signed_claims(token)
-            known = self._verified[token] = self._principal(claims), self._expiry(claims), 3 * len(token)
+        if known is None or not self.trusts(known[2]):
+            claims, key = await self._signed_claims(token)
+            signer = Signer(key, self.issuer.audience)
+            known = self._verified[token] = self._principal(claims), self._expiry(claims), signer, 3 * len(token)
         if time.time() >= known[1]:
             raise _refused("It has expired.")
-        return known[:2]
+        return known[:3]
 
-    async def _signed_claims(self, token: bytes) -> dict[str, Any]:
+    async def _signed_claims(self, token: bytes) -> tuple[dict[str, Any], Key]:
         if len(token) > MAX_TOKEN_BYTES:
             raise _refused(f"It is over {MAX_TOKEN_BYTES:,} bytes.")
         try:
@@ -77,7 +91,7 @@ class Tokens:
         for key in self._keys:
             if None in (key.id, key_id) or key.id == key_id:
                 with suppress(jwt.InvalidSignatureError, jwt.InvalidAlgorithmError, jwt.InvalidKeyError):
-                    return self._decode(token, key)
+                    return self._decode(token, key), key
         raise _refused("It is not signed by a key that the proxy trusts.")
 
     def _decode(self, token: bytes, key: Key) -> dict[str, Any]:
@@ -139,8 +153,13 @@ class Tokens:
             log.error("cannot fetch the keys of tokens: %s", str(error) or type(error).__name__)
         else:
             # A secret that is published is no secret.
-            self._keys = [key for key in _signing_keys(found) if not isinstance(key.material, bytes)]
+            before, self._keys = (
+                self._keys,
+                [key for key in _signing_keys(found) if not isinstance(key.material, bytes)],
+            )
             self._fetched_at = time.monotonic()
+            if self._keys != before:
+                self._keys_changed()
         finally:
             self._tried_at = time.monotonic()
 

@@ -98,6 +98,7 @@ class Worker:
             gateway, Door(self._access, self._tls, server.plaintext_from), server.max_connections, fleet
         )
         self._http = HttpFront(gateway, self._access, jobs, server, self._tls, self._monitor)
+        self._access.keys_changed = self._end_stale_logins
         self._reloader = Reloader(config, self._adopt, self._tls, self._audit, gateway.doubts)
 
     async def _run(self, ports: Mapping[str, Port], ready: Callable[[], None], hangup_stops: bool) -> Exception | None:
@@ -161,13 +162,17 @@ class Worker:
     # Change while running. Neither of the two ways in awaits, so no statement sees half of a change.
 
     def _adopt(self, config: Config) -> None:
+        for pool in self._pools.adopt(config.sources):  # only this can fail, and it does so before any change
+            self._tasks.start_soon(pool.control.stand_by)
         before = self._access.roster.revoked
         self._access.adopt(config.roster, config.catalog)
-        for pool in self._pools.adopt(config.sources):
-            self._tasks.start_soon(pool.control.stand_by)
         self._gateway.adopt(config.catalog)
         self._enforce(before, config.roster.revoked, "file")
-        self._front.follow(config.roster)
+        self._end_stale_logins()
+
+    def _end_stale_logins(self) -> None:
+        self._front.follow(self._access)
+        self._http.cut_off()
 
     def _hear(self, revoked: frozenset[Revocation] | None) -> None:
         access = self._access
@@ -178,6 +183,7 @@ class Worker:
 
     def _enforce(self, before: frozenset[Revocation], after: frozenset[Revocation], by: str) -> None:
         stopped = self._gateway.stop_barred()
+        self._http.cut_off()
         for revocation in sorted(after - before):
             runs = [run for run in stopped if revocation in revocations_against(run.request.caller.principal)]
             self._record_revocation(

@@ -240,6 +240,9 @@ def test_drift_is_noticed_and_exposes_nothing(mysql, tmp_path):
         assert rows(ana, "SELECT * FROM notes") == [(1, "mine")]
         assert after("ALTER TABLE notes MODIFY tenant_id VARCHAR(9)") == {"names"}
         assert ask(ana, "SELECT * FROM tags").code == 1146
+        with editing(proxy) as config:  # the fault that drift has caused holds up no other change
+            config["roles"]["clerk"]["min_group_size"] = 7
+        assert events(proxy, "reloaded") and ask(ana, "SELECT * FROM notes").code == 1146
         assert "tags" not in after("ALTER TABLE notes MODIFY tenant_id INT, DROP PRIMARY KEY")
         assert "tags" in after("ALTER TABLE notes ADD PRIMARY KEY (id)")
         assert after("ALTER VIEW names AS SELECT body AS name FROM notes") == {"notes", "tags"}

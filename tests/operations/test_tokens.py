@@ -18,8 +18,10 @@ import pytest
 import trio
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
+from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.errors import Refusal
 from sqlweir_proxy import throttle, tokens
+from sqlweir_proxy.identity import Access, Roster, by_password
 from sqlweir_proxy.issuer import TokensSection
 from sqlweir_proxy.settings import SettingError
 from tests.operations import world
@@ -216,7 +218,7 @@ async def test_published_keys_are_followed_but_not_at_a_strangers_pace(tmp_path,
     old, new = rsa.generate_private_key(65537, 2048), ed25519.Ed25519PrivateKey.generate()
     keys = [jwk(old, kid="old"), {"kty": "oct", "kid": "open", "k": "A" * 44}]
     with publishing(keys) as (url, requests):
-        verifier = tokens.Tokens(TokensSection(**TOKENS, jwks_url=url).resolve(tmp_path, (), True))
+        verifier = tokens.Tokens(TokensSection(**TOKENS, jwks_url=url).resolve(tmp_path, (), True), lambda: None)
 
         async def outcome(key, algorithm, kid):
             try:
@@ -277,3 +279,12 @@ def test_a_guesser_is_slowed_and_the_user_still_gets_in(proxy):
         assert time.monotonic() - started >= throttle.STEP_SECONDS
         assert rows(connection, "SELECT 1") == [(1,)]
         assert http.get("/v1/catalog").is_success
+
+
+async def test_the_name_that_tokens_share_is_never_slowed(autojump_clock):
+    access = Access(Roster(), Catalog({}, (), {}, {}, {}, "", ""))
+    for user, is_slowed in (("token", False), ("ana", True)):
+        started = trio.current_time()
+        for _ in range(9):
+            assert await access.try_password("10.0.0.1", user, by_password(b"wrong")) is None
+        assert (trio.current_time() > started) == is_slowed

@@ -162,6 +162,15 @@ async def test_a_statement_whose_connection_broke_is_still_stopped(mysql, source
         pool.take_back(lease)
 
 
+async def test_a_kill_that_was_never_answered_costs_the_connection(mysql, source, patient):
+    with Forwarder(mysql) as path, closing(Pool(replace(source, address=Address(path.host, path.port)))) as pool:
+        await pool.control.stand_by()
+        lease = await start(pool, mysql)
+        path.cut(slice(1))
+        assert (await lease.stop(pool.control), lease.evict) == (True, True)
+        pool.take_back(lease)
+
+
 @pytest.mark.parametrize("victim_is_reachable", [True, False])
 async def test_a_kill_spares_the_same_thread_id_on_another_server(
     mysql, other_mysql, account, source, monkeypatch, victim_is_reachable

@@ -24,6 +24,7 @@ from sqlweir_proxy.answers.rows import Table
 from sqlweir_proxy.gateway.explanations import explained
 from sqlweir_proxy.gateway.pipeline import Gateway
 from sqlweir_proxy.gateway.runs import Receipt, Request
+from sqlweir_proxy.identity import NEVER
 from sqlweir_proxy.wire.constants import UTF8MB4_COLLATION
 
 T = TypeVar("T")
@@ -38,6 +39,7 @@ _NO_SESSION = "Each request stands alone, so there is no session to change or li
 class Asker(Struct, frozen=True):
     principal: Principal
     has_left: Callable[[], bool] = lambda: False
+    valid_until: int = NEVER
 
 
 class Desk:
@@ -66,14 +68,17 @@ class Desk:
 
     async def catalog(self, asker: Asker, search: str, limit: int | None) -> Overview:
         request, _ = self._request(asker, Question("SHOW TABLES"))
-        with self.gateway.local(request) as local:
+        with request.scope, self.gateway.local(request) as local:
             work = partial(overview, self.gateway.catalog, asker.principal, search, limit)
-            return await self.gateway.aside.in_thread(local, work)
+            found = await self.gateway.watched(local, self.gateway.aside.in_thread(local, work))
+        return found
 
     async def grammar(self, asker: Asker, form: str, names: list[str], question: str) -> str:
         request, session = self._request(asker, Question("SHOW TABLES"))
-        with self.gateway.local(request):
-            return await self._grammars.build(self.gateway.catalog, session, form, names, question)
+        with request.scope, self.gateway.local(request) as local:
+            building = self._grammars.build(self.gateway.catalog, session, form, names, question)
+            grammar = await self.gateway.watched(local, building)
+        return grammar
 
     async def _query(self, request: Request, table: Table) -> tuple[bool, dict[str, Any]]:
         receipt = await self.gateway.execute(request, table)
@@ -117,6 +122,7 @@ class Desk:
             spec=bytes(question.spec) if question.spec else None,
             truncates=True,
             accepted_at=accepted_at,
+            valid_until=asker.valid_until,
         )
         if not known:
             self._choose_database(request, session, question.database)

@@ -9,6 +9,7 @@ from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.decode.export import export
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql.sources import Caller
+from sqlweir_proxy.identity import user_key
 
 MAX_WAITING = 8  # for each user
 
@@ -21,8 +22,8 @@ class Grammars:
         self._turns: defaultdict[str, trio.Lock] = defaultdict(trio.Lock)
 
     async def build(self, catalog: Catalog, caller: Caller, form: str, names: Sequence[str], question: str) -> str:
-        subject = caller.principal.subject
-        turn = self._turns[subject]
+        user = user_key(caller.principal)
+        turn = self._turns[user]
         if turn.statistics().tasks_waiting >= MAX_WAITING:
             raise Refusal(Reason.BUSY, "Too many of your grammars are being built. Keep those that you have fetched.")
         try:
@@ -32,4 +33,4 @@ class Grammars:
                 )
         finally:
             if not turn.locked():
-                self._turns.pop(subject, None)
+                self._turns.pop(user, None)

@@ -147,23 +147,43 @@ class Gateway:
         try:
             self._let_in(run)
             yield run
-        except Exception as error:
-            run.refusal = refusal_for(error)
-        if not run.passed_on:
-            self._record(run)
+        except BaseException as error:
+            if not _is_answered(run, error):
+                raise
+        finally:
+            if run.refusal or not run.passed_on:
+                self._record(run)
         if run.refusal:
             raise run.refusal
+
+    async def watched(self, run: Run, steps: Awaitable[T]) -> T:
+        """A `local` run that has to wait gets a deadline, and can be stopped like any other."""
+        run.budget = run.standing.budget
+        run.enter("review", run.budget.total_ms)
+        self.running.add(run)
+        try:
+            return await steps
+        finally:
+            self.running.remove(run)
 
     async def parse(self, run: Run, session: Session) -> Command:
         """Reads the text of a `local` run, without holding up the other clients if it is long."""
         text = run.request.text
-        return await self.aside.in_process(run, partial(session.parse, text)) if is_long(text) else session.parse(text)
+        if not is_long(text):
+            return session.parse(text)
+        pause = self._charge(run)
+        await self._quotas.keep_pace(run.standing.user, run.budget, pause)
+        return await self.watched(run, self.aside.in_process(run, partial(session.parse, text)))
 
     async def carry_out(self, run: Run, session: Session, command: Command) -> Outcome:
         """The command of a `local` run."""
         view = self.catalog.view(session.principal.role)
         work = partial(session.execute, command, view, run.request.parameters or ())
-        return await self.aside.in_thread(run, work) if lists_every_table(command) else work()
+        return await self.watched(run, self.aside.in_thread(run, work)) if lists_every_table(command) else work()
+
+    @property
+    def can_audit(self) -> bool:
+        return not self._audit.failing
 
     def budget(self, principal: Principal) -> Budget:
         return self.catalog.usual_budget(principal)
@@ -336,10 +356,8 @@ class Gateway:
         try:
             answer = await steps
         except BaseException as error:
-            was_stopped = run.refusal is not None and is_cancellation(error)
-            run.refusal = run.refusal or refusal_for(error)
             self.doubts.consider(error)
-            if not (was_stopped or isinstance(error, Exception)):
+            if not _is_answered(run, error):
                 raise
         finally:
             try:
@@ -349,8 +367,9 @@ class Gateway:
                 self.running.remove(run)
                 self._give_back(run)
                 self._record(run)
-        if run.refusal:
-            raise run.refusal
+        if refusal := run.refusal:
+            has_not_started = refusal.reason is Reason.UNAVAILABLE and not (run.admission or run.stop_record)
+            raise results.NotStarted(*refusal.args) if has_not_started else refusal
         return answer
 
     async def _stop_in_database(self, run: Run, lease: Lease) -> None:
@@ -377,6 +396,13 @@ class Gateway:
         record = record_of(run, self.catalog, self._audit)
         self.tally.add(record)
         self._audit.write(record)
+
+
+def _is_answered(run: Run, error: BaseException) -> bool:
+    """Gives the run its refusal. A cancellation that the gateway did not cause must go on."""
+    was_stopped = run.refusal is not None and is_cancellation(error)
+    run.refusal = run.refusal or refusal_for(error)
+    return was_stopped or isinstance(error, Exception)
 
 
 def _trace_ids() -> Iterator[str]:

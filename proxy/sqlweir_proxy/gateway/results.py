@@ -62,8 +62,12 @@ def _as_stored(column: Column) -> Column:
     return structs.replace(column, collation=BINARY_COLLATION, width=_STORED_WIDTHS[column.type] + fraction)
 
 
+class NotStarted(Refusal):
+    """Something was unavailable before the statement reached the database, so it is safe to send again."""
+
+
 def login_has_ended() -> Refusal:
-    return Refusal(Reason.ACCESS, "Your token has expired, or your password has changed. Log in again.")
+    return Refusal(Reason.ACCESS, "Your token has expired, or your password or its key has changed. Log in again.")
 
 
 def client_has_left() -> Refusal:

@@ -5,6 +5,7 @@ from collections import Counter
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_proxy.identity import user_key
 
 MAX_UNREAD_BYTES = 64 << 20
 
@@ -17,18 +18,18 @@ class Backlog:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if "user" not in scope:
             return await self._app(scope, receive, send)
-        subject = scope["user"].subject
-        if self._unread[subject] > MAX_UNREAD_BYTES:
+        user = user_key(scope["user"])
+        if self._unread[user] > MAX_UNREAD_BYTES:
             raise Refusal(Reason.BUSY, "Your earlier answers are still unread. Read them, or close their connections.")
 
         async def counted(message: Message) -> None:
             size = len(message.get("body", b""))
-            self._unread[subject] += size
+            self._unread[user] += size
             try:
                 await send(message)
             finally:
-                self._unread[subject] -= size
-                if not self._unread[subject]:
-                    del self._unread[subject]
+                self._unread[user] -= size
+                if not self._unread[user]:
+                    del self._unread[user]
 
         await self._app(scope, receive, counted)

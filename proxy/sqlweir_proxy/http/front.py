@@ -34,6 +34,7 @@ class HttpFront:
         self._mcp = McpEndpoint(desk)
         app = Guard(build_app(desk, self._jobs, self._mcp, monitor), access, server)
         self._listener = Listener(app, tls, server.max_connections)
+        self.cut_off = app.cut_off
         self.serve = self._listener.serve
 
     async def run(self) -> None:

@@ -3,6 +3,7 @@
 import base64
 import ipaddress
 from contextlib import suppress
+from functools import partial
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
@@ -10,13 +11,13 @@ import trio
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sqlweir_policy.errors import Reason, Refusal
-from sqlweir_policy.principal import Principal
 from sqlweir_proxy.answers.bodies import Declined
 from sqlweir_proxy.gateway.faults import refusal_for
+from sqlweir_proxy.gateway.results import login_has_ended
 from sqlweir_proxy.http.health import METRICS_PATH, PROBE_PATHS
 from sqlweir_proxy.http.link import Link, link_of
 from sqlweir_proxy.http.replies import refusal_reply
-from sqlweir_proxy.identity import Access, by_password
+from sqlweir_proxy.identity import Access, Credential, by_password
 from sqlweir_proxy.settings import Server, may_use_plaintext
 
 OPEN_PATHS = frozenset({"/v1/openapi.json", *PROBE_PATHS})  # they need no login
@@ -31,27 +32,51 @@ class Guard:
     def __init__(self, app: ASGIApp, access: Access, server: Server) -> None:
         self._app = app
         self._access = access
+        self._sending: dict[Link, Credential] = {}
         self._plaintext_from = server.plaintext_from
         self._hosts = {host.lower() for host in ("localhost", server.http.host, *server.http_hosts)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, link, body = dict(scope["headers"]), link_of(scope), _Body(receive)
+        deliver = send
         try:
             self._check_sender(headers, link)
             is_local_scrape = scope["path"] == METRICS_PATH and may_use_plaintext(link.host, ())
             if scope["path"] not in OPEN_PATHS and not is_local_scrape:
-                scope["user"] = await self.authenticate(headers.get(b"authorization", b""), link)
+                credential = await self.authenticate(headers.get(b"authorization", b""), link)
+                scope["user"], scope["valid_until"] = credential.principal, credential.valid_until
+                deliver = partial(self._deliver, credential, link, send)
             await body.read(headers)
-            await self._app(scope, body.receive, send)
+            await self._app(scope, body.receive, deliver)
         except Exception as error:
             response = refusal_reply(error if isinstance(error, Declined) else refusal_for(error))
             await body.discard()
             await response(scope, receive, send)
 
-    async def authenticate(self, header: bytes, link: Link) -> Principal:
+    def cut_off(self) -> None:
+        """Follows every change of who has access: an answer that is still being read goes no further."""
+        for link, credential in self._sending.items():
+            if self._objection(credential):
+                link.close()
+
+    async def _deliver(self, credential: Credential, link: Link, send: Send, message: Message) -> None:
+        if message["type"] == "http.response.start" and (refusal := self._objection(credential)):
+            raise refusal
+        self._sending[link] = credential
+        try:
+            await send(message)
+        finally:
+            self._sending.pop(link, None)
+
+    def _objection(self, credential: Credential) -> Refusal | None:
+        if problem := self._access.bars(credential.principal):
+            return Refusal(Reason.ACCESS, problem)
+        return None if self._access.honours(credential) else login_has_ended()
+
+    async def authenticate(self, header: bytes, link: Link) -> Credential:
         access, (scheme, _, credentials) = self._access, header.partition(b" ")
         if scheme.lower() == b"bearer":
-            return (await access.check_token(credentials.strip())).principal
+            return await access.check_token(credentials.strip())
         if scheme.lower() != b"basic":
             raise Refusal(Reason.ACCESS, "Log in with HTTP Basic authentication, or with a bearer token.")
         try:
@@ -63,7 +88,7 @@ class Guard:
         credential = credential or await access.try_token_instead(link.host, user, password)
         if credential is None:
             raise access.denial(link.host, user)
-        return credential.principal
+        return credential
 
     def _check_sender(self, headers: Headers, link: Link) -> None:
         # A browser sets these itself, and a page can neither drop nor change them.

@@ -8,7 +8,7 @@ import trio
 from hypercorn.config import Config
 from starlette.types import ASGIApp
 
-from sqlweir_proxy.http.link import Link
+from sqlweir_proxy.http.link import Link, link_of
 from sqlweir_proxy.logs import log, log_fault
 
 _FULL = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-length: 0\r\nretry-after: 1\r\n\r\n"
@@ -18,7 +18,9 @@ class Listener:
     def __init__(self, app: ASGIApp, tls: ssl.SSLContext, max_connections: int) -> None:
         self._app = app
         self._tls = tls
-        self._room = max_connections
+        self._max_connections = max_connections
+        self._links: set[Link] = set()
+        self._idle: dict[Link, None] = {}  # the longest idle first
         self._answering = 0
         self._config = config = Config()
         config.errorlog = log
@@ -36,21 +38,30 @@ class Listener:
             link = Link(connected)
         except OSError:
             return connected.close()
-        if not self._room:
-            return link.close(_FULL)
-        self._room -= 1
+        if len(self._links) >= self._max_connections:
+            if not self._idle:
+                return link.close(_FULL)
+            self._drop(next(iter(self._idle)))  # or one tenant's idle connections could keep the others out
+        self._links.add(link)
+        self._idle[link] = None
         try:
             await link.converse(self._answer, self._config, self._tls)
         except Exception as error:  # hypercorn raises on some malformed requests
             log.debug("closed an HTTP connection: %s", type(error).__name__)
         finally:
-            self._room += 1
-            link.close()
+            self._drop(link)
+
+    def _drop(self, link: Link) -> None:
+        self._links.discard(link)
+        self._idle.pop(link, None)
+        link.close()
 
     async def _answer(self, scope: Any, receive: Any, send: Any, sync_spawn: object, call_soon: object) -> None:
         if scope["type"] != "http":
             await send({"type": "websocket.close"})
             return
+        link = link_of(scope)
+        self._idle.pop(link, None)
         self._answering += 1
         try:
             await self._app(scope, receive, send)
@@ -58,3 +69,5 @@ class Listener:
             log_fault("answering an HTTP request", error)
         finally:
             self._answering -= 1
+            if link in self._links:
+                self._idle[link] = None

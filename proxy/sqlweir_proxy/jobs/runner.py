@@ -18,10 +18,11 @@ from sqlweir_proxy.answers.bodies import Problem, problem_of
 from sqlweir_proxy.answers.desk import Asker, Desk, basis_of, meta_of
 from sqlweir_proxy.answers.questions import decode_question
 from sqlweir_proxy.gateway.faults import refusal_for
-from sqlweir_proxy.gateway.results import Unconfirmed
+from sqlweir_proxy.gateway.results import NotStarted, Unconfirmed
 from sqlweir_proxy.jobs.model import CANCELLED, QUESTION_PAGE, RECORD_BYTES, Job, JobState, Result
 from sqlweir_proxy.jobs.store import JobStore
 from sqlweir_proxy.logs import log_fault
+from sqlweir_proxy.state.valkey import Unreachable
 
 TICK_SECONDS = 0.5
 HOLD_SECONDS = 3
@@ -92,7 +93,10 @@ class Runner:
             self._gateway.permit(job.principal)
         except Refusal as refusal:
             if refusal.reason is Reason.ACCESS:
-                await self._store.swap(job, self._ended(job, refusal), ())
+                question = await self._store.page(job.id, QUESTION_PAGE)
+                if await self._store.swap(job, self._ended(job, refusal), ()) and question:
+                    # It is refused again, this time with an audit record.
+                    await self._desk.vet_job(Asker(job.principal), decode_question(question), job.submitted_at)
             return
         budget = self._gateway.budget(job.principal)
         if self._has_room_for(job.principal, budget):
@@ -133,13 +137,15 @@ class Runner:
                     await self._store.swap(job, job.changed(due_at=time() + HOLD_SECONDS))
 
     async def _answer(self, attempt: _Attempt) -> _Success | Refusal:
-        """A limit that would refuse a waiting caller as busy only delays a job."""
+        """A limit that would refuse a waiting caller as busy only delays a job, as does an outage before it runs."""
         while True:
             try:
                 return await self._ask(attempt)
             except Exception as error:
                 refusal = refusal_for(error)
-            if refusal.reason is not Reason.BUSY or attempt.stopping or trio.current_time() > attempt.gives_up_at:
+            is_outage = isinstance(refusal, NotStarted | Unreachable) or not self._gateway.can_audit
+            can_wait = refusal.reason is Reason.BUSY or (is_outage and not self._gateway.closing)
+            if not can_wait or attempt.stopping or trio.current_time() > attempt.gives_up_at:
                 return refusal
             await trio.sleep(TICK_SECONDS)
 

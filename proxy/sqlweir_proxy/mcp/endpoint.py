@@ -18,6 +18,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sqlweir_proxy.answers.desk import Asker, Desk
+from sqlweir_proxy.identity import user_key
 from sqlweir_proxy.mcp.tools import Json, call_tool
 
 _SESSION_HEADER = "mcp-session-id"
@@ -68,7 +69,7 @@ class McpEndpoint:
         request = Request(scope, receive)
         body = await request.body()
         message = _envelope(body) if request.method == "POST" else None
-        client = asker.principal.subject, request.headers.get(_SESSION_HEADER)
+        client = user_key(asker.principal), request.headers.get(_SESSION_HEADER)
         match message:
             case _Envelope(method="tools/call", id=int() | str(), params=_Parameters(name=str(name))):
                 # The SDK's dispatch costs more than a query, so it gets only the calls that it would reject.
@@ -86,7 +87,7 @@ class McpEndpoint:
     async def _call(self, asker: Asker, key: _CallKey, name: str, arguments: Json) -> Json:
         cancelled = self._cancellations[key] = trio.Event()
         try:
-            patient = Asker(asker.principal, lambda: cancelled.is_set() or asker.has_left())
+            patient = Asker(asker.principal, lambda: cancelled.is_set() or asker.has_left(), asker.valid_until)
             return await call_tool(self._desk, patient, name, arguments)
         finally:
             if self._cancellations.get(key) is cancelled:

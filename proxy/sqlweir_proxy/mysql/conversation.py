@@ -165,6 +165,7 @@ class Conversation:
             case Explain(text):
                 rows = await explained(self._gateway, self._request(text, request.parameters, request.caller))
                 self._replies.rows(rows, binary=request.parameters is not None)
+                await trio.lowlevel.checkpoint_if_cancelled()  # an EXPLAIN that was stopped has used up the scope
             case Trial(settings, adopt):
                 await self._gateway.try_settings(request, settings)
                 adopt()

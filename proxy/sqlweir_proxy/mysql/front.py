@@ -9,7 +9,7 @@ from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.session import Client, Session
 from sqlweir_policy.sql.charsets import CODECS
 from sqlweir_proxy.gateway.pipeline import Gateway
-from sqlweir_proxy.identity import Roster
+from sqlweir_proxy.identity import Access
 from sqlweir_proxy.logs import log, log_fault
 from sqlweir_proxy.mysql.conversation import Conversation
 from sqlweir_proxy.mysql.login import Door
@@ -59,8 +59,8 @@ class Front:
             self._peers.remove(peer)
             transport.close(transport.framer.frame(error_message(refusal)) if refusal else b"")
 
-    def follow(self, roster: Roster) -> None:
-        self._peers.follow(roster)
+    def follow(self, access: Access) -> None:
+        self._peers.follow(access)
         self._encodings = encodings_of(self._gateway.schema)
 
     def connections(self, revocation: Revocation) -> list[int]:

@@ -13,8 +13,7 @@ from sqlweir_policy.principal import Principal
 from sqlweir_policy.session import Kill, Process, Session
 from sqlweir_proxy.gateway.results import login_has_ended
 from sqlweir_proxy.gateway.running import Running
-from sqlweir_proxy.identity import NEVER, Credential, Roster, lane_of
-from sqlweir_proxy.settings import Verifier
+from sqlweir_proxy.identity import NEVER, Access, Credential, lane_of
 from sqlweir_proxy.state.fleet import MAX_MEMBERS, Fleet
 
 _ID_BITS = 31  # some drivers keep it in a signed integer
@@ -30,7 +29,7 @@ class Peer(Struct, eq=False):
     # Once it has logged in:
     session: Session | None = None
     lane: str | None = None
-    verifier: Verifier | None = None
+    credential: Credential | None = None
     valid_until: int = NEVER
     successor: Principal | None = None  # what a reload has made of its user, from its next command on
 
@@ -41,6 +40,8 @@ class Peers:
         self._capacity = min(capacity, (1 << _OWN_BITS) - 1)
         self._fleet = fleet
         self._peers: dict[int, Peer] = {}
+        self._strangers: dict[int, Peer] = {}  # those that have yet to log in, the oldest first
+        self._logged_in = 0
         self._lanes: Counter[str] = Counter()
         self._last_id = 0
         if fleet:
@@ -54,44 +55,48 @@ class Peers:
         return any(peer.answering for peer in self._peers.values())
 
     def add(self, host: str) -> Peer | None:
-        if len(self._peers) >= self._capacity:
-            return None
+        if self._logged_in + len(self._strangers) >= self._capacity:
+            if not self._strangers:
+                return None
+            self._strangers.pop(next(iter(self._strangers))).scope.cancel()  # or silent sockets could keep users out
         bits, prefix = (_OWN_BITS, self._fleet.number << _OWN_BITS) if self._fleet else (_ID_BITS, 0)
         while True:
             self._last_id = self._last_id % ((1 << bits) - 1) + 1
             if (new_id := prefix | self._last_id) not in self._peers:
-                peer = self._peers[new_id] = Peer(new_id, host)
+                peer = self._peers[new_id] = self._strangers[new_id] = Peer(new_id, host)
                 return peer
 
     def log_in(self, peer: Peer, credential: Credential, session: Session) -> None:
         """The last tenth of the connections is kept for tenants that hold less than a tenth."""
         lane, tenth = lane_of(credential.principal), self._capacity // 10
-        if len(self._peers) > self._capacity - tenth and self._lanes[lane] >= tenth:
+        if self._logged_in >= self._capacity - tenth and self._lanes[lane] >= tenth:
             raise too_many_connections()
+        self._strangers.pop(peer.id, None)
+        self._logged_in += 1
         self._lanes[lane] += 1
         peer.session, peer.lane, peer.successor = session, lane, None
-        peer.verifier, peer.valid_until = credential.verifier, credential.valid_until
+        peer.credential, peer.valid_until = credential, credential.valid_until
 
     def log_out(self, peer: Peer) -> None:
+        self._logged_in -= peer.lane is not None
+        self._strangers[peer.id] = peer
         if peer.lane and (left := self._lanes.pop(peer.lane) - 1):
             self._lanes[peer.lane] = left
-        peer.session = peer.lane = None
+        peer.session = peer.lane = peer.credential = None
 
     def remove(self, peer: Peer) -> None:
         self.log_out(peer)
-        del self._peers[peer.id]
+        del self._peers[peer.id], self._strangers[peer.id]
 
-    def follow(self, roster: Roster) -> None:
-        """A connection takes on its user's new role and tenants. It ends with its password, which may have leaked."""
+    def follow(self, access: Access) -> None:
+        """A connection takes on its user's new role and tenants, unless its login has ended."""
         for peer in self._peers.values():
-            if peer.session and peer.verifier:
-                account = roster.accounts.get(peer.session.principal.subject)
-                if account and account.verifier == peer.verifier:
-                    peer.successor = account.principal
-                    continue
+            if peer.credential and not access.honours(peer.credential):
                 peer.valid_until = 0
                 if run := self._running.of(peer.id):
                     run.stop(login_has_ended())
+            elif peer.credential and peer.credential.verifier:
+                peer.successor = access.roster.accounts[peer.credential.principal.subject].principal
 
     def processes(self, principal: Principal, asker: Peer, question: str) -> list[Process]:
         now = monotonic_ns()
@@ -109,19 +114,20 @@ class Peers:
         if self._fleet and kill.connection_id not in self._peers and 0 < member <= MAX_MEMBERS:
             found = await self._fleet.ask(member, msgspec.msgpack.encode((principal, kill)))
         else:
-            found = self._kill_here(principal, kill)
+            found = self._kill_here(principal, kill, monotonic_ns())
         if not found:
             advice = "You have no connection with that id. SHOW PROCESSLIST lists yours."
             raise Refusal(Reason.SQL_ERROR, advice, 1094, "HY000")
 
-    def _kill_for_another(self, question: bytes) -> bool:
-        return self._kill_here(*msgspec.msgpack.decode(question, type=tuple[Principal, Kill]))
+    def _kill_for_another(self, question: bytes, asked_at: int) -> bool:
+        principal, kill = msgspec.msgpack.decode(question, type=tuple[Principal, Kill])
+        return self._kill_here(principal, kill, asked_at)
 
-    def _kill_here(self, principal: Principal, kill: Kill) -> bool:
+    def _kill_here(self, principal: Principal, kill: Kill, asked_at: int) -> bool:
         peer = self._peers.get(kill.connection_id)
         if not peer or not _is_of(peer, principal):
             return False
-        if run := self._running.of(peer.id):
+        if (run := self._running.of(peer.id)) and run.started <= asked_at:
             run.stop(Refusal(Reason.CANCELLED, "The statement was stopped by KILL."))
         if not kill.query_only:
             peer.scope.cancel()

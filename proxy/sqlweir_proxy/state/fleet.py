@@ -7,6 +7,7 @@ nothing is missed while it is away. Each member remembers the revocations, and g
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
+from time import monotonic_ns
 
 import msgspec
 import trio
@@ -30,12 +31,12 @@ redis.call('PEXPIRE', member, {LEASE_MS})
 redis.call('SADD', key('members'), number)
 local messages = redis.call('LRANGE', inbox, 0, -1)
 redis.call('DEL', inbox)
-return {{redis.call('HGET', key('revoked'), 'version') or '0', messages}}
+return {{redis.call('HGET', key('revoked'), 'version') or '0', messages, whole(now_us)}}
 """)
 _LEAVE = Script("redis.call('DEL', key('member', ARGV[1])); redis.call('SREM', key('members'), ARGV[1])")
 _SEND = Script(f"""
 if redis.call('EXISTS', key('member', ARGV[1])) == 0 then return 0 end
-redis.call('RPUSH', key('inbox', ARGV[1]), ARGV[2])
+redis.call('RPUSH', key('inbox', ARGV[1]), whole(now_us) .. ' ' .. ARGV[2])
 return redis.call('PEXPIRE', key('inbox', ARGV[1]), {LEASE_MS})
 """)
 # An entry is the version at which it last changed, negative for a restoration. The later of two wins.
@@ -86,7 +87,8 @@ class Fleet:
         self.seal = Seal(signing_key)
         self.limits = SharedLimits(self.valkey)
         self.number = _any_number()
-        self.answer: Callable[[bytes], bool] = lambda _: False  # what this member says when another asks
+        # What this member says to a question, given when it was asked, by this process's monotonic clock.
+        self.answer: Callable[[bytes, int], bool] = lambda _, __: False
         self._owner = secrets.token_hex(8)
         self._entries: dict[bytes, int] = {}
         self._applied: int | None = None  # the version of the revocations; None while they are not known
@@ -153,12 +155,12 @@ class Fleet:
     async def _beat(self, listener: Listener) -> None:
         while not (news := await self.valkey.call(_BEAT, self.number, self._owner, self._applied or 0)):
             self.number = _any_number()
-        version, messages = news
+        (version, messages, now_us), now = news, monotonic_ns()
         if int(version) != self._applied:
             await self._learn_revocations(listener)
-        for sealed in messages:
+        for sent_us, _, sealed in (message.partition(b" ") for message in messages):
             if content := self.seal.open(f"inbox:{self.number}", sealed):
-                await self._take(_decode_message(content))
+                await self._take(_decode_message(content), now - 1000 * (int(now_us) - int(sent_us)))
 
     async def _learn_revocations(self, listener: Listener) -> None:
         merged = await self.valkey.call(_MERGE, *(part for entry in self._entries.items() for part in entry))
@@ -167,9 +169,9 @@ class Fleet:
         revoked = (name for name, version in self._entries.items() if version > 0)
         listener(frozenset(msgspec.json.decode(name, type=Revocation) for name in revoked))
 
-    async def _take(self, message: Question | Reply) -> None:
+    async def _take(self, message: Question | Reply, sent_at: int) -> None:
         if isinstance(message, Question):
-            await self._send(message.sender, Reply(message.id, self.answer(message.body)))
+            await self._send(message.sender, Reply(message.id, self.answer(message.body, sent_at)))
         elif waiting := self._replies.get(message.id):
             with suppress(trio.WouldBlock):
                 waiting.send_nowait(message.yes)

@@ -57,16 +57,16 @@ class Valkey:
 
         logging.getLogger("coredis").setLevel(logging.CRITICAL)  # the fleet tells of a lost store, once
         settings = self.settings
-        client = Redis(
-            settings.address.host,
-            settings.address.port,
-            settings.database,
-            username=settings.user,
-            password=settings.password() or None,
-            ssl_context=settings.tls_context(),
-            retry_policy=NoRetryPolicy(),
-        )
         try:
+            client = Redis(
+                settings.address.host,
+                settings.address.port,
+                settings.database,
+                username=settings.user,
+                password=settings.password() or None,
+                ssl_context=settings.tls_context(),
+                retry_policy=NoRetryPolicy(),
+            )
             async with client:
                 self._client = client
                 yield

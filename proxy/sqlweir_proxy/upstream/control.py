@@ -26,6 +26,7 @@ class Control:
         self._tls = tls
         self._connections: dict[str, Connection] = {}  # by server: one address can lead to several
         self._turn = trio.Lock()
+        self.unanswered = 0  # kills that were sent, and may yet arrive
 
     async def stand_by(self) -> None:
         """Connects ahead of need, so that a kill finds a connection even when the server takes no more."""
@@ -67,6 +68,7 @@ class Control:
         except BaseException as error:
             if isinstance(error, ServerError) and error.code == _UNKNOWN_THREAD:
                 return False
+            self.unanswered += 1
             self._drop(victim.server)
             raise
         return True

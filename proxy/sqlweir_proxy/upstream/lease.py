@@ -35,11 +35,11 @@ class Lease(Struct, gc=False):
     async def stop(self, control: Control) -> bool:
         """Whether it is proven that nothing runs on the connection any more. This is shielded, and bounded."""
         connection = self.held_connection(self.holder)
-        self.evict = True
+        self.evict, unanswered = True, control.unanswered
         if connection.result:
             with trio.move_on_after(GRACE_SECONDS, shield=True), suppress(*UPSTREAM_FAILURES):
                 if await self._interrupt(connection.result, control):
-                    self.evict = False
+                    self.evict = control.unanswered != unanswered
                     return True
         with trio.move_on_after(GRACE_SECONDS, shield=True):
             # A killed thread lives on until its present function call returns.

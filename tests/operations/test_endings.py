@@ -1,0 +1,150 @@
+"""A login's end reaches everything that was begun under it, and nobody else pays for it."""
+
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from http.client import HTTPConnection, IncompleteRead
+from time import monotonic_ns
+
+import pytest
+import trio
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+from msgspec.structs import replace
+
+from sqlweir_proxy.state.valkey import Unreachable, Valkey
+from sqlweir_proxy.wire.framing import frame_one
+from tests.operations import world
+from tests.operations.world import COUNT, DATABASE, HELD, RUNAWAY, editing, held, policy, token
+from tests.serve.raw import Raw
+from tests.support.database import ask, load, rows, wait_for
+from tests.support.proxy import serve
+from tests.support.valkey import join
+
+LARGE = b'{"sql": "SELECT REPEAT(note, 20) FROM events"}'  # 26 MB
+
+
+@pytest.fixture(scope="module")
+def started(running_reader, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("endings")
+    with serve(folder, world.with_tokens(policy({"max_connections": 12}), folder), running_reader) as proxy:
+        yield proxy
+    assert "internal error" not in proxy.log()
+
+
+@pytest.fixture
+def proxy(started):
+    original = started.config.read_text()
+    yield started
+    assert world.reload(started, original) == "reloaded"
+
+
+def post(proxy, stack, text, body=LARGE):
+    http = HTTPConnection(proxy.url.removeprefix("http://"))
+    stack.callback(http.close)
+    http.request("POST", "/v1/query", body, {"authorization": f"Bearer {text}", "content-type": "application/json"})
+    return stack.enter_context(http.getresponse())
+
+
+def test_a_revocation_holds_though_the_rest_of_the_file_is_at_fault(proxy, connect):
+    ana, bo = connect(proxy, "ana"), connect(proxy, "bo")
+    with editing(proxy) as config:
+        config["users"]["ana"]["revoked"] = True
+        config["users"]["bo"]["role"] = "none"
+    assert (ana.query(COUNT).code, bo.query(COUNT).cells) == (1045, [[b"2"]])
+
+
+def test_an_http_request_ends_with_its_token_or_its_password(proxy, mysql, watch):
+    with proxy.http(None, auth=("token", token(exp=time.time() + 3))) as http:
+        assert http.post("/v1/query", json={"sql": RUNAWAY}).status_code == 401
+    (proxy.folder / "other.secret").write_text("another password")
+    with proxy.http("ana") as http, ThreadPoolExecutor() as threads:
+        with held(mysql):
+            pending = threads.submit(http.post, "/v1/query", json={"sql": HELD})
+            wait_for(watch.busy)
+            with editing(proxy) as config:
+                config["users"]["ana"]["password_file"] = "other.secret"
+        assert pending.result().status_code == 401
+
+
+def test_unread_answers_burden_only_their_user_and_are_cut_off_by_a_revocation(proxy):
+    with ExitStack() as stack:
+        unread = [post(proxy, stack, token()) for _ in range(4)]
+        assert [answer.status for answer in unread] == [200, 200, 200, 429]
+        assert post(proxy, stack, token(tenant=2), b'{"sql": "SELECT 1"}').status == 200
+        with editing(proxy) as config:
+            config["tokens"]["revoked"] = ["kim"]
+        with pytest.raises((IncompleteRead, ConnectionError)):
+            unread[0].read()
+
+
+@pytest.mark.parametrize("change", [{"key_file": "new.pem"}, {"audience": "another"}])
+def test_connections_end_with_the_key_that_signed_their_token(proxy, change):
+    key = ec.generate_private_key(ec.SECP256R1()).public_key()
+    (proxy.folder / "new.pem").write_bytes(key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo))
+    with proxy.connect("token", password=token(), database=DATABASE) as connection:
+        with editing(proxy) as config:
+            config["tokens"]["max_lifetime_seconds"] = 1000
+        assert rows(connection, COUNT) == [(2,)]
+        with editing(proxy) as config:
+            config["tokens"] |= change
+        assert ask(connection, COUNT).code == 1045
+
+
+def test_long_session_statements_have_a_rate_and_a_deadline(proxy, connect):
+    long = "SET " + ", ".join(["autocommit = 1"] * 900)
+    slow = connect(proxy, "slow")
+    wait_for(lambda: getattr(slow.query(long), "reason", None) == "busy")
+    with editing(proxy) as config:
+        config["roles"]["clerk"]["budget"]["total_ms"] = 1
+    ana = connect(proxy, "ana")
+    wait_for(lambda: getattr(ana.query(long), "reason", None) == "timeout")
+    assert (proxy.audit()[-1]["action"], proxy.audit()[-1]["reason"]) == ("session", "timeout")
+    assert ana.query("SET autocommit = 1") == ana.ping()
+
+
+def test_silent_and_idle_connections_make_room(proxy, connect):
+    with ExitStack() as stack:
+        for _ in range(20):
+            stack.enter_context(Raw(proxy))
+            stack.enter_context(socket.create_connection((proxy.host, int(proxy.url.rpartition(":")[2]))))
+        assert connect(proxy, "gil").query(COUNT).cells == [[b"1"]]
+        assert post(proxy, stack, token(), b'{"sql": "SELECT 1"}').status == 200
+
+
+def test_a_command_behind_a_stopped_explain_is_answered(proxy, connect):
+    client, statements = connect(proxy, "hasty"), (f"EXPLAIN SELECT * FROM ({RUNAWAY}) x", "SHOW TABLES")
+    client.socket.sendall(b"".join(frame_one(b"\x03" + sql.encode()) for sql in statements))
+    client.sequence = 1
+    assert client.reply().rows
+    client.sequence = 1
+    assert len(client.reply().rows) == 3
+
+
+def test_a_job_waits_out_an_outage(proxy, mysql, running_reader, root, watch):
+    load(mysql, f"ALTER USER {running_reader.user} ACCOUNT LOCK")
+    with proxy.http("ana") as http:
+        try:
+            for thread in watch.threads():
+                ask(root, f"KILL {thread}")
+            wait_for(lambda: not watch.threads())
+            records, job = len(proxy.audit()), world.submit(http, COUNT)
+            wait_for(lambda: sum(record["reason"] == "unavailable" for record in proxy.audit()[records:]) >= 2)
+        finally:
+            load(mysql, f"ALTER USER {running_reader.user} ACCOUNT UNLOCK")
+        wait_for(lambda: world.job_state(http, job) == "SUCCEEDED")
+
+
+async def test_a_member_hears_when_it_was_asked_and_survives_a_missing_authority(
+    valkey, nursery, monkeypatch, tmp_path
+):
+    asker = await join(valkey, nursery, monkeypatch)
+    asked, delays = await join(valkey, nursery, monkeypatch, asker.valkey.settings.database), []
+    asked.answer = lambda _, asked_at: not delays.append(monotonic_ns() - asked_at)
+    assert await asker.ask(asked.number, b"a question")
+    assert await asker.ask(asked.number, b"another")
+    assert 10**6 < max(delays) < 10**10  # it lay in the inbox until the next beat
+    with trio.fail_after(60), pytest.raises(Unreachable):
+        async with Valkey(replace(asker.valkey.settings, tls=True, tls_ca=tmp_path / "gone")).connected():
+            pass
