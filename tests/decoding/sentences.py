@@ -2,7 +2,7 @@
 
 ACCEPTED = """\
 SELECT name FROM doctors WHERE phone = 'p-1'
-SELECT * FROM doctors WHERE age BETWEEN 30 AND 45 AND (team = 'day' OR team LIKE 'n%') AND phone IS NOT NULL;
+SELECT id FROM doctors WHERE age BETWEEN 30 AND 45 AND (team = 'day' OR team LIKE 'n%') AND phone IS NOT NULL;
 SELECT Distance, `order`, `bed count`, `wards`.`label` FROM `clinic`.`wards` ORDER BY `order` DESC, id LIMIT 5 OFFSET 10000
 SELECT name FROM doctors WHERE name IN ('Zoë', 'O''Neil', '東') OR id < -1.5
 SELECT DISTINCT team FROM doctors ORDER BY team

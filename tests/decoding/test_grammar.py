@@ -46,6 +46,10 @@ def test_it_bars_what_would_be_refused(ana):
     assert [sql for sql in REFUSED if not isinstance(ana.ask(sql), Failure)] == []
 
 
+def test_columns_are_named_since_a_star_may_stand_for_hidden_ones(ana):
+    assert "SELECT * FROM wards" not in Language(grammar(ana))
+
+
 def test_an_enum_is_compared_with_its_own_values(ana):
     assert "SELECT id FROM visits WHERE status = 'void'" not in Language(grammar(ana))
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-THRESHOLD = 0.01
+THRESHOLD = 0.02  # as `sqlweir evaluate` sets it for SmolLM2-360M-Instruct on Spider
 
 
 class Overrule(Struct, frozen=True):

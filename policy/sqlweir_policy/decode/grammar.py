@@ -157,7 +157,6 @@ class _Builder:
         ending = words.rule((rows, words.optional((words.gap, "ORDER BY ", order)), endings.limit))
         second = words.rule(ending, (rows, operands[1]), (", ", words.listed(MAX_ITEMS - 2, item), ending))
         yield item, words.rule(ending, (rows, operands[0]), (", ", item, second))
-        yield "*" if selected else None, ending
         # After DISTINCT, ORDER BY may name only what is selected.
         sortable = [field for field in selected if Place.SORTED in field[1].places]
         ordered = words.rule((rows, words.gap, "ORDER BY "))
