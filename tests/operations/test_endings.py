@@ -148,3 +148,17 @@ async def test_a_member_hears_when_it_was_asked_and_survives_a_missing_authority
     with trio.fail_after(60), pytest.raises(Unreachable):
         async with Valkey(replace(asker.valkey.settings, tls=True, tls_ca=tmp_path / "gone")).connected():
             pass
+
+
+async def test_a_call_that_fails_as_the_proxy_stops_is_no_fault(valkey, nursery, monkeypatch):
+    member = await join(valkey, nursery, monkeypatch)
+
+    async def failing_call():
+        stopping.cancel()
+        raise Unreachable("its connection was closed under it")
+
+    with trio.CancelScope() as stopping:
+        async with Valkey(member.valkey.settings).connected(), trio.open_nursery() as calls:
+            calls.start_soon(failing_call)
+            await trio.sleep_forever()
+    assert stopping.cancelled_caught

@@ -71,9 +71,12 @@ class Valkey:
                 self._client = client
                 yield
         except* Exception as errors:
-            raise Unreachable(_cause_of(errors)) from None
+            cause = _cause_of(errors)  # raised here, it would be grouped with a cancellation that came with it
+        else:
+            return
         finally:
             self._client = None
+        raise Unreachable(cause)
 
     async def call(self, script: Script, *arguments: Argument) -> Any:
         from coredis.exceptions import NoScriptError, ResponseError
