@@ -19,10 +19,16 @@ from tests.support.proxy import SQLWEIR
 README = Path(__file__).parents[2] / "README.md"
 
 
+def heed_ctrl_c():
+    """A shell starts background jobs, which the tests may be, with this signal ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @contextmanager
 def demo():
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen([SQLWEIR, "demo", "--port=0"], **pipes, start_new_session=True) as process:
+    as_in_a_terminal = {"start_new_session": True, "preexec_fn": heed_ctrl_c}
+    with subprocess.Popen([SQLWEIR, "demo", "--port=0"], **pipes, **as_in_a_terminal) as process:
         try:
             yield process
         finally:
