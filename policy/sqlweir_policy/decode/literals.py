@@ -66,7 +66,7 @@ def literal(rules: Rules, constants: Constants) -> Symbol | None:
     if constants.members:
         return rules.token(*constants.members)
     if constants.kind is Kind.TEXT:
-        character = _REPERTOIRES.get(constants.charset or "", TEXT_CHARACTER)
+        character = _REPERTOIRES.get(constants.charset or "ascii", TEXT_CHARACTER)  # bytes have no character set
         return rules.pattern(f'"\'" ({character} | "\'\'"){{0,100}} "\'"')
     return rules.pattern(_PATTERNS[constants.kind]) if constants.kind in _PATTERNS else None
 
