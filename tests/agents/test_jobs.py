@@ -125,6 +125,16 @@ def test_a_user_holds_only_so_many_jobs_and_bytes(mysql, http):
     assert finished(client, submit(client, TOTAL))["state"] == "SUCCEEDED"
 
 
+def test_jobs_that_were_accepted_together_do_not_all_store_their_results(http, mysql):
+    client = http("small_disk")
+    with locked(mysql, "events"):
+        jobs = [submit(client, "SELECT note FROM events WHERE id <= 200") for _ in range(6)]
+    ends = [finished(client, job) for job in jobs]
+    assert "SUCCEEDED" in [end["state"] for end in ends]
+    assert "limit" in [end["error"]["reason"] for end in ends if end["state"] == "FAILED"]
+    cancel(client, *jobs)
+
+
 def test_a_rate_limit_only_delays_an_accepted_job(http):
     client = http("slow")
     accepted = wait_for(lambda: (response := client.post("/v1/jobs", json={"sql": TOTAL})).is_success and response)

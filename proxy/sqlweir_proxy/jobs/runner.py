@@ -19,6 +19,7 @@ from sqlweir_proxy.answers.desk import Asker, Desk, basis_of, meta_of
 from sqlweir_proxy.answers.questions import decode_question
 from sqlweir_proxy.gateway.faults import refusal_for
 from sqlweir_proxy.gateway.results import NotStarted, Unconfirmed
+from sqlweir_proxy.identity import user_key
 from sqlweir_proxy.jobs.model import CANCELLED, QUESTION_PAGE, RECORD_BYTES, Job, JobState, Result
 from sqlweir_proxy.jobs.store import JobStore
 from sqlweir_proxy.logs import log_fault
@@ -39,6 +40,12 @@ class _Attempt(Struct):
 class _Success(Struct):
     result: Result
     pages: Sequence[bytes]
+
+
+def check_size(held: int, budget: Budget, reason: Reason) -> None:
+    if held >= budget.max_job_bytes:
+        advice = f"Your jobs hold over {budget.max_job_bytes:,} bytes. Delete those whose results you have read."
+        raise Refusal(reason, advice)
 
 
 class Runner:
@@ -151,6 +158,9 @@ class Runner:
 
     async def _ask(self, attempt: _Attempt) -> _Success:
         job = attempt.job
+        # Jobs that were accepted together must not all store their results.
+        held_by_others = (await self._store.load(user_key(job.principal))).size - job.size
+        check_size(held_by_others, self._gateway.budget(job.principal), Reason.LIMIT)
         question = await self._store.page(job.id, QUESTION_PAGE) or b""
         asker = Asker(job.principal, lambda: attempt.stopping)
         table, receipt = await self._desk.run_job(asker, decode_question(question), job.submitted_at)

@@ -18,7 +18,7 @@ from sqlweir_proxy.answers.desk import Asker, Desk, basis_of
 from sqlweir_proxy.answers.questions import Question, canonical, decode_question
 from sqlweir_proxy.identity import user_key
 from sqlweir_proxy.jobs.model import CANCELLED, QUESTION_PAGE, RECORD_BYTES, Job, JobState
-from sqlweir_proxy.jobs.runner import Runner
+from sqlweir_proxy.jobs.runner import Runner, check_size
 from sqlweir_proxy.jobs.store import JobStore
 
 MAX_KEY_CHARACTERS = 255
@@ -121,9 +121,7 @@ class Jobs:
         budget, load = self._gateway.budget(principal), await self._store.load(user_key(principal))
         if load.unfinished >= budget.max_jobs:
             raise Refusal(Reason.BUSY, f"You have {budget.max_jobs:,} unfinished jobs. Wait for some, or cancel them.")
-        if load.size >= budget.max_job_bytes:
-            advice = f"Your jobs hold over {budget.max_job_bytes:,} bytes. Delete those whose results you have read."
-            raise Refusal(Reason.BUSY, advice)
+        check_size(load.size, budget, Reason.BUSY)
 
 
 def _id_for(principal: Principal, idempotency_key: str) -> str:
