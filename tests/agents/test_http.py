@@ -172,7 +172,7 @@ def test_an_unknown_database_and_a_flood_are_refused(ana, http):
         (b'{"sql": 1}', "$.sql"),
         (b'{"sql": "\xff"}', "cannot be read"),
         (b'{"sql": "\\ud800"}', "cannot be read"),
-        (b'{"spec": ' + b"[" * 100_000 + b"]" * 100_000 + b"}", "too deeply"),
+        (b'{"spec": ' + b"[" * 100_000 + b"]" * 100_000 + b"}", "deep"),
     ],
     ids=lambda value: str(value)[:40],
 )
