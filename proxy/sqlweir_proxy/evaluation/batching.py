@@ -26,9 +26,6 @@ class BatchedModel:
         local.network.set_attn_implementation("tree")
         self._tree = _Tree(local.network)
 
-    def forget(self) -> None:
-        self._tree = _Tree(self._local.network)
-
     def complete(self, prompts: Sequence[Prompt]) -> list[Completion]:
         running, done = dict(enumerate(map(self._decode, prompts))), {}
         while running:

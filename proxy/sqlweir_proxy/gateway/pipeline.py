@@ -4,8 +4,6 @@ Around the steps, `_govern` sees to it that every way out, a cancellation too, s
 gives back the connection and the slot, and writes one audit record before the caller hears of the end.
 """
 
-import re
-import secrets
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -25,22 +23,21 @@ from sqlweir_policy.review import Reviewer
 from sqlweir_policy.session import Command, Outcome, Session, lists_every_table
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.spec import compile_spec, decode_spec
-from sqlweir_proxy.audit import Action, AuditLog, StopRecord, unwritable
+from sqlweir_proxy.audit import Action, AuditLog, unwritable
 from sqlweir_proxy.gateway import results
 from sqlweir_proxy.gateway.aside import Aside, may_read_schema
 from sqlweir_proxy.gateway.cache import ResultCache, freshness_of
 from sqlweir_proxy.gateway.cache_store import CacheStore
 from sqlweir_proxy.gateway.copies import Copies
-from sqlweir_proxy.gateway.faults import Doubts, is_cancellation, refusal_for
+from sqlweir_proxy.gateway.faults import Doubts
 from sqlweir_proxy.gateway.forked import are_long, is_long
 from sqlweir_proxy.gateway.quotas import Quotas
 from sqlweir_proxy.gateway.records import record_of
 from sqlweir_proxy.gateway.running import Running
-from sqlweir_proxy.gateway.runs import Receipt, Request, Run, State
+from sqlweir_proxy.gateway.runs import Receipt, Request, Run, State, trace_ids
 from sqlweir_proxy.gateway.standings import Standings
 from sqlweir_proxy.gateway.verdicts import Verdicts
 from sqlweir_proxy.identity import Access
-from sqlweir_proxy.logs import log
 from sqlweir_proxy.tally import Tally
 from sqlweir_proxy.upstream import planner
 from sqlweir_proxy.upstream.executor import Executor, warning_codes
@@ -87,7 +84,7 @@ class Gateway:
         self._schema_check_ms = schema_check_ms
         self._approver = Approver(signing_key)
         self._executor = Executor(self._approver, lambda: self._versions)
-        self._trace_ids = _trace_ids()
+        self._trace_ids = trace_ids()
         self.adopt(catalog)
 
     def adopt(self, catalog: Catalog) -> None:
@@ -148,7 +145,7 @@ class Gateway:
             self._let_in(run)
             yield run
         except BaseException as error:
-            if not _is_answered(run, error):
+            if not run.is_answered_by(error):
                 raise
         finally:
             if run.refusal or not run.passed_on:
@@ -357,12 +354,12 @@ class Gateway:
             answer = await steps
         except BaseException as error:
             self.doubts.consider(error)
-            if not _is_answered(run, error):
+            if not run.is_answered_by(error):
                 raise
         finally:
             try:
                 if run.lease and run.lease.connection.busy:
-                    await self._stop_in_database(run, run.lease)
+                    await run.stop_in_database(run.lease)
             finally:
                 self.running.remove(run)
                 self._give_back(run)
@@ -371,18 +368,6 @@ class Gateway:
             has_not_started = refusal.reason is Reason.UNAVAILABLE and not (run.admission or run.stop_record)
             raise results.NotStarted(*refusal.args) if has_not_started else refusal
         return answer
-
-    async def _stop_in_database(self, run: Run, lease: Lease) -> None:
-        run.move(State.CANCELLING)
-        proven = await lease.stop(run.pool.control)
-        victim = lease.connection.identity
-        run.stop_record = StopRecord(victim.server, victim.thread, lease.epoch, lease.kills, lease.evict)
-        if proven:
-            run.move(State.FAILED if run.refusal and run.refusal.reason is Reason.UNAVAILABLE else State.CANCELLED)
-        else:
-            run.move(State.FAILED_UNCERTAIN)
-            run.refusal = run.refusal and results.Unconfirmed(*run.refusal.args)
-            log.error("statement %s may still run in thread %d of %s", run.trace_id, victim.thread, victim.server)
 
     def _give_back(self, run: Run) -> None:
         if run.lease:
@@ -396,16 +381,3 @@ class Gateway:
         record = record_of(run, self.catalog, self._audit)
         self.tally.add(record)
         self._audit.write(record)
-
-
-def _is_answered(run: Run, error: BaseException) -> bool:
-    """Gives the run its refusal. A cancellation that the gateway did not cause must go on."""
-    was_stopped = run.refusal is not None and is_cancellation(error)
-    run.refusal = run.refusal or refusal_for(error)
-    return was_stopped or isinstance(error, Exception)
-
-
-def _trace_ids() -> Iterator[str]:
-    """Callers see theirs, so a counter would tell them how much the others ask. Drawing many at once is as cheap."""
-    while True:
-        yield from re.findall(".{32}", secrets.token_hex(4096))

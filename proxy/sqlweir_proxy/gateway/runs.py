@@ -1,6 +1,8 @@
 """One statement's life: its state, its deadline, and what it holds."""
 
-from collections.abc import Callable, Sequence
+import re
+import secrets
+from collections.abc import Callable, Iterator, Sequence
 from enum import StrEnum
 from time import monotonic_ns
 
@@ -17,9 +19,12 @@ from sqlweir_policy.spec import Compiled
 from sqlweir_policy.sql.sources import Caller
 from sqlweir_policy.values import Value
 from sqlweir_proxy.audit import Action, StopRecord, Timings
+from sqlweir_proxy.gateway.faults import is_cancellation, refusal_for
 from sqlweir_proxy.gateway.forked import is_long
+from sqlweir_proxy.gateway.results import Unconfirmed
 from sqlweir_proxy.gateway.standings import Standing
 from sqlweir_proxy.identity import NEVER
+from sqlweir_proxy.logs import log
 from sqlweir_proxy.upstream.lease import Lease
 from sqlweir_proxy.upstream.pool import Pool
 from sqlweir_proxy.wire.results import ResultReader
@@ -132,6 +137,24 @@ class Run:
             self.refusal = cause
             self.request.scope.cancel()
 
+    def is_answered_by(self, error: BaseException) -> bool:
+        """Takes its refusal from the error. A cancellation that `stop` did not cause is no answer, and must go on."""
+        was_stopped = self.refusal is not None and is_cancellation(error)
+        self.refusal = self.refusal or refusal_for(error)
+        return was_stopped or isinstance(error, Exception)
+
+    async def stop_in_database(self, lease: Lease) -> None:
+        self.move(State.CANCELLING)
+        proven = await lease.stop(self.pool.control)
+        victim = lease.connection.identity
+        self.stop_record = StopRecord(victim.server, victim.thread, lease.epoch, lease.kills, lease.evict)
+        if proven:
+            self.move(State.FAILED if self.refusal and self.refusal.reason is Reason.UNAVAILABLE else State.CANCELLED)
+        else:
+            self.move(State.FAILED_UNCERTAIN)
+            self.refusal = self.refusal and Unconfirmed(*self.refusal.args)
+            log.error("statement %s may still run in thread %d of %s", self.trace_id, victim.thread, victim.server)
+
     def summary(self) -> dict[str, object]:
         """What finds its own audit record, for that of a revocation."""
         text = self.request.text
@@ -161,3 +184,9 @@ class Run:
         now = monotonic_ns()
         setattr(self.timings, self.phase, (now - self.phase_started) // 1000)
         return now
+
+
+def trace_ids() -> Iterator[str]:
+    """Callers see theirs, so a counter would tell them how much the others ask. Drawing many at once is as cheap."""
+    while True:
+        yield from re.findall(".{32}", secrets.token_hex(4096))
