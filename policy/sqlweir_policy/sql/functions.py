@@ -157,7 +157,7 @@ _TABLE: dict[str, list[_Row]] = {
         ("JSON_KEYS", "json[, path]", results.json_part, _MAY_FAIL),
         ("JSON_LENGTH", "json[, path]", digits(10), _MAY_FAIL),
         ("JSON_DEPTH JSON_STORAGE_SIZE", "json", digits(10), _MAY_FAIL),
-        ("JSON_VALID", "any", types.BOOLEAN, _MAY_FAIL),
+        ("JSON_VALID", "any", results.json_validity, _MAY_FAIL),
         ("JSON_TYPE", "json", text(32), _MAY_FAIL),
         ("JSON_QUOTE JSON_PRETTY", "any", grown(6), _MAY_FAIL),
         ("JSON_CONTAINS", "json, json[, path]", types.BOOLEAN, _MAY_FAIL),

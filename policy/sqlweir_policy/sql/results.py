@@ -10,7 +10,7 @@ from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql import literals, types
 from sqlweir_policy.sql.keywords import DAYS_IN_UNIT
 from sqlweir_policy.sql.phrases import described_type
-from sqlweir_policy.sql.tree import Call, Expr, is_duration
+from sqlweir_policy.sql.tree import Call, ColumnRef, Expr, is_duration
 from sqlweir_policy.sql.types import Family, SqlType, length, merged, string_from
 
 _LENGTHS = ("LENGTH", "CHAR_LENGTH", "CHARACTER_LENGTH", "OCTET_LENGTH")
@@ -102,6 +102,14 @@ def separated(call: Call) -> SqlType:
 
 def grown(factor: int) -> Callable[[Call], SqlType]:
     return lambda call: replace(text(factor * _total_length(call) + 16), huge=any(arg.type.huge for arg in call.args))
+
+
+def json_validity(call: Call) -> SqlType:
+    """MySQL finds no ENUM or SET valid as a table's column, but reads its text through a wrapper."""
+    value = call.args[0]
+    if isinstance(value, ColumnRef) and value.field.column and value.field.column.schema.data_type in ("enum", "set"):
+        raise Refusal(Reason.UNSUPPORTED, "JSON_VALID takes no ENUM or SET. Give it CAST(column AS CHAR).")
+    return types.BOOLEAN
 
 
 def of_text(result: SqlType) -> Callable[[Call], SqlType]:

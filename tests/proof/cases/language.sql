@@ -220,3 +220,9 @@ SELECT LPAD('', 9999999, 'a')
 SELECT CAST('a' AS BINARY(9999999))
 SELECT REPLACE(REPLACE(REPLACE(REPLACE(name, 'a', name), 'a', name), 'a', name), 'a', name) FROM staff
 SELECT LOCATE(GROUP_CONCAT(name), GROUP_CONCAT(name)) FROM staff
+
+== as analyst
+== same
+SELECT JSON_VALID(CAST(door AS CHAR)) FROM visits WHERE entered >= '2025-06-01' AND entered < '2025-06-10'
+== refused unsupported
+SELECT JSON_VALID(door) FROM visits !! CAST(column AS CHAR)
