@@ -1,8 +1,13 @@
 import pytest
+from hypothesis import HealthCheck, settings
 
 from sqlweir_proxy.demo.launcher import run_mysql, run_valkey
 
 pytest.register_assert_rewrite("tests.support")
+
+# A run must repeat, and pass on a loaded machine.
+settings.register_profile("seeded", deadline=None, derandomize=True, database=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")

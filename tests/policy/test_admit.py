@@ -196,7 +196,7 @@ def test_a_condition_may_hold_any_bytes():
     assert admit(plan.encode().replace(b"?", b"\xff\xe9"), checked(CASES[RUNAWAY])).verdict is Verdict.ALLOW
 
 
-@settings(max_examples=300, deadline=None, derandomize=True, database=None)
+@settings(max_examples=300)
 @given(st.sampled_from(list(CASES)), st.randoms(use_true_random=False))
 def test_a_damaged_plan_still_gets_a_verdict(sql, random):
     parts = []

@@ -5,7 +5,7 @@ import json
 import jsonschema
 import msgspec
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 
 from sqlweir_policy.catalog.load import build_catalog
 from sqlweir_policy.catalog.schema import ColumnSchema, Schema, TableSchema
@@ -95,7 +95,7 @@ def validator(bench):
     return jsonschema.Draft202012Validator(schema)
 
 
-@settings(max_examples=60, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=60)
 @given(specs())
 def test_the_schema_admits_what_compiles(validator, spec):
     tests = [

@@ -205,7 +205,7 @@ JSON = st.recursive(
 )
 
 
-@settings(max_examples=300, deadline=None, derandomize=True, database=None)
+@settings(max_examples=300)
 @given(
     st.sampled_from(["dataset", "metrics", "dimensions", "timeRange", "grain", "filters", "orderBy", "limit"]),
     st.sampled_from(["status", "weight", "quantity", "rush", "tier", "sales"]),

@@ -10,7 +10,7 @@ from itertools import product
 from zoneinfo import ZoneInfo
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sqlweir_policy.principal import Principal
@@ -255,7 +255,7 @@ def zoned(bench_for):
     return bench
 
 
-@settings(max_examples=400, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=400)
 @given(specs(), st.sampled_from(CALLERS))
 def test_a_spec_gives_the_totals_of_its_rows(zoned, spec, principal):
     assert zoned.rows(spec, principal, NOW.timestamp()) == expected(spec, principal)

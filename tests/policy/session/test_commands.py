@@ -1,7 +1,7 @@
 """Telling commands from queries; transactions, diagnostics, KILL and EXPLAIN."""
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sqlweir_policy.checked import Shape
@@ -175,7 +175,7 @@ WORDS = st.sampled_from(
 )
 
 
-@settings(max_examples=500, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=500)
 @given(st.sampled_from(["SET", "SHOW", "USE", "KILL", "DESC", "ROLLBACK", "START"]), st.lists(WORDS, max_size=7))
 def test_any_command_ends_in_an_outcome_or_a_refusal(local, verb, words):
     assert local.outcome(" ".join([verb, *words]), "x") is not None
