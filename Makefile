@@ -61,7 +61,7 @@ $(BIN)/pip:
 	@$(INSTALL) '.[dev]'
 	@touch $@ .venv/.product
 
-.venv/models/.installed: pyproject.toml requirements.lock | $(BIN)/pip
+.venv/models/.installed: pyproject.toml requirements.lock tests/models/requirements.txt | $(BIN)/pip
 	$(PYTHON) -m venv .venv/models
 	.venv/models/bin/pip install --disable-pip-version-check --quiet --constraint requirements.lock \
 		--requirement tests/models/requirements.txt --editable '.[model]'
