@@ -72,7 +72,12 @@ def policy(server=(), **source):
     grants = {f"{DATABASE}.{table}": {"public": list(columns)} for table, (_, columns) in _TABLES.items()}
     analyst = {"joins": "any", "tables": grants, "budget": UNHURRIED | {"max_examined_rows": 10**18, "max_rows": 10**6}}
     revenue = {"description": "What was sold, before refunds.", "aggregate": "sum", "column": "amount", "version": 2}
-    sales = {"table": f"{DATABASE}.sales", "time": "sold_at", "stored_timezone": "+00:00", "dimensions": ["region"]}
+    sales = {
+        "table": f"{DATABASE}.sales",
+        "time": "sold_at",
+        "stored_timezone": "+00:00",
+        "dimensions": ["region", "amount"],
+    }
     users = {
         "ana": ("analyst", 1),
         "al": ("analyst", 1),

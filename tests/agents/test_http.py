@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import signal
 import socket
 import ssl
@@ -199,7 +200,7 @@ def test_a_body_over_the_limit_is_refused_whether_announced_or_not(ana, path):
 @pytest.mark.parametrize("path", ["/v1/catalog", "/v1/jobs/1", "/mcp", "/elsewhere"])
 def test_everything_needs_a_login(http, path, login):
     response = http(auth=login).get(path)
-    assert refusal(response) == (401, "access") and response.headers["www-authenticate"].startswith("Basic")
+    assert refusal(response) == (401, "access") and re.match("Basic .*, Bearer ", response.headers["www-authenticate"])
 
 
 @pytest.mark.parametrize("header", ["Basic", "Basic !!!", "Basic /w==", "Digest x"])

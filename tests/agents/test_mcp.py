@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 import httpx2
 import pytest
 import trio
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from sqlweir_proxy.demo.launcher import free_port
@@ -64,6 +64,9 @@ async def test_a_host_lists_asks_and_cancels(door, database, way, mode):
         assert (await data(client, "query", sql="SELECT SUM(amount), '東' FROM orders"))["rows"] == [["12.00", "東"]]
         assert (await data(client, "query_metrics", spec=SPEC))["rows"] == BY_REGION
         assert (await error(client, "query", sql="SELECT nme FROM customers")).startswith("[unknown_column]")
+        with pytest.raises(MCPError, match="Use one of catalog") as unknown:
+            await client.call_tool("execute_sql", {"sql": "SELECT 1"})
+        assert unknown.value.code == -32602
 
         async with trio.open_nursery() as nursery:
             nursery.start_soon(client.call_tool, "query", {"sql": RUNAWAY})
@@ -145,12 +148,35 @@ async def test_a_result_is_labelled_and_no_value_can_leave_its_quotes(door):
 
 async def test_a_wrong_call_is_a_tool_error_with_its_fix(door):
     async with connected(door) as client:
-        assert "Use one of catalog" in await error(client, "execute_sql", sql="SELECT 1")
         for arguments in ({}, {"sql": 1}, {"query": "SELECT 1"}, {"sql": "SELECT 1", "tenant": 2}):
             assert "one argument, sql, of type string" in await error(client, "query", **arguments)
         assert "revenue" in await error(client, "query_metrics", spec=SPEC | {"metrics": ["profit"]})
         assert "not JSON" in await error(client, "query_metrics", spec="{dataset: sales}")
         assert (await data(client, "query_metrics", spec=json.dumps(SPEC)))["rows"] == BY_REGION
+
+
+def answer_to_written(door, ana, way, spec):
+    """The official client would decode the spec, so the message is written by hand."""
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "host", "version": "1"}}
+    call = f'{{"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {{"name": "query_metrics", "arguments": {{"spec": {spec}}}}}}}'
+    if way == "http":
+        return ana.post("/mcp", content=call, headers={"content-type": "application/json"}).text
+    server = bridge("--url", door.url, "--user", "ana")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    with subprocess.Popen([server.command, *server.args], env=os.environ | server.env, **pipes) as host:
+        for message in (json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}), call):
+            print(message, file=host.stdin)
+            reply = host.stdout.readline()
+    return reply
+
+
+@pytest.mark.parametrize("way", ["http", "stdio"])
+def test_a_spec_is_read_as_it_was_written(door, ana, way):
+    spec = json.dumps(SPEC | {"filters": [{"field": "amount", "op": "gte", "value": 6}]})
+    # As a double it is 6, which a sale in the north has.
+    above_six = answer_to_written(door, ana, way, spec.replace(": 6}", ": 6.00000000000000000001}"))
+    assert json.loads(json.loads(above_six)["result"]["content"][0]["text"])["rows"] == [["söuth", "7.00"]]
+    assert "given twice" in answer_to_written(door, ana, way, spec[:-1] + ', "filters": []}')
 
 
 @pytest.mark.parametrize(

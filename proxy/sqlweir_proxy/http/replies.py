@@ -17,7 +17,7 @@ STATUSES = {
 }
 _ALWAYS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 _BY_STATUS = {
-    HTTPStatus.UNAUTHORIZED: {"www-authenticate": 'Basic realm="sqlweir", charset="UTF-8"'},
+    HTTPStatus.UNAUTHORIZED: {"www-authenticate": 'Basic realm="sqlweir", charset="UTF-8", Bearer realm="sqlweir"'},
     HTTPStatus.TOO_MANY_REQUESTS: {"retry-after": "1"},
 }
 

@@ -12,14 +12,14 @@ from typing import Literal
 
 import msgspec
 import trio
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sqlweir_proxy.answers.desk import Asker, Desk
 from sqlweir_proxy.identity import user_key
-from sqlweir_proxy.mcp.tools import Json, call_tool
+from sqlweir_proxy.mcp.tools import TOOLS, Arguments, Json, call_tool
 
 _SESSION_HEADER = "mcp-session-id"
 
@@ -29,7 +29,7 @@ _CallKey = tuple[str, str | None, Id]  # the subject, the session and the reques
 
 class _Parameters(Struct, frozen=True, rename="camel"):
     name: str | None = None
-    arguments: Json | None = None
+    arguments: dict[str, Raw] | None = None
     request_id: Id = None
     meta: Json | None = field(default=None, name="_meta")
 
@@ -71,7 +71,7 @@ class McpEndpoint:
         message = _envelope(body) if request.method == "POST" else None
         client = user_key(asker.principal), request.headers.get(_SESSION_HEADER)
         match message:
-            case _Envelope(method="tools/call", id=int() | str(), params=_Parameters(name=str(name))):
+            case _Envelope(method="tools/call", id=int() | str(), params=_Parameters(name=str(name))) if name in TOOLS:
                 # The SDK's dispatch costs more than a query, so it gets only the calls that it would reject.
                 if (fields := self._result_fields(request, name, message.params.meta)) is not None:
                     result = await self._call(asker, (*client, message.id), name, message.params.arguments or {})
@@ -84,7 +84,7 @@ class McpEndpoint:
         scope["state"]["asker"] = asker
         await self._sdk(scope, _again(body, receive), send)
 
-    async def _call(self, asker: Asker, key: _CallKey, name: str, arguments: Json) -> Json:
+    async def _call(self, asker: Asker, key: _CallKey, name: str, arguments: Arguments) -> Json:
         cancelled = self._cancellations[key] = trio.Event()
         try:
             patient = Asker(asker.principal, lambda: cancelled.is_set() or asker.has_left(), asker.valid_until)

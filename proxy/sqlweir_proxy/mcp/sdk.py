@@ -4,16 +4,18 @@ import logging
 from importlib.metadata import version
 from typing import Any
 
+import msgspec
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.shared.exceptions import MCPError
 from mcp.shared.inbound import InboundModernRoute, classify_inbound_request, find_duplicated_routing_header
-from mcp.types import SERVER_INFO_META_KEY, CallToolRequestParams, CallToolResult, ListToolsResult
+from mcp.types import INVALID_PARAMS, SERVER_INFO_META_KEY, CallToolRequestParams, CallToolResult, ListToolsResult
 from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from starlette.requests import Request
 
 from sqlweir_proxy.answers.desk import Asker, Desk
-from sqlweir_proxy.mcp.tools import Json, call_tool, list_tools
+from sqlweir_proxy.mcp.tools import TOOLS, Json, call_tool, list_tools
 
 Context = ServerRequestContext[Any, Request]
 
@@ -27,7 +29,10 @@ def session_manager(desk: Desk) -> StreamableHTTPSessionManager:
         return ListToolsResult.model_validate(list_tools(desk, _asker(context).principal))
 
     async def on_call_tool(context: Context, call: CallToolRequestParams) -> CallToolResult:
-        return CallToolResult.model_validate(await call_tool(desk, _asker(context), call.name, call.arguments or {}))
+        if call.name not in TOOLS:
+            raise MCPError(INVALID_PARAMS, f"There is no such tool. Use one of {', '.join(TOOLS)}.")
+        arguments = {name: msgspec.Raw(msgspec.json.encode(value)) for name, value in (call.arguments or {}).items()}
+        return CallToolResult.model_validate(await call_tool(desk, _asker(context), call.name, arguments))
 
     server = Server(
         _SERVER["name"],
