@@ -14,6 +14,7 @@ from sql_data_guard import verify_sql
 from sqlweir_policy.errors import Refusal
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.review import Reviewer
+from sqlweir_policy.sql.parse import remembered_structure
 from sqlweir_proxy.demo.shop import DATABASE
 from tests.benchmarks import corpus, shop, work
 from tests.benchmarks.rows import Figure, Unavailable, add, cost, row, speed
@@ -73,11 +74,16 @@ add("known_join", "Review of a known join with new literals", "sql-data-guard", 
 
 def first_reviews(stage, catalog, statements):
     """`statements` are pairs of a caller and a text. Each review has a new Reviewer, which remembers nothing."""
+
+    def first_review(sql, caller):
+        remembered_structure.cache_clear()
+        return cpu_time(Reviewer(catalog).review, sql, caller)
+
     reviews, parses = [], []
     for caller, sql in statements:
         try:
             turns = [
-                (cpu_time(Reviewer(catalog).review, sql, caller), cpu_time(sqlglot.parse_one, sql, "mysql"))
+                (first_review(sql, caller), cpu_time(sqlglot.parse_one, sql, "mysql"))
                 for _ in range(stage.options.rounds)
             ]
         except (Refusal, sqlglot.ParseError):

@@ -62,3 +62,13 @@ def test_a_checked_wrapper_cannot_stand_in_for_anything_but_a_table(every_layout
     Verifier(caller.reviewer.catalog).verify(sql, [wrapper], 0, caller.session.principal)
     with pytest.raises(Refusal):
         Verifier(caller.reviewer.catalog).verify(f"{sql} WHERE '{wrapper}'", [wrapper], 0, caller.session.principal)
+
+
+@pytest.mark.parametrize("ending", [" # )", " -- )", ";)", ") UNION (SELECT 1)"])
+def test_a_checked_wrapper_must_end_at_its_parenthesis(every_layout, ending):
+    caller = every_layout[0].a
+    sql = caller.review("SELECT id FROM direct").sql
+    (wrapper,) = re.search(r"FROM (\(SELECT .*\)) AS _t1", sql).groups()
+    damaged = wrapper[:-1] + ending
+    with pytest.raises(Refusal):
+        Verifier(caller.reviewer.catalog).verify(sql.replace(wrapper, damaged), [damaged], 0, caller.session.principal)

@@ -1,7 +1,6 @@
 """Binds and types expressions."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -44,15 +43,15 @@ class ExpressionBinder(ABC):
         self.resolver = Resolver(view)
         self.functions: set[str] = set()
         self.reads_session = False
-        self._generated: Counter[str] = Counter()
+        self._generated: dict[str, int] = {}
 
     @abstractmethod
     def query(self, query: Query, outer: Scope | None, ctes: CteScope | None, *, place: str = "") -> None:
         """`place` is VALUE or EXISTS for a subquery in an expression."""
 
     def generated(self, prefix: str) -> str:
-        self._generated[prefix] += 1
-        return f"_{prefix}{self._generated[prefix]}"
+        number = self._generated[prefix] = self._generated.get(prefix, 0) + 1
+        return f"_{prefix}{number}"
 
     def condition(self, expr: Expr, scope: Scope) -> Expr:
         bound = self.expression(expr, scope)
@@ -60,22 +59,21 @@ class ExpressionBinder(ABC):
         return bound
 
     def expression(self, expr: Expr, scope: Scope) -> Expr:
-        match expr:
-            case Name():
-                return self.resolver.resolve(expr.parts, scope)
-            case Literal():
-                return self.literal(expr)
-            case Call():
-                return self._call(expr, scope)
-            case Subquery():
-                self._subquery(expr, scope, "VALUE")
-                expr.fails = expr.fails or not single_row(expr.query)
-                return expr
-            case Variable():
-                self.reads_session = True
-                return session_constant(self.caller.variable(expr.name))
-            case Star():
-                raise Refusal(Reason.SYNTAX, "* can only open the select list, or stand in COUNT(*). Write table.*.")
+        if type(expr) is Name:
+            return self.resolver.resolve(expr.parts, scope)
+        if type(expr) is Call:
+            return self._call(expr, scope)
+        if type(expr) is Literal:
+            return self.literal(expr)
+        if type(expr) is Subquery:
+            self._subquery(expr, scope, "VALUE")
+            expr.fails = expr.fails or not single_row(expr.query)
+            return expr
+        if type(expr) is Variable:
+            self.reads_session = True
+            return session_constant(self.caller.variable(expr.name))
+        if type(expr) is Star:
+            raise Refusal(Reason.SYNTAX, "* can only open the select list, or stand in COUNT(*). Write table.*.")
         raise Refusal(Reason.SYNTAX, "MySQL has no :name placeholders. Use ? in a prepared statement.")
 
     def literal(self, literal: Literal) -> Literal:

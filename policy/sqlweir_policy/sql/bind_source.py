@@ -45,7 +45,7 @@ class SourceBinder(ExpressionBinder):
 
     def define(self, ctes: list[Cte], outer: Scope | None, visible: CteScope | None) -> CteScope | None:
         """A CTE is bound when it is first read."""
-        if len({self.view.table_key(cte.name) for cte in ctes}) < len(ctes):
+        if len(ctes) > 1 and len({self.view.table_key(cte.name) for cte in ctes}) < len(ctes):
             raise Refusal(Reason.SYNTAX, "Two CTEs have the same name. Rename one.")
         for cte in ctes:
             visible = CteScope(cte, visible, outer)

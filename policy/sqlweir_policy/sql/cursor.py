@@ -11,9 +11,12 @@ from sqlweir_policy.sql.scan import Kind, Lexeme
 Item = TypeVar("Item")
 
 _END, _NAME, _WORD = Kind.END, Kind.NAME, Kind.WORD
+_STRINGS = (Kind.STRING, Kind.NATIONAL_STRING)
+_TEMPORAL = ("DATE", "TIME", "TIMESTAMP")
 _NOT_CONSTANTS = (Kind.NAME, Kind.SYMBOL, Kind.USER_VARIABLE, Kind.END)
 _INTRODUCERS = frozenset(f"_{charset.upper()}" for charset in CHARSETS)
 _NOT_NAMES = RESERVED | _INTRODUCERS
+_CONSTANT_WORDS = _INTRODUCERS | {"NULL", "TRUE", "FALSE"}
 
 
 # Nothing looks or skips further than this past a statement's end.
@@ -79,7 +82,7 @@ class Cursor:
 
     def name(self) -> str:
         lexeme = self.current
-        if lexeme.kind is not _NAME and not self.at_name():
+        if lexeme.kind is not _NAME and (lexeme.kind is not _WORD or lexeme.key in _NOT_NAMES):
             raise misplaced(self)
         self.skip()
         return lexeme.text
@@ -99,14 +102,14 @@ class Cursor:
     def at_literal(self) -> bool:
         if self.current.kind is not _WORD:
             return self.current.kind not in _NOT_CONSTANTS
-        if self.key in ("DATE", "TIME", "TIMESTAMP"):
+        if self.key in _TEMPORAL:
             return self.ahead(1).kind is Kind.STRING
-        return self.key in ("NULL", "TRUE", "FALSE") or self.key in _INTRODUCERS
+        return self.key in _CONSTANT_WORDS
 
     def skip_literal(self) -> None:
         first = self.take()
-        last = self.take() if first.key in _INTRODUCERS or first.key in ("DATE", "TIME", "TIMESTAMP") else first
-        if last.kind in (Kind.STRING, Kind.NATIONAL_STRING) and first.key not in ("DATE", "TIME", "TIMESTAMP"):
+        last = self.take() if first.key in _INTRODUCERS or first.key in _TEMPORAL else first
+        if last.kind in _STRINGS and first.key not in _TEMPORAL:
             while self.current.kind is Kind.STRING:
                 self.skip()
 

@@ -26,6 +26,7 @@ from sqlweir_policy.sql.tree import (
     walk,
 )
 from sqlweir_policy.sql.types import Family
+from sqlweir_policy.sql.uses import permits
 
 # A stored document is taken to hold this many rows; the deadline is the backstop.
 _ROWS_IN_STORED_JSON = 100
@@ -137,7 +138,7 @@ def _limited_blocks(statement: Statement) -> set[Block]:
 def _stored_reads(relation: Relation, table: VisibleTable, emitter: Emitter, *, limited: bool) -> dict[str, Read]:
     scoper = emitter.scoper
     indexed = dict.fromkeys(key.columns[0] for key in table.keys)
-    narrow_by = tuple(name for name in indexed if table.columns[fold(name)].uses & Use.FILTER)
+    narrow_by = tuple(name for name in indexed if permits(table.columns[fold(name)], Use.FILTER))
     aliases = scoper.aliases.get(relation, [])
     return {
         alias: Read(

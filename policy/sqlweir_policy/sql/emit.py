@@ -4,7 +4,7 @@ Every byte is a constant of this package, a name from the catalog, a generated n
 operator has its own parentheses and every column its table, so MySQL has nothing left to decide.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from sqlweir_policy.catalog.model import ByParent, ByReferrers
 from sqlweir_policy.catalog.schema import fold
@@ -83,7 +83,7 @@ class Emitter:
         if block.group:
             sql += f" GROUP BY {', '.join(map(self._item, block.group))}" + (" WITH ROLLUP" if block.rollup else "")
         if block.having:
-            sql += f" HAVING {self.expression(block.having)}"
+            sql += f" HAVING {self._bare(block.having)}"
         if block.windows:
             sql += " WINDOW " + ", ".join(
                 f"{self._window_name(n)} AS {self._window(w)}" for n, w in block.windows.items()
@@ -109,8 +109,7 @@ class Emitter:
         return sql[1:-1] if isinstance(expr, Call) and expr.form and expr.form[0][0] == "(" else sql
 
     def _order(self, orderings: list[Ordering]) -> str:
-        items = [self._item(ordering.expr) + " DESC" * ordering.descending for ordering in orderings]
-        return f" ORDER BY {', '.join(items)}" if items else ""
+        return _order_by(orderings, self._item) if orderings else ""
 
     def _item(self, expr: Expr) -> str:
         """A number that stands for a session's value must not be taken for a position."""
@@ -153,9 +152,9 @@ class Emitter:
         return f"(SELECT {hint}{', '.join(items) or '1'} FROM {wrapper} AS {relation.alias}{where} {limit})"
 
     def expression(self, expr: Expr) -> str:
-        if isinstance(expr, ColumnRef):
+        if type(expr) is ColumnRef:
             return f"{expr.relation.alias}.{expr.field.sql}"
-        if isinstance(expr, Call):
+        if type(expr) is Call:
             return self._call(expr)
         if isinstance(expr, Literal):
             if expr.start is None and expr.parameter is None:
@@ -168,7 +167,7 @@ class Emitter:
         return f"({self.query(expr.query)})"
 
     def _call(self, call: Call) -> str:
-        args = [self.expression(arg) for arg in call.args]
+        args = list(map(self.expression, call.args))
         if call.form is None:
             sql = f"{call.name}({', '.join(args)})"
         else:
@@ -183,8 +182,7 @@ class Emitter:
         return f"{sql} OVER {self._window(call.window)}" if call.window else sql
 
     def _sorting(self, orderings: Sequence[Ordering]) -> str:
-        items = [self.expression(ordering.expr) + " DESC" * ordering.descending for ordering in orderings]
-        return f" ORDER BY {', '.join(items)}" if items else ""
+        return _order_by(orderings, self.expression) if orderings else ""
 
     def _window(self, window: Window) -> str:
         base = self._window_name(window.base) if window.base else ""
@@ -200,6 +198,10 @@ class Emitter:
 
     def _window_name(self, name: str) -> str:
         return f"_n{list(self._blocks[-1].windows).index(name.lower()) + 1}"
+
+
+def _order_by(orderings: Sequence[Ordering], write: Callable[[Expr], str]) -> str:
+    return " ORDER BY " + ", ".join([write(ordering.expr) + " DESC" * ordering.descending for ordering in orderings])
 
 
 def _continues_chain(call: Call) -> bool:

@@ -33,7 +33,10 @@ def equated(conjunct: Expr) -> Iterator[tuple[ColumnRef, Expr]]:
     """The column and the value of `column = value`, both ways round if both are columns."""
     if isinstance(conjunct, Call) and conjunct.name in ("=", "IN") and len(conjunct.args) == 2:
         left, right = conjunct.args
-        yield from ((one, other) for one, other in ((left, right), (right, left)) if isinstance(one, ColumnRef))
+        if isinstance(left, ColumnRef):
+            yield left, right
+        if isinstance(right, ColumnRef):
+            yield right, left
 
 
 def _matches_one_value(column: ColumnRef, value: Expr) -> bool:

@@ -5,8 +5,10 @@ for MySQL to evaluate wherever it likes, which is what keeps their indexes; `gua
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Set
+from functools import lru_cache
 from itertools import combinations
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -34,6 +36,8 @@ _SEARCHES = frozenset(
 _PATTERN_FIRST = ("LOCATE", "POSITION", "FIND_IN_SET", "TRIM")
 _PLAIN_PATH = re.compile(r"\$(?:\.[A-Za-z_][A-Za-z0-9_]*|\[[0-9]{1,6}\]){0,20}")
 
+_FAILS = attrgetter("fails")
+
 Typing = tuple[SqlType, bool]  # the result's type, and whether the call itself is total
 
 
@@ -41,8 +45,8 @@ def settle(call: Call) -> Call:
     """Sets the type of a call whose operands have theirs."""
     rule = _OPERATORS.get(call.name)
     call.type, total = rule(call) if rule else _function(call, SIGNATURES[call.name])
-    total = total and (len(call.args) < 2 or not types.may_not_convert(arg.type for arg in call.args))
-    call.fails = not total or any(operand.fails for operand in operands(call))
+    total = total and (len(call.args) < 2 or not types.may_not_convert([arg.type for arg in call.args]))
+    call.fails = not total or any(map(_FAILS, operands(call)))
     if call.type.size > MAX_BUILT_LENGTH and call.type.family not in NUMBERS:
         advice = "Give lengths as small numbers, or bound them with LEAST(n, 100)."
         raise Refusal(
@@ -87,7 +91,11 @@ def _is_valid_date(expr: Expr) -> bool:
 
 
 def _all_comparable(exprs: list[Expr]) -> bool:
-    distinct = {expr.type for expr in exprs}
+    return _are_comparable(frozenset([expr.type for expr in exprs]))
+
+
+@lru_cache(maxsize=256)
+def _are_comparable(distinct: Set[SqlType]) -> bool:
     if len(distinct) > 8:  # a long list of constants
         distinct = {
             replace(each, size=0, scale=0, spells=each.spells and SqlType(each.spells.family)) for each in distinct

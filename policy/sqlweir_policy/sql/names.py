@@ -6,7 +6,6 @@ from enum import Enum
 
 from msgspec import Struct
 
-from sqlweir_policy.catalog.model import Use
 from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.catalog.view import View
 from sqlweir_policy.errors import Reason, Refusal, nearest
@@ -25,6 +24,7 @@ from sqlweir_policy.sql.tree import (
     resolved,
 )
 from sqlweir_policy.sql.types import column_type
+from sqlweir_policy.sql.uses import only_bare
 
 Column = tuple[Relation, str]  # and a folded name
 
@@ -36,6 +36,9 @@ class Clause(Enum):
     GROUP = "GROUP BY"
     HAVING = "HAVING"
     ORDER = "ORDER BY"
+
+
+_HAVING = Clause.HAVING
 
 
 class Namespace(Struct, eq=False):
@@ -84,7 +87,8 @@ class Scope(Struct, eq=False):
 
 
 def column_names(relation: Relation) -> dict[str, object]:
-    return relation.table.columns if relation.table else relation.fields  # type: ignore[return-value]
+    table = relation.table
+    return table.columns if table else relation.fields  # type: ignore[return-value]
 
 
 def reference(column: Column) -> ColumnRef:
@@ -107,7 +111,7 @@ def output_reference(output: Output) -> OutputRef:
 
 def displayable(column: Column) -> bool:
     relation, name = column
-    return not relation.table or bool(relation.table.columns[name].uses & Use.DISPLAY)
+    return not relation.table or not only_bare(relation.table.columns[name])
 
 
 class Resolver:
@@ -138,7 +142,7 @@ class Resolver:
         return ColumnRef(column.relation, column.field, type=column.type, fails=column.fails)
 
     def _in_block(self, parts: tuple[str, ...], scope: Scope, *, whole_item: bool, from_within: bool) -> Expr | None:
-        if scope.clause is Clause.HAVING and not scope.aggregating and not from_within:
+        if scope.clause is _HAVING and not scope.aggregating and not from_within:
             return self._in_having(parts, scope)
         if whole_item and scope.clause is Clause.ORDER and (output := self._output(parts, scope)):
             return output_reference(output)
@@ -184,11 +188,11 @@ class Resolver:
         return fold(column.field.name) == fold(parts[-1]) and self.qualifies(parts[:-1], column.relation)
 
     def qualifies(self, qualifier: tuple[str, ...], relation: Relation) -> bool:
-        key = self.view.table_key
-        own = (relation.database, relation.name)
-        if relation.database == "information_schema":
-            key = fold
-        return len(qualifier) <= 2 and all(key(a) == key(b) for a, b in zip(qualifier[::-1], own[::-1], strict=False))
+        if not qualifier:
+            return True
+        key = fold if relation.database == "information_schema" else self.view.table_key
+        in_database = len(qualifier) == 1 or (len(qualifier) == 2 and key(qualifier[0]) == key(relation.database))
+        return in_database and key(qualifier[-1]) == key(relation.name)
 
     def columns(self, parts: tuple[str, ...], namespace: Namespace) -> list[Column]:
         name = fold(parts[-1])

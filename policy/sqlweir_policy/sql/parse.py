@@ -5,11 +5,14 @@ or rewrites what it does not model. So its tree is only accepted if, read in ord
 exactly as MySQL's grammar would. That reading builds our own tree, which can hold nothing but known constructs.
 """
 
+from functools import lru_cache
+
 from msgspec import Struct
 from sqlglot import exp
 from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import ParseError
 from sqlglot.parser import Parser
+from sqlglot.tokenizer_core import Token, TokenType
 
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.settings import Settings
@@ -38,7 +41,9 @@ from sqlweir_policy.sql.tree import (
 )
 
 MAX_DEPTH = 48
+_MOST_REMEMBERED_TOKENS = 100
 _DIALECT = Dialect()
+_CASE = TokenType.CASE
 _QUERY_STARTS = ("SELECT", "WITH", "TABLE", "VALUES", "(")
 
 
@@ -71,14 +76,26 @@ def parse_condition(text: str, lexemes: list[Lexeme]) -> Expr:
 
 
 def _sqlglot_tree(cursor: Cursor, max_depth: int) -> exp.Expr | None:
-    tokens = skeleton(cursor, max_depth)
+    tokens, places = skeleton(cursor, max_depth)
     try:
-        (node,) = Parser(dialect=_DIALECT).parse(tokens, "")
+        node = remembered_structure(tokens) if len(tokens) <= _MOST_REMEMBERED_TOKENS else _structure(tokens)
     except ParseError as error:
-        cursor.move_to(error.errors[0]["line"] if error.errors else 0)
+        cursor.move_to(places[error.errors[0]["line"] - 1] if error.errors else 0)
         raise misplaced(cursor) from None
     cursor.move_to(0)
     return node
+
+
+def _structure(kinds: tuple[TokenType, ...]) -> exp.Expr | None:
+    """Each token has a line of its own. CASE is the one that sqlglot knows by its text."""
+    tokens = [Token(kind, "CASE" if kind is _CASE else "_", line) for line, kind in enumerate(kinds, 1)]
+    (node,) = Parser(dialect=_DIALECT).parse(tokens, "")
+    return node
+
+
+# A skeleton holds no name or constant, so most wrappers share one, as do many statements with their final SQL.
+# The trees are shared too, and must never be changed.
+remembered_structure = lru_cache(maxsize=128)(_structure)
 
 
 class _Step(Struct):
@@ -93,20 +110,19 @@ class _QueryReader(ExpressionReader):
     def subquery(self, node: exp.Expr) -> Query:
         return self._in_parentheses(node.this if isinstance(node, exp.Subquery) else None)
 
-    def _in_parentheses(self, node: exp.Expr | None) -> Query:
+    def _in_parentheses(self, node: exp.Expr | None, *, with_ctes: bool = True) -> Query:
         self.cursor.expect("(")
-        query = self.query(node)
+        query = self.query(node, with_ctes=with_ctes)
         self.cursor.expect(")")
         return query
 
-    def query(self, node: exp.Expr | None) -> Query:
+    def query(self, node: exp.Expr | None, *, with_ctes: bool = True) -> Query:
         if node is None:
             raise misplaced(self.cursor)
-        ctes = self._ctes(node.args.get("with_"))
+        ctes = self._ctes(node.args["with_"]) if with_ctes and node.args.get("with_") else []
         parenthesised = self.cursor.key == "("
         if ctes and parenthesised and not isinstance(_leftmost(node), exp.Subquery):  # sqlglot drops these parentheses
-            node.set("with_", None)
-            query: Query = Compound([self._in_parentheses(node)], [], ctes)
+            query: Query = Compound([self._in_parentheses(node, with_ctes=False)], [], ctes)
             query.limit = self._limit() if self.cursor.accept("LIMIT") else None
             return query
         query = self._compound(node) if isinstance(node, exp.Union) else self._operand(node)
@@ -120,9 +136,7 @@ class _QueryReader(ExpressionReader):
             query.limit = self._limit()
         return query
 
-    def _ctes(self, node: exp.Expr | None) -> list[Cte]:
-        if node is None:
-            return []
+    def _ctes(self, node: exp.Expr) -> list[Cte]:
         cursor, ctes = self.cursor, list[Cte]()
         cursor.expect("WITH")
         recursive = cursor.accept("RECURSIVE")
@@ -278,8 +292,7 @@ class _QueryReader(ExpressionReader):
             return nested
         else:
             raise Refusal(Reason.SYNTAX, "Every derived table needs an alias: write (SELECT ...) AS d.")
-        if node.args.get("alias"):
-            cursor.accept("AS")
+        if cursor.accept("AS") or cursor.at_name():
             relation.name = cursor.name()
             relation.columns = cursor.listed(cursor.name) if cursor.key == "(" and relation.query else None
         return relation

@@ -34,6 +34,7 @@ _SUFFIXES = ("->", "->>", "COLLATE")
 _INTERVAL_FUNCTIONS = ("DATE_ADD", "DATE_SUB", "ADDDATE", "SUBDATE")
 
 _PRIMARY = Precedence.PRIMARY
+_WRITTEN_OUT = (Kind.INTEGER, Kind.STRING, Kind.DECIMAL)
 
 
 class ExpressionReader(ABC):
@@ -61,27 +62,29 @@ class ExpressionReader(ABC):
 
     def _operands(self, root: exp.Expr) -> Iterator[exp.Expr]:
         """The operands of a tree of operators from left to right; an IN stands for its list."""
-        pending: list[tuple[exp.Expr, bool]] = [(root, False)]
+        pending = [root]
+        backwards: list[exp.Expr] = []
         while pending:
-            node, is_list = pending.pop()
+            node = pending.pop()
             if type(node) is exp.Literal:
-                yield node
+                backwards.append(node)
             elif isinstance(node, exp.Binary):
-                pending += [(node.args["expression"], False), (node.args["this"], False)]
+                pending += node.args["this"], node.args["expression"]
             elif isinstance(node, exp.Between):
-                pending += [(node.args["high"], False), (node.args["low"], False), (node.this, False)]
-            elif isinstance(node, exp.In) and not is_list:
-                pending += [(node, True), (node.this, False)]
+                pending += node.this, node.args["low"], node.args["high"]
             elif isinstance(node, exp.Not):
-                pending.append((node.this, False))
+                pending.append(node.this)
             else:
-                yield node
+                backwards.append(node)
+                if isinstance(node, exp.In):
+                    pending.append(node.this)
+        return reversed(backwards)
 
     def unary(self, node: exp.Expr | None) -> Ranked:
         if type(node) is exp.Literal:
             return self._atom(), _PRIMARY
         if not isinstance(node, exp.Neg):
-            return self._suffixed(self._primary(node)), Precedence.PRIMARY
+            return self._suffixed(self._primary(node)), _PRIMARY
         if self.cursor.accept("EXISTS"):
             return Call("EXISTS", [Subquery(self.subquery(node.this))], ("EXISTS ", "")), Precedence.PRIMARY
         operator = self.cursor.one_of((*_PREFIXES, "+"))
@@ -136,6 +139,8 @@ class ExpressionReader(ABC):
 
     def constant(self) -> Expr:
         cursor, kind = self.cursor, self.cursor.current.kind
+        if kind in _WRITTEN_OUT:
+            return phrases.literal(cursor, self.settings.client_charset)
         if kind is Kind.PLACEHOLDER:
             cursor.skip()
             self.placeholders += 1
@@ -153,10 +158,12 @@ class ExpressionReader(ABC):
         if cursor.key in keywords.NILADIC:
             return Call(cursor.take().key, [])
         parts: list[str] = []
-        while not cursor.accept("*"):
+        while cursor.key != "*":
             parts.append(cursor.name())
-            if not cursor.accept("."):
+            if cursor.key != ".":
                 return Name(tuple(parts))
+            cursor.skip()
+        cursor.skip()
         return Star(tuple(parts))
 
     def _case(self, node: exp.Case) -> Expr:

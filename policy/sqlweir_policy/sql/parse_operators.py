@@ -13,6 +13,8 @@ from sqlweir_policy.sql.keywords import INFIX, Precedence
 from sqlweir_policy.sql.scan import Kind
 from sqlweir_policy.sql.tree import Call, Expr, Query, Subquery, infix, is_duration, postfix, prefix
 
+# An Enum's members are slow to read, and these are read for every operator.
+_OR, _SUM, _COMPARISON, _PREDICATE = Precedence.OR, Precedence.SUM, Precedence.COMPARISON, Precedence.PREDICATE
 _RANKS = INFIX | {spelling: INFIX[usual] for spelling, usual in keywords.SYNONYMS.items() if usual in INFIX}
 _WORDED_OPERATORS = frozenset({"IS", "NOT", "IN", "BETWEEN", "LIKE", "REGEXP", "RLIKE", "SOUNDS", "MEMBER"})
 _CONNECTIVES = ("AND", "OR", "XOR")
@@ -44,7 +46,7 @@ class Grouping:
         self.operands = operands
 
     def read(self) -> Ranked:
-        ranked = self._at_least(Precedence.OR)
+        ranked = self._at_least(_OR)
         if next(self.operands, None) is not None:
             raise misplaced(self.cursor)
         return ranked
@@ -64,9 +66,9 @@ class Grouping:
             left, rank = self.reader.unary(next(self.operands, None))
         while (following := self._next_rank()) and following >= least:
             # A predicate's left side is arithmetic, and nothing but a connective follows IS TRUE.
-            if rank < following or (rank == following and rank in (Precedence.PREDICATE, Precedence.TRUTH_TEST)):
+            if rank < following or (rank == following and rank in (_PREDICATE, Precedence.TRUTH_TEST)):
                 raise misplaced(cursor)
-            if following is not Precedence.SUM:
+            if following is not _SUM:
                 refuse_duration(left)
             left, rank = self._operation(left, following), following
         return left, rank
@@ -77,16 +79,16 @@ class Grouping:
             return _RANKS.get(key)
         if key == "IS":
             tested = cursor.ahead(2 if cursor.ahead(1).key == "NOT" else 1).key
-            return Precedence.COMPARISON if tested == "NULL" else Precedence.TRUTH_TEST
+            return _COMPARISON if tested == "NULL" else Precedence.TRUTH_TEST
         if key in ("NOT", "BETWEEN", "LIKE", "REGEXP", "RLIKE") or (key == "IN" and cursor.ahead(1).key == "("):
-            return Precedence.PREDICATE
+            return _PREDICATE
         if (key, cursor.ahead(1).key) in (("SOUNDS", "LIKE"), ("MEMBER", "OF"), ("MEMBER", "(")):
-            return Precedence.PREDICATE
+            return _PREDICATE
         return None
 
     def _operation(self, left: Expr, rank: Precedence) -> Expr:
         cursor = self.cursor
-        if rank is Precedence.PREDICATE:
+        if rank is _PREDICATE:
             return self._predicate(left)
         operator = keywords.SYNONYMS.get(cursor.key, cursor.key)
         cursor.skip()
@@ -94,10 +96,10 @@ class Grouping:
             next(self.operands)
             negation = "NOT " if cursor.accept("NOT") else ""
             return postfix(f"IS {negation}{cursor.one_of(('NULL', 'TRUE', 'FALSE', 'UNKNOWN'))}", left)
-        if rank is Precedence.COMPARISON and cursor.key in ("ANY", "SOME", "ALL") and cursor.ahead(1).key == "(":
+        if rank is _COMPARISON and cursor.key in ("ANY", "SOME", "ALL") and cursor.ahead(1).key == "(":
             quantifier = "ALL" if cursor.take().key == "ALL" else "ANY"
             return self._quantified(f"{operator} {quantifier}", left, next(self.operands))
-        if rank is Precedence.SUM:
+        if rank is _SUM:
             return self._sum(operator, left)
         operands = [left, self._operand(rank + 1)]
         while operator in _CONNECTIVES and keywords.SYNONYMS.get(cursor.key, cursor.key) == operator:
@@ -108,7 +110,7 @@ class Grouping:
     def _sum(self, operator: str, left: Expr) -> Expr:
         if is_duration(left) and operator == "+":
             left, right = self._operand(Precedence.PRODUCT), left
-            if self._next_rank() not in (None, Precedence.AND, Precedence.OR):  # MySQL would put it inside the sum
+            if self._next_rank() not in (None, Precedence.AND, _OR):  # MySQL would put it inside the sum
                 raise Refusal(Reason.UNSUPPORTED, "Put the date first: write date + INTERVAL 1 DAY.")
             return Call("DATE_ADD", [left, right])
         refuse_duration(left)
@@ -134,7 +136,7 @@ class Grouping:
         if word == "BETWEEN":
             low = self._operand(Precedence.BIT_OR)
             cursor.expect("AND")
-            return Call(name, [left, low, self._operand(Precedence.PREDICATE)], ("(", f" {name} ", " AND ", ")"))
+            return Call(name, [left, low, self._operand(_PREDICATE)], ("(", f" {name} ", " AND ", ")"))
         if word == "MEMBER":
             cursor.accept("OF")
             return Call("MEMBER OF", [left, self._operand(Precedence.UNARY)], ("(", " MEMBER OF (", "))"))

@@ -46,19 +46,19 @@ _LEXEME = re.compile(
     rf"""[ \t\n\r\f\v]*+(?:
       (?P<plain>[A-Za-z_][0-9A-Za-z_]*+)(?!['{LETTER}]|\.[{LETTER}])
     | (?P<sign>[(),=*+]|\.(?=`))
+    | (?P<quoted>`(?:[^`\x00]++|``)*+`)
+    | (?P<integer>[0-9]++(?![.{LETTER}]))
     | (?P<hex>[xX]'(?:[0-9A-Fa-f]{{2}})*+'|0x[0-9A-Fa-f]++(?![{LETTER}]))
     | (?P<bits>[bB]'[01]*+'|0b[01]++(?![{LETTER}]))
     | (?P<national>[nN]{_SINGLE_QUOTED})
     | (?P<float>(?:[0-9]++\.?[0-9]*+|(?<![{LETTER}])\.[0-9]++)[eE][-+]?[0-9]++)
     | (?P<decimal>(?:[0-9]++\.(?!\.)[0-9]*+|(?<![{LETTER}])\.[0-9]++)(?![eE]))
-    | (?P<integer>[0-9]++(?![.{LETTER}]))
     | (?P<word>(?![xXbB]'|[0-9]++\.)[{LETTER}]++)(?P<path>(?:\.[{LETTER}]++)*+)
     | (?P<comment>(?:\#|--(?=[\x00-\x20\x7f]|\Z))[^\n\x00]*+|/\*(?![!+]|M!).*?\*/)
     | (?P<dotted>(?:\.[{LETTER}]++)++)
     | (?P<symbol><=>|->>|->|<<|>>|<=|>=|<>|!=|:=|&&|\|\||/(?!\*)|[-+*%^&|~!=<>(),.;])
     | (?P<string>{_SINGLE_QUOTED})
     | (?P<double>"(?:[^"\\]++|\\.|"")*+")
-    | (?P<quoted>`(?:[^`\x00]++|``)*+`)
     | (?P<placeholder>\?(?![{LETTER}]))
     | (?P<system>@@[.{LETTER}]++)
     | (?P<user>@[.{LETTER}]*+)
@@ -71,7 +71,7 @@ _LEXEME = re.compile(
 _ESCAPES = {"0": "\0", "b": "\b", "n": "\n", "r": "\r", "t": "\t", "Z": "\x1a", "%": "\\%", "_": "\\_"}
 _ESCAPED = {quote: re.compile(rf"\\(.)|{quote}{quote}", re.DOTALL) for quote in "'\""}
 _INVISIBLE = re.compile(r"[\s\x80-\x9f\u200b-\u200f\u2060\ufeff]")
-_WORD, _SYMBOL = Kind.WORD, Kind.SYMBOL
+_WORD, _NAME, _SYMBOL, _END = Kind.WORD, Kind.NAME, Kind.SYMBOL, Kind.END
 _NUMBERS = {"integer": Kind.INTEGER, "decimal": Kind.DECIMAL, "float": Kind.FLOAT}
 _PREFIXED = {"system": (Kind.SYSTEM_VARIABLE, 2), "user": (Kind.USER_VARIABLE, 1), "rule": (Kind.RULE_PARAMETER, 1)}
 
@@ -87,44 +87,57 @@ def scan(text: str, *, ansi_quotes: bool = False, capped: bool = True) -> list[L
     most, statement_ended = MAX_LEXEMES if capped else len(text), False
     for match in _LEXEME.finditer(text):
         group = match.lastgroup or "other"
-        if (group == "plain" or group == "sign") and len(lexemes) < most:  # most lexemes, by the shortest way
-            found, end = match[group], match.end()
-            add(Lexeme(_WORD if group == "plain" else _SYMBOL, found, end - len(found), end, found.upper()))
-            continue
+        found, end = match[group], match.end()
+        if len(lexemes) < most:  # most lexemes, by the shortest way
+            if group == "plain":
+                add(Lexeme(_WORD, found, end - len(found), end, found.upper()))
+                continue
+            if group == "sign":
+                add(Lexeme(_SYMBOL, found, end - 1, end, found))
+                continue
         if group == "comment":
             continue
         if group == "end":
             break
         if len(lexemes) >= most and not statement_ended:
             raise Refusal(Reason.LIMIT, f"The statement has over {MAX_LEXEMES:,} words and signs. Send less at once.")
-        found, end = match[group], match.end()
         if found == ";":
             most, statement_ended = 0, True
         elif statement_ended:
             raise Refusal(Reason.UNSUPPORTED, "Only one statement can be sent at a time. Send each by itself.")
+        elif group == "quoted":
+            add(_quoted_name(found, end))
         elif group == "symbol":
-            add(Lexeme(Kind.SYMBOL, found, end - len(found), end, found))
+            add(Lexeme(_SYMBOL, found, end - len(found), end, found))
         elif group == "path" and not found:
             add(_word(match["word"], end))
         elif group in ("path", "dotted"):
             lexemes += _path((match["word"] or "") + found, end)
         else:
             add(_lexeme(group, found, end, text, ansi_quotes))
-    add(Lexeme(Kind.END, "", len(text), len(text)))
+    add(Lexeme(_END, "", len(text), len(text)))
     return lexemes
 
 
+def _quoted_name(quoted: str, end: int) -> Lexeme:
+    quote = quoted[0]
+    return Lexeme(_NAME, quoted[1:-1].replace(quote + quote, quote), end - len(quoted), end)
+
+
 def _word(word: str, end: int) -> Lexeme:
+    return Lexeme(_WORD, _checked(word), end - len(word), end, word.upper() if word.isascii() else "")
+
+
+def _checked(word: str) -> str:
     if word.isascii():
         if word[0] == "$" and "$" in word[1:]:
             raise Refusal(Reason.SYNTAX, "MySQL has no dollar-quoted strings. Put text in single quotes.")
-        return Lexeme(Kind.WORD, word, end - len(word), end, word.upper())
-    if invisible := _INVISIBLE.search(word):
+    elif invisible := _INVISIBLE.search(word):
         code = f"U+{ord(invisible[0]):04X}"
         raise Refusal(
             Reason.SYNTAX, f"MySQL reads the invisible character {code} as part of a name. Use a plain space."
         )
-    return Lexeme(Kind.WORD, word, end - len(word), end)
+    return word
 
 
 def _path(path: str, end: int) -> list[Lexeme]:
@@ -133,11 +146,11 @@ def _path(path: str, end: int) -> list[Lexeme]:
     position = end - len(path)
     for index, part in enumerate(path.split(".")):
         if index:
-            lexemes.append(Lexeme(Kind.SYMBOL, ".", position, position + 1, "."))
+            lexemes.append(Lexeme(_SYMBOL, ".", position, position + 1, "."))
             position += 1
         if part:
             position += len(part)
-            lexemes.append(Lexeme(Kind.NAME, _word(part, position).text, position - len(part), position))
+            lexemes.append(Lexeme(_NAME, _checked(part), position - len(part), position))
     return lexemes
 
 
@@ -145,10 +158,10 @@ def _lexeme(group: str, found: str, end: int, text: str, ansi_quotes: bool) -> L
     start = end - len(found)
     if group in _NUMBERS:
         return Lexeme(_NUMBERS[group], found, start, end)
-    if group == "quoted" or (group == "double" and ansi_quotes):
-        if group == "double" and "\\" in found:
+    if group == "double" and ansi_quotes:
+        if "\\" in found:
             raise Refusal(Reason.UNSUPPORTED, "Put a name that holds a backslash in backticks.")
-        return Lexeme(Kind.NAME, found[1:-1].replace(found[0] * 2, found[0]), start, end)
+        return _quoted_name(found, end)
     if group in ("string", "double"):
         return Lexeme(Kind.STRING, unquote(found), start, end)
     if group == "national":

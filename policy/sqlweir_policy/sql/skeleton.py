@@ -7,9 +7,10 @@ function is opaque, every join is of one kind, and fixed phrases (a cast's type,
 """
 
 from collections.abc import Callable
+from types import SimpleNamespace
 
 from msgspec import Struct
-from sqlglot.tokenizer_core import Token, TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql import keywords
@@ -18,8 +19,7 @@ from sqlweir_policy.sql.cursor import Cursor
 from sqlweir_policy.sql.functions import SIGNATURES, signature
 from sqlweir_policy.sql.scan import Kind
 
-T = TokenType
-_CASE = T.CASE  # the one token that sqlglot knows by its text
+T = SimpleNamespace(**TokenType.__members__)  # an Enum's own members are slow to read
 
 # Tokens that stand between two operands. MySQL ranks all comparisons alike, so sqlglot sees one.
 _INFIX = {
@@ -63,8 +63,8 @@ class _Level(Struct):
     in_condition: bool = False  # of a join
 
 
-def skeleton(cursor: Cursor, max_depth: int) -> list[Token]:
-    """Each token's `line` is the index of its lexeme."""
+def skeleton(cursor: Cursor, max_depth: int) -> tuple[tuple[TokenType, ...], list[int]]:
+    """The tokens, and the index of each one's lexeme."""
     return _Skeleton(cursor, max_depth).build()
 
 
@@ -72,21 +72,27 @@ class _Skeleton:
     def __init__(self, cursor: Cursor, max_depth: int) -> None:
         self.cursor = cursor
         self.max_depth = max_depth
-        self.tokens: list[Token] = []
+        self.tokens: list[TokenType] = []
+        self.places: list[int] = []
         self.levels = [_Level("")]
         self.prefix_operators = 0
 
-    def build(self) -> list[Token]:
+    def build(self) -> tuple[tuple[TokenType, ...], list[int]]:
         after_operand, cursor, end = False, self.cursor, Kind.END
         while cursor.current.kind is not end:
             after_operand = self._after_operand() if after_operand else self._before_operand()
         if not after_operand or len(self.levels) > 1:
             raise misplaced(self.cursor)
-        return self.tokens
+        return tuple(self.tokens), self.places
 
-    def _add(self, *token_types: TokenType, skip: int = 1) -> None:
-        for token_type in token_types:
-            self.tokens.append(Token(token_type, "CASE" if token_type is _CASE else "_", self.cursor.position))
+    def _add(self, token: TokenType, skip: int = 1) -> None:
+        self.tokens.append(token)
+        self.places.append(self.cursor.position)
+        self.cursor.skip(skip)
+
+    def _add_all(self, *tokens: TokenType, skip: int = 1) -> None:
+        self.tokens += tokens
+        self.places += [self.cursor.position] * len(tokens)
         self.cursor.skip(skip)
 
     def _open(self, opener: str) -> None:
@@ -103,15 +109,15 @@ class _Skeleton:
         self.prefix_operators = 0
         if step := _BEFORE_OPERAND.get(lexeme.key):
             return step(self)
-        if cursor.ahead(1).key == "(" and lexeme.kind in _NAMES:
+        if lexeme.kind in _NAMES and cursor.ahead(1).key == "(":
             return self._call()
-        if (cursor.at_name() and not cursor.at_literal()) or lexeme.key in keywords.NILADIC or lexeme.key == "DUAL":
+        if cursor.at_literal():
+            self._add(T.NUMBER, skip=0)
+            cursor.skip_literal()
+            return True
+        if cursor.at_name() or lexeme.key in keywords.NILADIC or lexeme.key == "DUAL":
             return self._name()
-        if not cursor.at_literal():
-            raise misplaced(cursor)
-        self._add(T.NUMBER, skip=0)
-        cursor.skip_literal()
-        return True
+        raise misplaced(cursor)
 
     def _name(self) -> bool:
         """Only where a table, a CTE or a window is named does it matter to the structure that this is a name."""
@@ -125,7 +131,7 @@ class _Skeleton:
 
     def _prefix_operator(self) -> bool:
         self.prefix_operators += 1
-        after_operator = bool(self.tokens) and self.tokens[-1].token_type in (T.EQ, T.LIKE, T.PLUS, T.STAR, T.PIPE)
+        after_operator = bool(self.tokens) and self.tokens[-1] in (T.EQ, T.LIKE, T.PLUS, T.STAR, T.PIPE)
         if self.prefix_operators > _MAX_PREFIX_OPERATORS or (self.cursor.key == "NOT" and after_operator):
             raise misplaced(self.cursor)
         self._add(T.NOT if self.cursor.key == "NOT" else T.DASH)
@@ -140,7 +146,7 @@ class _Skeleton:
             raise misplaced(cursor)
         if name in FUNCTION_SPELLINGS and name not in ("ROLLUP", "MATCH") and self.levels[-1].clause != "WITH":
             signature(name)  # its arguments may be in another dialect too, so refuse it before they are read
-        self._add(T.VAR, T.L_PAREN, skip=2)
+        self._add_all(T.VAR, T.L_PAREN, skip=2)
         self._open(name or "?")
         if name in _LEADING_UNIT:
             cursor.skip(2)
@@ -149,7 +155,7 @@ class _Skeleton:
         return cursor.key == ")"
 
     def _last_is(self, token_type: TokenType) -> bool:
-        return bool(self.tokens) and self.tokens[-1].token_type is token_type
+        return bool(self.tokens) and self.tokens[-1] is token_type
 
     def _parenthesis(self) -> bool:
         level = self.levels[-1]
@@ -173,7 +179,7 @@ class _Skeleton:
         if key == "WITH":
             self._add(T.WITH, skip=2 if cursor.ahead(1).key == "RECURSIVE" else 1)
             return False
-        self._add(*((T.SELECT, T.STAR, T.FROM) if key == "TABLE" else (T.SELECT,)))
+        self._add_all(*((T.SELECT, T.STAR, T.FROM) if key == "TABLE" else (T.SELECT,)))
         while key == "SELECT" and (cursor.key in keywords.SELECT_OPTIONS or cursor.key in ("DISTINCT", "DISTINCTROW")):
             cursor.skip()
         return False
@@ -191,10 +197,10 @@ class _Skeleton:
 
     def _interval(self) -> bool:
         if self.cursor.at_interval_function():
-            self._add(T.VAR, T.L_PAREN, skip=2)
+            self._add_all(T.VAR, T.L_PAREN, skip=2)
             self._open("?")
         else:
-            self._add(T.VAR, T.L_PAREN)
+            self._add_all(T.VAR, T.L_PAREN)
             self._open("INTERVAL")
         return False
 
@@ -220,11 +226,14 @@ class _Skeleton:
         return False
 
     def _alias(self) -> bool:
-        cursor, lexeme = self.cursor, self.cursor.current
-        is_name = lexeme.kind in (Kind.NAME, Kind.STRING) or (lexeme.kind is Kind.WORD and cursor.at_name())
+        cursor = self.cursor
+        is_name = cursor.at_name() or cursor.current.kind is Kind.STRING
         if not is_name or self.levels[-1].clause not in ("SELECT", "FROM"):
             raise misplaced(cursor)
-        self._add(*(T.IDENTIFIER,) * (self.levels[-1].clause == "FROM"))
+        if self.levels[-1].clause == "FROM" and self._last_is(T.R_PAREN):  # it tells a derived table from nested joins
+            self._add(T.IDENTIFIER)
+        else:
+            cursor.skip()
         if cursor.key == "(":  # the column list of a derived table
             cursor.skip_parentheses()
         return True
@@ -237,7 +246,7 @@ class _Skeleton:
         return self._alias()
 
     def _comma(self) -> bool:
-        self._add(*((T.CROSS, T.JOIN) if self.levels[-1].clause == "FROM" else (T.COMMA,)))
+        self._add_all(*((T.CROSS, T.JOIN) if self.levels[-1].clause == "FROM" else (T.COMMA,)))
         self.levels[-1].join_open = self.levels[-1].in_condition = False
         return False
 
@@ -249,7 +258,7 @@ class _Skeleton:
         return self.levels[-1].clause != "WITH" or self.cursor.key in (",", "AS")
 
     def _join(self) -> bool:
-        self._add(T.CROSS, T.JOIN, skip=0)
+        self._add_all(T.CROSS, T.JOIN, skip=0)
         while self.cursor.key in keywords.JOIN_WORDS:
             self.cursor.skip()
         self.levels[-1].join_open, self.levels[-1].in_condition = True, False
@@ -261,7 +270,7 @@ class _Skeleton:
         if level.clause != "FROM":
             raise misplaced(self.cursor)
         if not level.join_open:
-            self._add(T.CROSS, T.JOIN, T.IDENTIFIER, skip=0)
+            self._add_all(T.CROSS, T.JOIN, T.IDENTIFIER, skip=0)
         level.join_open, level.in_condition = False, is_on
         if is_on:
             self._add(T.ON)
@@ -290,7 +299,7 @@ class _Skeleton:
         length = 3 if self.cursor.ahead(1).key == "NOT" else 2
         if self.cursor.ahead(length - 1).key not in ("NULL", "TRUE", "FALSE", "UNKNOWN"):
             raise misplaced(self.cursor)
-        self._add(T.EQ, T.NUMBER, skip=length)
+        self._add_all(T.EQ, T.NUMBER, skip=length)
         return True
 
     def _worded_predicate(self) -> bool:

@@ -173,7 +173,8 @@ class Relation(Struct, eq=False):
 
     @property
     def table(self) -> VisibleTable | None:
-        return self.source if isinstance(self.source, VisibleTable) else None
+        source = self.source
+        return source if type(source) is VisibleTable else None
 
 
 class JoinKind(IntEnum):
@@ -240,7 +241,7 @@ Query = Block | Compound
 
 
 def conjuncts(expr: Expr) -> list[Expr]:
-    if isinstance(expr, Call) and expr.name == "AND":
+    if type(expr) is Call and expr.name == "AND":
         return [conjunct for operand in expr.args for conjunct in conjuncts(operand)]
     return [expr]
 
@@ -263,6 +264,8 @@ def joins_of(source: Source | None) -> list[Join]:
 
 def conditions(block: Block) -> list[Expr]:
     """The conjuncts of WHERE and of every ON."""
+    if type(block.source) is not Join:
+        return block.where.copy()
     return [conjunct for join in joins_of(block.source) for conjunct in join.on] + block.where
 
 
@@ -312,18 +315,22 @@ def walk(*exprs: Expr) -> Iterator[Expr]:
     while pending:
         expr = pending.pop()
         yield expr
-        if isinstance(expr, Call):
+        if type(expr) is Call:
             pending += operands(expr)
 
 
 def expressions(query: Query) -> list[Expr]:
     """The top expression of each of a query's own clauses."""
-    found = [ordering.expr for ordering in query.order]
+    found = [ordering.expr for ordering in query.order] if query.order else []
     if isinstance(query, Block):
         found += [output.expr for output in query.outputs] + conditions(query) + query.group
-        found += [query.having] if query.having else []
-        found += [expr for window in query.windows.values() for expr in window_operands(window)]
-        found += [item.source.document for item in relations_of(query.source) if isinstance(item.source, JsonTable)]
+        if query.having:
+            found.append(query.having)
+        for window in query.windows.values():
+            found += window_operands(window)
+        for relation in relations_of(query.source):
+            if type(relation.source) is JsonTable:
+                found.append(relation.source.document)
     return found
 
 
@@ -353,7 +360,7 @@ def stable(expr: Expr) -> bool:
 
 def is_duration(expr: Expr) -> TypeGuard[Call]:
     """Whether it is `INTERVAL amount unit`, which only date arithmetic takes."""
-    return isinstance(expr, Call) and expr.name == "DURATION"
+    return type(expr) is Call and expr.name == "DURATION"
 
 
 def resolved(expr: Expr) -> Expr:

@@ -133,6 +133,7 @@ def _spelled(text: str) -> SqlType | None:
     return TIME if _TIME_TEXT.fullmatch(text) else None
 
 
+@lru_cache(maxsize=256)
 def converts(source: SqlType, families: tuple[Family, ...]) -> bool:
     """Whether every value of the type becomes one of these families without a warning."""
     return (source.spells if source.spells and source.family not in families else source).family in (
@@ -141,6 +142,7 @@ def converts(source: SqlType, families: tuple[Family, ...]) -> bool:
     )
 
 
+@lru_cache(maxsize=256)
 def comparable(left: SqlType, right: SqlType) -> bool:
     """Whether comparing the two can neither fail nor warn."""
     if left.family is Family.NULL or right.family is Family.NULL:
@@ -156,6 +158,8 @@ def comparable(left: SqlType, right: SqlType) -> bool:
 def may_not_convert(sources: Iterable[SqlType]) -> bool:
     """Whether MySQL converts one of these strings to another's character set on each row, which can fail."""
     strings = [source for source in sources if source.family in STRINGS and not (source.ascii and not source.collation)]
+    if len(strings) < 2:
+        return False
     texts = [source for source in strings if source.family is Family.TEXT]
     narrow = any(text.collation and not text.collation.startswith("utf8mb4") for text in texts)
     return 0 < len(texts) < len(strings) or (narrow and any(not text.collation and not text.written for text in texts))

@@ -5,16 +5,17 @@ from sqlweir_policy.catalog.view import VisibleColumn
 
 # These give back the values that they are given, so the use around them is a use of those values too.
 _KEEPS_VALUES = frozenset({"MIN", "MAX", "GROUP_CONCAT", "JSON_ARRAYAGG", "JSON_OBJECTAGG"})
+_DISPLAY = Use.DISPLAY
 _PROTECTED_AGGREGATES = ("COUNT", "SUM", "AVG")
 
 
 def permits(column: VisibleColumn, use: Use) -> bool:
-    return bool(int(column.uses) & int(use))
+    return int.__and__(column.uses, use) != 0  # a Flag's own & is slow
 
 
 def only_bare(column: VisibleColumn) -> bool:
     """A column that may not be displayed is restricted: any expression around it could display it by a detour."""
-    return not permits(column, Use.DISPLAY)
+    return not permits(column, _DISPLAY)
 
 
 def argument_uses(aggregate: str, around: Use) -> tuple[Use, ...]:

@@ -79,18 +79,20 @@ class Verifier:
             _require(owner == alias and granted.get(name))
 
     def _check_wrapper(self, wrapper: str, principal: Principal) -> tuple[str, Mapping[str, Use]]:
-        parsed = _parse(f"SELECT 1 FROM {wrapper} AS _t1")
-        match parsed.query:
-            case Block(source=Relation(source=Block() as block), where=[], group=[], having=None, order=[], limit=None):
-                _require(not parsed.placeholders and not parsed.query.windows)
-                granted = _Inspection(self.catalog, principal).exposed(block)
-                return relations_of(block.source)[0].name, granted
-        raise _Unverified
+        _require(wrapper.startswith("(SELECT ") and wrapper.endswith(")"))
+        parsed = _parse(wrapper[1:-1])
+        if parsed.placeholders or not isinstance(block := parsed.query, Block):
+            raise _Unverified
+        granted = _Inspection(self.catalog, principal).exposed(block)
+        return relations_of(block.source)[0].name, granted
 
 
 def _parse(sql: str) -> Parsed:
     text = _HINTS.sub("", sql)
-    return parse_query(text, scan(text, capped=False), _SETTINGS, max_depth=4 * MAX_DEPTH)
+    lexemes = scan(text, capped=False)
+    parsed = parse_query(text, lexemes, _SETTINGS, max_depth=4 * MAX_DEPTH)
+    _require(lexemes[-2].end == len(text))  # a comment or a `;` at a part's end would reach beyond it
+    return parsed
 
 
 def _require(condition: object) -> None:
