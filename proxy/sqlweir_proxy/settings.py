@@ -140,7 +140,22 @@ class SharedState(Struct, frozen=True):
             raise SettingError("state_tls_ca", f"{self.tls_ca} holds no certificate in PEM format.") from None
 
 
-class Server(Struct, frozen=True):
+class _AsWritten(Struct, frozen=True, kw_only=True):
+    """The keys of `[server]` that need no resolving."""
+
+    signing_key_env: str | None = None
+    max_connections: Positive = 10_000
+    drain_ms: NotNegative = 5000
+    workers: Annotated[int, Meta(gt=0, le=256)] = 1
+    concurrency: Positive = 128
+    max_queue: NotNegative = 2000
+    reload: Literal["signal", "watch"] = "signal"
+    schema_check_ms: Annotated[int, Meta(ge=10, le=3_600_000)] = 5000
+    cache_bytes: Positive = 64 << 20
+    job_retention_seconds: Annotated[int, Meta(gt=0, le=366 * 86_400)] = 3600
+
+
+class Server(_AsWritten, frozen=True, kw_only=True):
     listen: Address
     socket: Path | None
     http: Address
@@ -151,17 +166,7 @@ class Server(Struct, frozen=True):
     tls_cert: Path | None
     tls_key: Path | None
     plaintext_from: tuple[Network, ...]
-    signing_key_env: str | None
-    max_connections: int
-    drain_ms: int
-    workers: int
-    concurrency: int
-    max_queue: int
-    reload: Literal["signal", "watch"]
-    schema_check_ms: int
     http_hosts: tuple[str, ...]
-    cache_bytes: int
-    job_retention_seconds: int
 
     def configured_signing_key(self) -> bytes | None:
         if self.signing_key_env is None:
@@ -172,7 +177,7 @@ class Server(Struct, frozen=True):
         return key
 
 
-class ServerSection(Struct, frozen=True, forbid_unknown_fields=True):
+class ServerSection(_AsWritten, frozen=True, kw_only=True, forbid_unknown_fields=True):
     listen: str = "127.0.0.1:6033"
     socket: str | None = None
     http: str = "127.0.0.1:6080"
@@ -185,17 +190,7 @@ class ServerSection(Struct, frozen=True, forbid_unknown_fields=True):
     tls_cert: str | None = None
     tls_key: str | None = None
     plaintext_from: tuple[str, ...] = ()
-    signing_key_env: str | None = None
-    max_connections: Positive = 10_000
-    drain_ms: NotNegative = 5000
-    workers: Annotated[int, Meta(gt=0, le=256)] = 1
-    concurrency: Positive = 128
-    max_queue: NotNegative = 2000
-    reload: Literal["signal", "watch"] = "signal"
-    schema_check_ms: Annotated[int, Meta(ge=10, le=3_600_000)] = 5000
     http_hosts: tuple[str, ...] = ()
-    cache_bytes: Positive = 64 << 20
-    job_retention_seconds: Annotated[int, Meta(gt=0, le=366 * 86_400)] = 3600
 
     def resolve(self, folder: Path) -> Server:
         valkey = self._shared_state(folder)
@@ -212,17 +207,8 @@ class ServerSection(Struct, frozen=True, forbid_unknown_fields=True):
             tls_cert=_existing_file("tls_cert", self.tls_cert, folder),
             tls_key=_existing_file("tls_key", self.tls_key, folder),
             plaintext_from=tuple(map(_network, self.plaintext_from)),
-            signing_key_env=self.signing_key_env,
-            max_connections=self.max_connections,
-            drain_ms=self.drain_ms,
-            workers=self.workers,
-            concurrency=self.concurrency,
-            max_queue=self.max_queue,
-            reload=self.reload,
-            schema_check_ms=self.schema_check_ms,
             http_hosts=tuple(map(_host_name, self.http_hosts)),
-            cache_bytes=self.cache_bytes,
-            job_retention_seconds=self.job_retention_seconds,
+            **{key: getattr(self, key) for key in _AsWritten.__struct_fields__},
         )
 
     def _shared_state(self, folder: Path) -> SharedState | None:
