@@ -7,12 +7,13 @@ from itertools import count
 from msgspec import Struct
 
 from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Role, Shared, Table
-from sqlweir_policy.catalog.schema import ColumnSchema
+from sqlweir_policy.catalog.schema import ColumnSchema, fold
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.literals import quote_name
+from sqlweir_policy.sql.pins import type_pins
 from sqlweir_policy.sql.rules import bind_rule, rule_values
 from sqlweir_policy.sql.tenants import tenant_tests
 from sqlweir_policy.sql.tree import Expr, Relation, references
@@ -83,10 +84,14 @@ class _Wrapper:
         self.aliases = aliases
         self.emit = emit
 
-    def select(self, table: Table, columns: list[tuple[str, str]], proof: _Proof, *, flagged: bool) -> str:
+    def select(
+        self, table: Table, columns: list[tuple[str, str]], proof: _Proof, *keys: ColumnSchema, flagged: bool
+    ) -> str:
+        """`keys` are the columns by which these rows own those of another table."""
         alias = self.scoper.next_alias()
         self.aliases.append((alias, table))
-        rules = [self._rule(text, table, alias) for text in row_rules(table, self.scoper.role)]
+        deciding = [*keys, *self._owner_columns(table)]
+        rules = [self._rule(text, table, alias, deciding) for text in row_rules(table, self.scoper.role)]
         reading = self._ownership(table, alias, proof, flagged=flagged or any(fails for _, fails in rules))
         for condition, fails in sorted(rules, key=lambda rule: rule[1]):
             # A rule that can fail must not meet another tenant's rows either.
@@ -94,6 +99,7 @@ class _Wrapper:
             test = f"(CASE WHEN {guard} THEN {condition} END)" if guard else condition
             reading.tests.append(test)
             reading.visible.append(test)
+        reading.tests += type_pins(alias, deciding)
         items = [_item(f"{alias}.{quote_name(name)}", exported) for name, exported in columns]
         items += [f"{_is_true(reading.visible)} AS {FLAG}"] * flagged
         where = f" WHERE {' AND '.join(reading.tests)}" if reading.tests else ""
@@ -101,6 +107,14 @@ class _Wrapper:
         database = self.scoper.catalog.place(table, self.scoper.principal).database
         stored = f"{quote_name(database)}.{quote_name(table.schema.name)} AS {alias}"
         return f"(SELECT {hint}{', '.join(items) or '1'} FROM {stored}{reading.source}{where})"
+
+    def _owner_columns(self, table: Table) -> list[ColumnSchema]:
+        match table.owner:
+            case ByColumn(column):  # text is compared as text, whatever the column has become
+                return [] if column.collation or self.scoper.role.all_tenants else [column]
+            case ByParent(column) | ByReferrers(column):
+                return [column]
+        return []
 
     def _ownership(self, table: Table, alias: str, proof: _Proof, *, flagged: bool) -> _Reading:
         match table.owner:
@@ -126,7 +140,7 @@ class _Wrapper:
                 return _Reading("", tests, [referenced(self._owned)] if flagged else [])
 
     def _keys(self, table_id: str, column: ColumnSchema, proof: _Proof = _Proof.JOIN, *, flagged: bool = False) -> str:
-        return self.select(self.scoper.catalog.tables[table_id], [(column.name, KEY)], proof, flagged=flagged)
+        return self.select(self.scoper.catalog.tables[table_id], [(column.name, KEY)], proof, column, flagged=flagged)
 
     def _matching(self, key: str, table_id: str, column: ColumnSchema) -> str:
         alias = f"{self.scoper.next_alias()}p"
@@ -138,7 +152,7 @@ class _Wrapper:
     def _owned(self, key: str, table_id: str, column: ColumnSchema) -> str:
         return f"(({self._matching(key, table_id, column)} LIMIT 1) IS TRUE)"
 
-    def _rule(self, text: str, table: Table, alias: str) -> tuple[str, bool]:
+    def _rule(self, text: str, table: Table, alias: str, deciding: list[ColumnSchema]) -> tuple[str, bool]:
         scoper = self.scoper
         rule = bind_rule(text, table, rule_values(scoper.principal))
         server_zone = scoper.catalog.schemas[table.source].variables.get("time_zone", "SYSTEM")
@@ -146,6 +160,7 @@ class _Wrapper:
             advice = "Run SET time_zone = DEFAULT first."
             raise Refusal(Reason.UNSUPPORTED, f"Which rows you see here depends on the server's time zone. {advice}")
         rule.relation.alias = alias
+        deciding += (column for column in table.schema.columns if fold(column.name) in rule.relation.fields)
         scoper.follows_clock |= rule.follows_clock
         return self.emit(rule.condition), rule.condition.fails
 

@@ -3,6 +3,7 @@
 import trio
 
 from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.sql.pins import UNUSED_CHARSET
 from sqlweir_proxy.logs import log, log_fault
 from sqlweir_proxy.transport import Disconnected
 from sqlweir_proxy.wire.primitives import ProtocolError
@@ -87,10 +88,11 @@ _ADVICE = {
 }
 _UNKNOWN = "MySQL rejected the statement with error {}. Look that up in its manual, and change the statement."
 
-_TIMED_OUT, _INTERRUPTED, _TOO_MANY_PREPARED, _UNKNOWN_COLUMN = 3024, 1317, 1461, 1054
+_TIMED_OUT, _INTERRUPTED, _TOO_MANY_PREPARED, _UNKNOWN_COLUMN, _WRONG_CHARSET = 3024, 1317, 1461, 1054, 1253
 # Clients take these for the end of their own connection, which lives on.
 _FATAL_CODES = frozenset({1053, 1290, 1792, 1836, 1927, 3169, 4031})
 _CONNECTION_STATES = "08"
+_OF_DRIFT = {_UNKNOWN_COLUMN, _WRONG_CHARSET, *(code for code, advice in _ADVICE.items() if advice == _DRIFT)}
 
 
 def is_cancellation(error: BaseException) -> bool:
@@ -110,7 +112,7 @@ class Doubts:
         return self._next
 
     def consider(self, error: BaseException) -> None:
-        if isinstance(error, ServerError) and (error.code == _UNKNOWN_COLUMN or _ADVICE.get(error.code) == _DRIFT):
+        if isinstance(error, ServerError) and error.code in _OF_DRIFT:
             self._next.set()
             self._next = trio.Event()
 
@@ -119,6 +121,8 @@ def refusal_for(error: BaseException) -> Refusal:
     match error:
         case Refusal():
             return error
+        case ServerError() if error.code == _WRONG_CHARSET and UNUSED_CHARSET.encode() in error.text:
+            return Refusal(Reason.UNAVAILABLE, "A table's definition has just changed. Try again shortly.")
         case ServerError():
             return _reword(error.code, error.sqlstate)
         case Disconnected() | ProtocolError():
