@@ -151,7 +151,7 @@ ADMIN = "roles/admin/tables/helpdesk."
         ({"tables/helpdesk.users": {"shared": True}}, "rows of helpdesk.users: now shared with every tenant"),
         ({"tables/helpdesk.tickets/null_tenant": "shared"}, "and shared where that is NULL"),
         ({"tables/helpdesk.comments/tenant_via/when": "TRUE"}, "helpdesk.tickets.id when TRUE; was"),
-        ({"roles/admin/all_tenants": True}, "rows of every tenant"),
+        ({"roles/admin/all_tenants": True, "users/admin_1/tenant": None, "users/assistant_11/tenant": None}, "rows of every tenant"),
         ({"roles/admin/joins": "any"}, "any join"),
         ({"roles/admin/min_group_size": 2}, "smaller groups"),
         ({"roles/assistant/sql": "full"}, "more of SQL"),

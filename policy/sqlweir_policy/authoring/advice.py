@@ -97,15 +97,11 @@ class _Adviser:
                 "This view is SQL SECURITY DEFINER: it reads with its definer's rights, beyond the account's grants."
             )
             yield (), f"{problem} Make sure that it shows nothing that this file hides, or make it INVOKER."
-        reads = list(beneath(table.schema.id, self._catalog.schemas[table.source]))
-        if None in reads:
+        if None in beneath(table.schema.id, self._catalog.schemas[table.source]):
             problem = (
                 "It cannot be told what this view reads: it calls a stored function, or the account lacks a grant."
             )
             yield (), f"{problem} Queries need SHOW VIEW on it, and SELECT on a column of each table beneath it."
-        tables = self._catalog.tables
-        if ruled := [read for read in reads if read and read in tables and tables[read].rows and not table.rows]:
-            yield (), f"The rows key of {some(ruled)} does not bind this view. Give the view one, if it needs it."
 
 
 def _on_index(table: Table, column: str, key: Key) -> Advice:

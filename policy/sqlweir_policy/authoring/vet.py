@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
+from sqlweir_policy.authoring.omissions import vet_omissions
 from sqlweir_policy.authoring.trials import vet_datasets
 from sqlweir_policy.catalog.document import Policy
 from sqlweir_policy.catalog.findings import Findings, quoted
@@ -25,6 +26,7 @@ from sqlweir_policy.sql.tenants import tenant_problem
 def vet(policy: Policy, catalog: Catalog, findings: Findings) -> None:
     _vet_rules(policy, catalog, findings)
     _vet_tenants(policy, catalog, findings)
+    vet_omissions(policy, catalog, findings)
     vet_datasets(policy, structs.replace(catalog, placement=Placement()), findings)  # on the models of any copies
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from sqlweir_policy.catalog.document import TableEntry
 from sqlweir_policy.catalog.findings import Findings, Key, quoted, spell, suggestion
-from sqlweir_policy.catalog.schema import ColumnSchema, Schema, TableSchema, fold
+from sqlweir_policy.catalog.schema import SYSTEM_DATABASES, ColumnSchema, Schema, TableSchema, fold
 from sqlweir_policy.errors import nearest
 
 # Comparing a name with thousands of others is slow, and when many are missing the cause is no slip of the finger.
@@ -87,6 +87,8 @@ class Names:
         if "." not in name:
             if not self._findings.has_fault(key):
                 self._findings.fault(key, f"Name the database too, as in {quoted(f'shop.{name}')}.")
+        elif fold(name).partition(".")[0] in SYSTEM_DATABASES:
+            self._findings.fault(key, "MySQL's own tables tell of every account and statement. Remove the entry.")
         elif source is None or source not in live:
             self._findings.fault((*key, "source"), f"Name the table's source, one of: {', '.join(live)}.")
         elif schema := live[source].get(self._form(name)):

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+SYSTEM_DATABASES = ("information_schema", "mysql", "performance_schema", "sys")
+
 
 class ColumnSchema(Struct, frozen=True, cache_hash=True):
     name: str

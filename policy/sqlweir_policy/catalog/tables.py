@@ -201,8 +201,8 @@ class _Resolver:
         for amount_name, unit_name in self._entry.units.items():
             key = self._key("units", amount_name)
             if (amount := self._listed.column(amount_name)) is None:
-                self._findings.warn(key, self._listed.lacks(amount_name))
-            elif amount.data_type not in keys.NUMBERS:
+                continue  # `vet_omissions` tells a dropped column from a misspelt one
+            if amount.data_type not in keys.NUMBERS:
                 self._findings.fault(key, f'{amount.name} is no number. Write units = {{ AMOUNT = "UNIT_COLUMN" }}.')
             else:
                 units[amount.name] = self._column(self._listed, unit_name, key).name

@@ -50,7 +50,8 @@ def _check_tenants(principal: Principal, role: Role, policy: Policy, key: Key, f
             findings.fault(key, 'The file says tenancy = "none", so this would limit nothing. Remove one of the two.')
     elif role.all_tenants:
         if principal.tenants:
-            findings.warn(key, f"The role {role.name} has all_tenants = true, so this limits no rows.")
+            problem = f"The role {role.name} has all_tenants = true, so this would limit nothing."
+            findings.fault(key, f"{problem} Remove the tenant, or give the user another role.")
     elif "" in principal.tenants:
         findings.fault(key, "A tenant cannot be empty.")
     elif not principal.tenants and not findings.has_fault(key[:-1]):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import structs
 
 from sqlweir_policy.catalog.schema import (
+    SYSTEM_DATABASES,
     CheckSchema,
     ColumnSchema,
     ForeignKeySchema,
@@ -22,7 +23,6 @@ from sqlweir_policy.catalog.schema import (
 if TYPE_CHECKING:
     from pymysql import Connection
 
-SYSTEM_DATABASES = ("information_schema", "mysql", "performance_schema", "sys")
 LISTINGS = ("CHARACTER_SETS", "COLLATIONS", "ENGINES", "KEYWORDS")
 
 Row = tuple[Any, ...]
