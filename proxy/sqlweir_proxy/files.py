@@ -46,7 +46,9 @@ def read_document(path: Path, findings: Findings) -> Document:
     origins: dict[Key, Path] = {(): path}
     patterns = decode({"include": merged.get("include", [])}, Document, findings).include
     for included in included_files(path, patterns, findings):
-        part = parse(read_text(included), included)
+        part = parse(text := read_text(included), included)
+        if not text.strip():
+            findings.warn(("include",), f"{included} is empty. If it has lost its content, its rules are gone too.")
         if part.pop("include", None) is not None:
             findings.fault(("include",), f"{included} includes files too. List them all in {path}.")
         _merge(merged, part, (), included, origins, findings)
@@ -59,7 +61,7 @@ def read_text(path: Path) -> str:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             _unreadable(f"{path} is over {MAX_FILE_BYTES >> 20} MiB. Is it the right file?")
-        return data.decode(json.detect_encoding(data))  # Windows' editors and shells save with a byte order mark
+        return decoded(data)
     except FileNotFoundError:
         _unreadable(f"There is no file {path}. Name another, or write one with `sqlweir init`.")
     except OSError as error:
@@ -67,6 +69,10 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         _unreadable(f"{path} is not UTF-8 at line {line}. Save it as UTF-8.")
+
+
+def decoded(data: bytes) -> str:
+    return data.decode(json.detect_encoding(data))  # Windows' editors and shells save with a byte order mark
 
 
 def parse(text: str, path: Path) -> dict[str, Any]:
@@ -98,6 +104,8 @@ def _unreadable(problem: str) -> NoReturn:
 def _syntax_advice(text: str, error: str) -> str:
     place = re.search(r"at line (\d+)", error)
     line = text.split("\n")[int(place[1]) - 1 if place else -1]
+    if "Cannot overwrite a value" in error and "=" in line:
+        return f" {line.partition('=')[0].strip()} is given twice in one section. Keep one."
     if re.search("[“”‘’„]", line):
         return ' The line has typographic quotes. Use plain ones (").'
     if odd := re.search(r"[^\S \t\r]|[\u200b\ufeff]|\r(?!$)", line):

@@ -79,7 +79,7 @@ def _read_or_create(path: Path, make: Callable[[], bytes]) -> bytes:
                     os.link(draft.name, path)
         return path.read_bytes()
     except OSError as error:
-        raise SettingError("state", f"Cannot keep {path}: {error.strerror}.") from None
+        raise SettingError("state", f"Cannot read or create {path}: {error.strerror}.") from None
 
 
 def _self_signed() -> bytes:

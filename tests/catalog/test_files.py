@@ -45,6 +45,7 @@ def test_a_file_saved_on_windows_reads_as_a_clean_one(tmp_path, encoding, newlin
         (b"```toml\n[roles]\n```\n", "Remove the ```"),
         (b"[roles", "not valid TOML"),
         (b"[roles.a]\n[roles.a]\n", "line 2"),
+        (b"[tables.a]\ntenant = 'x'\ntenant = 'y'\n", "tenant is given twice"),
         (b"a = " + b"[" * 100_000, "deeply"),
         (b"a = " + b"9" * 5000, "not valid TOML"),
     ],
@@ -76,6 +77,11 @@ def test_included_files_are_merged_at_every_depth(tmp_path):
     grant = document.roles["r"].tables["a.b"]
     assert not found and (document.roles["r"].sql, grant.public, grant.rows) == ("basic", ("x",), "x > 1")
     assert [join.child for join in document.joins] == ["1", "2"]
+
+
+def test_an_included_file_that_is_empty_is_pointed_out(tmp_path):
+    _, (warning,) = read(write(tmp_path, {"main.toml": 'include = ["a.toml"]', "a.toml": "\n"}))
+    assert warning.startswith("warning: include") and "a.toml is empty" in warning
 
 
 def test_a_key_given_twice_names_both_files(tmp_path):

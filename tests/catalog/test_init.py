@@ -119,7 +119,7 @@ def test_names_stay_names(sqlweir, mysql, admin):
     load(mysql, done.out)
     grants = load_config(FILE).catalog.roles["analyst"].grants
     assert {name: list(grant.uses) for name, grant in grants.items()} == {f"init odd.db.{table}": ["tenant_id", column]}
-    assert "Nothing is new" in sqlweir("init", f"{admin}/{quote('init odd.db')}", "--update").err
+    assert "no table or column that is new" in sqlweir("init", f"{admin}/{quote('init odd.db')}", "--update").err
 
 
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
@@ -142,7 +142,7 @@ def test_update_adds_what_is_new_as_comments_and_keeps_all_else(sqlweir, mysql, 
     assert f'"init_grown.invoices"]{newline}# hidden: "init_grown.invoices.note" (new)' in text
     assert f'# [tables."init_grown.macros"]{newline}# tenant = "account_id"' in text
 
-    assert "Nothing is new" in sqlweir("init", admin, "--update").err
+    assert "no table or column that is new" in sqlweir("init", admin, "--update").err
     assert FILE.read_bytes().decode(encoding) == text
 
 

@@ -23,7 +23,7 @@ from sqlweir_proxy.audit.head import head_path, read_head
 from sqlweir_proxy.audit.reading import UnreadableLog, files_of, in_order, lines_of
 from sqlweir_proxy.audit.report import Report, Section
 from sqlweir_proxy.audit.verify import Remark, Verification
-from sqlweir_proxy.cli.main import CommandError, add_config_argument, counted
+from sqlweir_proxy.cli.main import CommandError, add_action, counted
 from sqlweir_proxy.files import read_document
 from sqlweir_proxy.settings import Server, SettingError
 
@@ -35,12 +35,15 @@ _HEAD_READS = 3  # a running proxy may be rewriting it
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(metavar="ACTION", required=True)
-    verify = actions.add_parser("verify", help="exit 0 only if the chain is whole, and otherwise say where it breaks")
-    report = actions.add_parser("report", help="refusals, costly shapes, estimates against times, and differencing")
+    verify = add_action(
+        actions, "verify", "exit 0 only if the chain is whole, or say where it breaks", "sqlweir audit verify"
+    )
+    report = add_action(
+        actions, "report", "sum up refusals, costly queries and suspect aggregates", "sqlweir audit report --since 7d"
+    )
     for action, act in ((verify, _verify), (report, _report)):
         action.set_defaults(act=act)
         action.add_argument("logs", nargs="*", type=Path, metavar="LOG", help="other files, or - for standard input")
-        add_config_argument(action)
     for flag, kind, metavar, meaning in (
         ("--key-file", Path, "FILE", "a signing key to use in place of the file's; repeat it for former keys"),
         ("--includes", _positive, "N", "fail unless the record with this number is there; may be repeated"),

@@ -10,7 +10,6 @@ examples:
 
 import argparse
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
 import pymysql
@@ -21,14 +20,16 @@ from sqlweir_policy.authoring.changes import exposures
 from sqlweir_policy.authoring.replay import Replay
 from sqlweir_policy.catalog.findings import Finding, Findings, Level, PolicyError
 from sqlweir_policy.catalog.snapshot import Catalog
+from sqlweir_proxy import keys
+from sqlweir_proxy.audit.reading import UnreadableLog, lines_of
 from sqlweir_proxy.cli.main import CommandError, add_config_argument, counted
 from sqlweir_proxy.config import SCHEMA_TIMEOUT_SECONDS, Config, assemble, catalog_of, connected, read_accounts
 from sqlweir_proxy.files import Document, included_files, read_document
 from sqlweir_proxy.gateway.copies import unfit_tables
+from sqlweir_proxy.settings import Server, SettingError
 from sqlweir_proxy.upstream.introspect import read_tables
 
 COUNT_SECONDS = SCHEMA_TIMEOUT_SECONDS // 2  # MySQL must stop a count before the connection gives up on it
-MAX_RECORD_BYTES = 1 << 24
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,6 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
         document = read_document(path, findings)
         config = assemble(document, path.parent, findings, accounts=read_accounts(document, path.parent, findings))
         advise(document, config.catalog, findings)
+        _check_certificate(config.server, findings)
         findings.raise_faults()
         _check_copies(config, findings)
         if arguments.data:
@@ -79,6 +81,14 @@ def _report(path: Path, findings: list[Finding], size: str | None) -> int:
     if any("account may read" in finding.problem for finding in findings):
         print(f"If a grant is missing, `sqlweir init ADMIN_URL -c {path} --update` prints the grants that it needs.")
     return int(faults > 0)
+
+
+def _check_certificate(server: Server, findings: Findings) -> None:
+    try:
+        if server.tls_cert:  # one that is generated is for the proxy to make
+            keys.tls_context(server)
+    except SettingError as error:
+        findings.fault(("server", error.key), error.problem)
 
 
 def _check_copies(config: Config, findings: Findings) -> None:
@@ -138,8 +148,11 @@ def _compare(old_path: Path, path: Path, document: Document, catalog: Catalog) -
 
 
 def _replay(log: Path, replay: Replay) -> None:
-    for line in _lines(log):
-        replay.add(line)
+    try:
+        for line in lines_of(log):
+            replay.add(line)
+    except UnreadableLog as error:
+        raise CommandError(str(error)) from None
     if replay.unreadable and not replay.records:
         raise CommandError(f"{log} holds no audit record. Name the file that [server] audit names.")
     refused = sum(refusal.count for refusals in replay.refused.values() for refusal in refusals.values())
@@ -150,12 +163,3 @@ def _replay(log: Path, replay: Replay) -> None:
             print(f"    {refusal.count:,} x {fingerprint} (last trace {refusal.trace_id}): {refusal.why}")
     if replay.unreadable:
         print(f"Skipped, as not audit records: {counted(replay.unreadable, 'line')}.")
-
-
-def _lines(log: Path) -> Iterator[bytes]:
-    try:
-        with log.open("rb") as file:
-            while line := file.readline(MAX_RECORD_BYTES):
-                yield line
-    except OSError as error:
-        raise CommandError(f"Cannot read {log}: {error.strerror}.") from None

@@ -19,11 +19,14 @@ from sqlweir_policy.checked import CheckedQuery
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.plan.admit import Admission, Verdict
 from sqlweir_policy.principal import Principal
-from sqlweir_policy.session import CallQuery, Client, Session, SpecCall
+from sqlweir_policy.session import CallQuery, Client, Explain, Session, SpecCall
 from sqlweir_proxy import worker
 from sqlweir_proxy.cli.main import CommandError, add_config_argument
+from sqlweir_proxy.cli.revoked import revoked_by_command
 from sqlweir_proxy.config import Config, assemble
-from sqlweir_proxy.files import read_document
+from sqlweir_proxy.files import decoded, read_document
+from sqlweir_proxy.settings import SettingError
+from sqlweir_proxy.state.revocations import Revocation, revocations_against
 
 UTF8MB4_0900_AI_CI = 255
 
@@ -36,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    text = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape") if arguments.sql == "-" else arguments.sql
+    text = _standard_input() if arguments.sql == "-" else arguments.sql
     try:
         config, session = session_of(arguments.config, arguments.user, arguments.database)
         command, spec = session.command(text), text if text.lstrip().startswith("{") else None
@@ -44,15 +47,26 @@ def run(arguments: argparse.Namespace) -> int:
             call = session.execute(command, config.catalog.view(session.principal.role))
             assert isinstance(call, SpecCall) and isinstance(call.spec, str)
             spec = call.spec
+        elif command and isinstance(command.statement, Explain):
+            text = command.statement.text
         elif command:
             _show([("verdict", "no query: the proxy answers this itself, and nothing reaches the database")])
             return 0
         query, admission = worker.explain(config, session, text, spec)
     except Refusal as refusal:
         _show([("verdict", "refused"), ("why", str(refusal))])
+        if refusal.reason in (Reason.UNKNOWN_TABLE, Reason.UNKNOWN_COLUMN):
+            _show([("note", f"For {arguments.user}, only what {arguments.config} lists under their role exists.")])
         return 1
     _show(list(_facts(query, admission)))
     return int(admission.verdict is not Verdict.ALLOW)
+
+
+def _standard_input() -> str:
+    try:
+        return decoded(sys.stdin.buffer.read())
+    except UnicodeDecodeError:
+        raise CommandError("The statement is not UTF-8. Save it as UTF-8.") from None
 
 
 def session_of(path: Path, name: str, database: str | None = None) -> tuple[Config, Session]:
@@ -65,9 +79,21 @@ def session_of(path: Path, name: str, database: str | None = None) -> tuple[Conf
         print(finding, file=sys.stderr)  # drift is often why a table or column is unknown
     if (user := document.users.get(name)) is None:
         raise CommandError(f"There is no user {quoted(name)}.{suggestion(name, document.users)}")
-    if user.revoked:
-        raise Refusal(Reason.ACCESS, "The user is revoked.")
-    return config, _session(principal_of(name, user), config.catalog, database)
+    principal = principal_of(name, user)
+    _refuse_if_revoked(principal, config)
+    return config, _session(principal, config.catalog, database)
+
+
+def _refuse_if_revoked(principal: Principal, config: Config) -> None:
+    by_command: frozenset[Revocation] = frozenset()
+    try:
+        by_command = revoked_by_command(config.server)
+    except SettingError as error:
+        print(f"Cannot tell whether `sqlweir user revoke` has barred this user. {error.problem}", file=sys.stderr)
+    for each in revocations_against(principal):
+        if each in config.roster.revoked or each in by_command:
+            where = "in the file" if each in config.roster.revoked else "until `sqlweir user restore`"
+            raise Refusal(Reason.ACCESS, f"The {each.kind} {each.name} is revoked {where}.")
 
 
 def _session(principal: Principal, catalog: Catalog, database: str | None) -> Session:

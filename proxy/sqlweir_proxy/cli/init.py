@@ -14,10 +14,12 @@ import os
 import re
 import secrets
 import shutil
+import stat
 import sys
 import tempfile
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec import structs
@@ -64,19 +66,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    try:
-        (_update if arguments.update else _create)(arguments, arguments.config, Login.of(arguments))
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise CommandError(f"Cannot write {error.filename or arguments.config}: {error.strerror}.") from None
+    (_update if arguments.update else _create)(arguments, arguments.config, Login.of(arguments))
     return 0
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CommandError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def _create(arguments: argparse.Namespace, path: Path, login: Login) -> None:
     if path.exists():
         raise CommandError(f"{path} exists. Add what is new to it with --update, or name another file with -c.")
     users = dict(_parse_user(text, arguments.no_tenants) for text in arguments.user)
+    if len(users) < len(arguments.user):
+        raise CommandError("Give each --user once. For several tenants, list them in the file: tenant = [1, 2].")
     found = survey(login, login.databases)
     tenant, tenancy = _choose_tenant(arguments, found.schema)
     proposer = Proposer(found.tables, tenant, tenanted=not arguments.no_tenants, listed={})
@@ -93,11 +100,12 @@ def _create(arguments: argparse.Namespace, path: Path, login: Login) -> None:
     findings = Findings()
     catalog = catalog_of(decode(parse(text, path), Document, findings), {"main": found.schema}, findings)
     findings.raise_faults()
-    for name, password in passwords.items():
-        _write_secret(path.parent / name, password)
-    with path.open("x", encoding="utf-8") as file:
-        file.write(text)
-    _tell(*_summary(path, tenancy, proposals, users, found))
+    with _writing(path):
+        for name, password in passwords.items():
+            _write_secret(path.parent / name, password)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    _tell(*_summary(path, tenancy, proposals, users, found, no_tenants=arguments.no_tenants))
     _print_sql(account_sql, *grant_statements(catalog, "main", account))
 
 
@@ -187,14 +195,17 @@ def _users(users: dict[str, str], proposals: list[Proposal], *, no_tenants: bool
     return "\n".join(blocks)
 
 
-def _summary(path: Path, tenancy: str, proposals: list[Proposal], users: dict[str, str], found: Survey) -> list[str]:
+def _summary(
+    path: Path, tenancy: str, proposals: list[Proposal], users: dict[str, str], found: Survey, *, no_tenants: bool
+) -> list[str]:
     hidden = [proposal.table.name for proposal in proposals if not proposal.entry]
     option = "" if path == Path("sqlweir.toml") else f" -c {path}"
     steps = [
         "The file uses your account, which can only read. The printed SQL makes a narrower one, if you want it."
         if found.is_fit
         else "Run the printed SQL as an administrator. It makes the account that the file uses.",
-        f"Read {path}{'' if users else ', and add a user'}. After showing more, init --update prints the new grants.",
+        f"Read {path}. If you show more tables or columns, run init again with --update for their grants.",
+        *[f"sqlweir user add NAME{'' if no_tenants else ' --tenant TENANT'}{option}"] * (not users),
         f"sqlweir check{option} && sqlweir serve{option}",
     ]
     return [
@@ -228,8 +239,8 @@ def _update(arguments: argparse.Namespace, path: Path, login: Login) -> None:
         added = f"{counted(len(change.tables), 'table')} and {counted(len(change.columns), 'column')}"
         _tell(f"Noted {added} in {path}, hidden: {some(change.tables + change.columns, 10)}.")
     else:
-        _tell(f"Nothing is new to {path}.")
-    _tell("These are the grants that the file needs:")
+        _tell(f"The database has no table or column that is new to {path}.")
+    _tell("Run the printed SQL as an administrator. It grants what the file needs.")
     grants = grant_statements(catalog, source.name, found.account(source.user))
     _print_sql(found.create_user(source.user, _known_password(source)), *grants)
 
@@ -265,7 +276,7 @@ def _additions(
 def _replace(path: Path, text: str) -> None:
     """In the file's own encoding, and in one step, so that a failure loses nothing."""
     target = path.resolve()
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+    with _writing(path), tempfile.TemporaryDirectory(dir=target.parent) as folder:
         fresh = Path(folder, target.name)
         fresh.write_bytes(text.encode(json.detect_encoding(target.read_bytes())))
         shutil.copymode(target, fresh)
@@ -274,6 +285,9 @@ def _replace(path: Path, text: str) -> None:
 
 def _print_sql(*statements: str) -> None:
     script = "\n".join(statements)
+    with suppress(OSError):
+        if "IDENTIFIED BY '" in script and stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+            os.fchmod(sys.stdout.fileno(), 0o600)  # the shell has made the file readable by all
     print(script if script.isascii() else f"SET NAMES utf8mb4;\n{script}")  # the mysql client may assume latin1
 
 

@@ -47,29 +47,64 @@ def add_config_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_action(
+    actions: "argparse._SubParsersAction[argparse.ArgumentParser]", name: str, summary: str, example: str
+) -> argparse.ArgumentParser:
+    """The second word of a command such as `user add`."""
+    description = f"{summary[0].upper()}{summary[1:]}.\n\nexample:\n  {example}"
+    action = actions.add_parser(
+        name, help=summary, description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add_config_argument(action)
+    return action
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no reason to fail
+    _prepare_streams()
+    status = 1
     try:
-        arguments = _parse(sys.argv[1:] if words is None else words)
-        status: int = arguments.run(arguments)
-        sys.stdout.flush()
-    except (PolicyError, CommandError) as error:
-        print(error, file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
-        return 1
+        status = _run(sys.argv[1:] if words is None else words)
+    except* KeyboardInterrupt:  # trio's nurseries wrap it in a group
+        status = INTERRUPTED
+    except* (PolicyError, CommandError, OSError) as errors:
+        _complain(errors)
     return status
 
 
-def _parse(words: Sequence[str]) -> argparse.Namespace:
+def _prepare_streams() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # closed by whoever started us
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no reason to fail
+
+
+def _run(words: Sequence[str]) -> int:
+    arguments = parse_arguments(words)
+    status: int = arguments.run(arguments)
+    sys.stdout.flush()
+    return status
+
+
+def _complain(error: BaseException) -> None:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
+    if not isinstance(error, OSError):
+        print(error, file=sys.stderr)
+    elif not isinstance(error, BrokenPipeError):  # the reader has seen enough
+        doing = f"use {error.filename}" if error.filename else "go on"
+        print(f"Cannot {doing}: {error.strerror or error}.", file=sys.stderr)
+
+
+def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="sqlweir",
         description="A MySQL proxy that lets agents and ordinary clients query a multi-tenant database safely.",
@@ -78,6 +113,7 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
     )
     parser.add_argument("--version", action="store_true", help="print the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    chosen = parser
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, formatter_class=argparse.RawDescriptionHelpFormatter)
         if name in words[:1]:
@@ -85,7 +121,12 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
             command.description = module.__doc__
             command.set_defaults(run=module.run)
             module.add_arguments(command)
-    arguments = parser.parse_args(words)
+            chosen = command
+    if chosen is parser and not {"-h", "--help"} & set(words) and (late := [w for w in words if w in COMMANDS]):
+        parser.error(f"put the command first, as in: sqlweir {late[0]} --help")
+    arguments, extra = parser.parse_known_args(words)
+    if extra:
+        chosen.error(f"unrecognized arguments: {' '.join(extra)}")  # with the command's own usage
     if arguments.version:
         print("sqlweir", import_module("importlib.metadata").version("sqlweir"))
         parser.exit()

@@ -8,6 +8,7 @@ example:
 
 import argparse
 import signal
+import sys
 
 import trio
 
@@ -27,6 +28,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     from sqlweir_proxy.mcp.bridge import bridge
 
+    if sys.stdin.isatty():
+        print("Waiting for MCP messages. This command is for an MCP host to start; Ctrl-D ends it.", file=sys.stderr)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # the SDK's read of standard input cannot be cancelled
     trio.run(bridge, options)
     return 0

@@ -8,12 +8,13 @@ example:
 
 import argparse
 import logging
+import os
 
 from sqlweir_proxy import supervisor
 from sqlweir_proxy.cli.main import CommandError, add_config_argument
 from sqlweir_proxy.config import load_config
 from sqlweir_proxy.logs import log
-from sqlweir_proxy.settings import SettingError
+from sqlweir_proxy.settings import Address, SettingError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,11 +23,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    log.info("checking %s against the database", arguments.config)
     config = load_config(arguments.config)
     for finding in config.findings:
         log.warning("%s", finding)
+
+    def announce(address: Address) -> None:
+        log.info("listening on %s for MySQL clients; `kill -HUP %d` reloads the file", address, os.getpid())
+
     try:
-        supervisor.serve(config, lambda address: log.info("listening on %s", address))
+        supervisor.serve(config, announce)
     except SettingError as error:
         raise CommandError(f"server.{error}") from None
     return 0

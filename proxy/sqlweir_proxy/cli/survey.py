@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
@@ -46,7 +47,7 @@ class Login(Struct):
     @classmethod
     def of(cls, arguments: argparse.Namespace) -> Self:
         try:
-            parts = urlsplit(arguments.url)
+            parts = urlsplit(arguments.url.encode().decode())  # bytes that are no text end here
             host = parts.netloc.rpartition("@")[2]
             url = urlunsplit((parts.scheme, f"{parts.username or ''}@{host}", "", parts.query, ""))
             variable, file = arguments.password_env, arguments.password_file
@@ -73,11 +74,13 @@ class Login(Struct):
         try:
             return source.connect(SCHEMA_TIMEOUT_SECONDS)
         except SettingError as error:
-            if error.key != "password_env" or source.password != Secret() or not sys.stdin.isatty():
+            if error.key != "password_env" or source.password != Secret():
                 raise _in_options(error) from None
-        self.typed_password = getpass.getpass(f"Password of {source.user}: ")
+        with suppress(EOFError):
+            self.typed_password = getpass.getpass(f"Password of {source.user}: ") if sys.stdin.isatty() else ""
         if not self.typed_password:
-            raise CommandError(f"{source.address} wants a password for {source.user}.")
+            ways = "Type it at the prompt, or give --password-env or --password-file."
+            raise CommandError(f"{source.address} wants a password for {source.user}. {ways}")
         return self.connect()
 
     def source_keys(self, user: str, folder: Path, *, with_password: bool = True) -> dict[str, str]:
@@ -153,5 +156,4 @@ def _seen_from(folder: Path, file: Path | None) -> str | None:
 def _in_options(error: SettingError) -> CommandError:
     """A source's problem, with the options of init in place of the file's keys."""
     problem = re.sub(r'\btls = "([a-z-]+)"', r"--tls \1", error.problem).replace("tls_ca", "--tls-ca")
-    hint = " Give it with --password-env or --password-file." if error.key.startswith("password") else ""
-    return CommandError(problem + hint)
+    return CommandError(problem)

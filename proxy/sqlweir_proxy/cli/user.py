@@ -28,7 +28,8 @@ from sqlweir_policy.catalog.document import UserEntry
 from sqlweir_policy.catalog.findings import Findings, Level, PolicyError, quoted, spell, suggestion
 from sqlweir_policy.catalog.users import principal_of
 from sqlweir_policy.principal import Attribute
-from sqlweir_proxy.cli.main import CommandError, add_config_argument
+from sqlweir_proxy.cli.main import CommandError, add_action
+from sqlweir_proxy.cli.revoked import revoked_by_command
 from sqlweir_proxy.files import Document, read_document
 from sqlweir_proxy.settings import Server, SettingError, Verifier
 from sqlweir_proxy.state import fleet
@@ -40,19 +41,19 @@ _SECRET_BYTES = 32
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True)
-    add = actions.add_parser("add", help="generate a password, and add the user to the file")
-    add.add_argument("name", metavar="NAME")
+    add = add_action(
+        actions, "add", "generate a password, and add the user to the file", "sqlweir user add ana --tenant acme"
+    )
+    add.add_argument("name", metavar="NAME", help="the name to log in with")
     add.add_argument("--role", help="default: the file's only role")
-    add.add_argument("--tenant", action="append", default=[], help="repeat it for several")
-    add.add_argument("--purpose")
+    add.add_argument("--tenant", action="append", default=[], help="whose rows the user sees; repeat it for several")
+    add.add_argument("--purpose", help="for a role that has `purposes`, and for row rules")
     add.add_argument("--attribute", action="append", default=[], metavar="NAME=VALUE", help="for row rules")
     add.add_argument("--print", action="store_true", help="print the entry, and leave the file as it is")
-    add_config_argument(add)
-    for name, summary in (("revoke", "withdraw access"), ("restore", "give it back")):
-        change = actions.add_parser(name, help=summary)
-        change.add_argument("name", metavar="NAME")
+    for name, summary in (("revoke", "withdraw access at once"), ("restore", "give access back")):
+        change = add_action(actions, name, summary, f"sqlweir user {name} ana")
+        change.add_argument("name", metavar="NAME", help="a user of the file, or a token's subject")
         change.add_argument("--tenant", action="store_true", help="NAME is a tenant")
-        add_config_argument(change)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -100,6 +101,9 @@ def _add(arguments: argparse.Namespace, document: Document) -> int:
         print(f"Added {name} to {path}. A running proxy needs a reload (SIGHUP).", file=sys.stderr)
         print("The password is shown only this once:", file=sys.stderr)
         print(password)
+    with suppress(SettingError):  # a new password is often the step after a revocation, which goes by the name
+        if Revocation("user", name) in revoked_by_command(document.server.resolve(path.parent.absolute())):
+            print(f"That name is still revoked. `sqlweir user restore {name}` lets it in.", file=sys.stderr)
     return 0
 
 
@@ -153,7 +157,8 @@ def _append(path: Path, entry: str) -> None:
 def _change(arguments: argparse.Namespace, document: Document, server: Server) -> int:
     name, revoked = arguments.name, arguments.action == "revoke"
     revocation = Revocation.of_tenant(name) if arguments.tenant else Revocation("user", name)
-    if revoked and document.tokens is None:  # with tokens, any name may come
+    # With tokens, any name may come. A name that is revoked may have left the file since.
+    if document.tokens is None and (revoked or revocation not in revoked_by_command(server)):
         _require_known(revocation, document)
     if server.valkey:
         reach = trio.run(partial(fleet.change, server.valkey, revocation, revoked=revoked))
@@ -161,8 +166,8 @@ def _change(arguments: argparse.Namespace, document: Document, server: Server) -
         reach = RevocationFile(server.state).change(revocation, revoked=revoked)
     print(f"{'Revoked' if revoked else 'Restored'} the {revocation.kind} {name}. {_extent(reach, server)}")
     if revoked and not server.valkey:
-        print(f"That reaches no proxy with another state folder, and lasts as long as {server.state} does.")
-        print(f"For those, as for a sidecar, {_edit_for(revocation, name, document)} in the file and reload.")
+        print("If other proxies serve this file, or that folder is temporary, also")
+        print(f"{_edit_for(revocation, name, document)} in the file and reload.")
     if not revoked and revocation in document.revocations():
         print("The file revokes it too, so it has no access yet. Remove that, and reload.")
     return int(reach.silent > 0)

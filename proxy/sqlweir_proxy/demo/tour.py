@@ -84,7 +84,7 @@ cursor = db.cursor()
 cursor.execute("SELECT id, total, currency FROM orders WHERE customer_id = %s LIMIT 3", [1])
 print(cursor.fetchall())
 
-MCP:       http://{http}/mcp (docs/agents.md has a host's configuration)
+MCP:       http://{http}/mcp, with the same login as Basic authentication
 HTTP:      http://{http}/v1/query
 Policy:    {config}
 Audit log: {config.with_name("audit.jsonl")}

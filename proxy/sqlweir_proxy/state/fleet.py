@@ -163,11 +163,8 @@ class Fleet:
                 await self._take(_decode_message(content), now - 1000 * (int(now_us) - int(sent_us)))
 
     async def _learn_revocations(self, listener: Listener) -> None:
-        merged = await self.valkey.call(_MERGE, *(part for entry in self._entries.items() for part in entry))
-        self._entries = dict(zip(merged[::2], map(int, merged[1::2]), strict=True))
-        self._applied = self._entries.pop(b"version", 0)
-        revoked = (name for name, version in self._entries.items() if version > 0)
-        listener(frozenset(msgspec.json.decode(name, type=Revocation) for name in revoked))
+        self._applied, self._entries = await _merge(self.valkey, self._entries)
+        listener(_in_force(self._entries))
 
     async def _take(self, message: Question | Reply, sent_at: int) -> None:
         if isinstance(message, Question):
@@ -197,6 +194,27 @@ async def change(settings: SharedState, revocation: Revocation, *, revoked: bool
                 await trio.sleep(BEAT_SECONDS / 4)
     except Unreachable as error:
         raise _cannot_use(settings, error) from None
+
+
+async def revoked(settings: SharedState) -> frozenset[Revocation]:
+    valkey = Valkey(settings)
+    try:
+        async with valkey.connected():
+            _, entries = await _merge(valkey, {})
+    except Unreachable as error:
+        raise _cannot_use(settings, error) from None
+    return _in_force(entries)
+
+
+async def _merge(valkey: Valkey, known: dict[bytes, int]) -> tuple[int, dict[bytes, int]]:
+    """The list's version and its entries, once the store has been told of `known`."""
+    merged = await valkey.call(_MERGE, *(part for entry in known.items() for part in entry))
+    entries = dict(zip(merged[::2], map(int, merged[1::2]), strict=True))
+    return entries.pop(b"version", 0), entries
+
+
+def _in_force(entries: dict[bytes, int]) -> frozenset[Revocation]:
+    return frozenset(msgspec.json.decode(name, type=Revocation) for name, version in entries.items() if version > 0)
 
 
 def _any_number() -> int:

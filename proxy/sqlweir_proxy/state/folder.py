@@ -45,6 +45,9 @@ class RevocationFile:
             raise SettingError("state", f"Cannot write {self.path}: {error.strerror}.") from None
         return reach
 
+    def revoked(self) -> frozenset[Revocation]:
+        return self._read().revoked
+
     async def follow(self, listener: Listener, task_status: trio.TaskStatus[None]) -> None:
         """It has started once the listener has the list. A list that cannot be read then is a `SettingError`."""
         with self._presence() as presence:

@@ -1,0 +1,141 @@
+"""What a user gets wrong at the command line ends in a message that names the cause."""
+
+import gzip
+import os
+import signal
+import subprocess
+import sys
+
+import pexpect
+import pytest
+
+from sqlweir_proxy.cli.main import INTERRUPTED, main
+from sqlweir_proxy.demo.shop import load_shop
+from tests.support.database import create_reader, rows, wait_for
+from tests.support.proxy import SQLWEIR, write_config
+from tests.support.shop import shop_config
+
+COUNT = "SELECT COUNT(*) FROM orders"
+
+
+@pytest.fixture(scope="module")
+def reader(mysql):
+    load_shop(mysql, "mistakes")
+    return create_reader(mysql, "mistakes")
+
+
+@pytest.fixture
+def configure(reader, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("MYSQL_PWD", raising=False)
+    write_config(tmp_path, shop_config("mistakes"), reader)
+    return lambda **sections: write_config(tmp_path, shop_config("mistakes") | sections, reader)
+
+
+@pytest.fixture
+def said(configure, capsys):
+    """The exit status and all output of a command in this process."""
+
+    def run(*words):
+        try:
+            status = main(words)
+        except SystemExit as end:
+            status = end.code
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+def shell(line):
+    done = subprocess.run(["sh", "-c", f'"$0" "$1" {line}', sys.executable, SQLWEIR], capture_output=True, text=True)
+    return done.returncode, done.stdout + done.stderr
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_disk_is_named():
+    assert shell("schema > /dev/full") == (1, "Cannot go on: No space left on device.\n")
+
+
+def test_closed_streams_count_as_empty(configure):
+    assert shell("schema >&-") == (0, "")
+    assert "The statement is empty" in shell("explain --user acme - <&-")[1]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("-c x.toml check", "put the command first"),
+        ("check x.toml", "usage: sqlweir check"),
+        ("user restore acne", 'Did you mean "acme"?'),
+        ("init mysql://root@127.0.0.1:{port}/\udcff -c new.toml", "Write the URL like"),
+        ("init mysql://root@127.0.0.1:{port} -c new.toml --user a=1 --user a=2", "each --user once"),
+        ("explain --user acme TABLE/**/api_keys", "only what sqlweir.toml lists"),
+    ],
+)
+def test_the_cause_is_named(said, mysql, words, cause):
+    status, text = said(*words.format(port=mysql.port).split())
+    assert status and cause in text
+
+
+def test_an_end_of_input_at_the_password_prompt(configure, mysql):
+    words = [str(SQLWEIR), "init", f"mysql://root@{mysql.host}:{mysql.port}", "-c", "new.toml"]
+    with pexpect.spawn(sys.executable, words, encoding="utf-8", timeout=120) as terminal:
+        terminal.expect("Password of root")
+        terminal.sendeof()
+        assert "wants a password for root" in terminal.read()
+
+
+def test_ctrl_c_while_the_database_keeps_it_waiting(configure, root, reader):
+    waiting = "SELECT 1 FROM information_schema.processlist WHERE user = %s AND info LIKE 'EXPLAIN%%'"
+    line = [sys.executable, SQLWEIR, "explain", "--user", "acme", COUNT]
+    rows(root, "LOCK TABLES mistakes.orders WRITE")
+    with subprocess.Popen(
+        line, stderr=subprocess.PIPE, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
+        wait_for(lambda: rows(root, waiting, [reader.user]))
+        process.send_signal(signal.SIGINT)
+        assert (process.communicate()[1], process.returncode) == (b"", INTERRUPTED)
+
+
+def test_the_file_with_the_new_accounts_password_is_private(configure, mysql, tmp_path):
+    assert shell(f"init mysql://root:{mysql.password}@{mysql.host}:{mysql.port}/mistakes -c new.toml > a.sql")[0] == 0
+    assert "IDENTIFIED BY" in (tmp_path / "a.sql").read_text() and (tmp_path / "a.sql").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("store", ["folder", "valkey"])
+def test_other_commands_know_of_a_revocation(said, configure, store, request, monkeypatch):
+    server = {}
+    if store == "valkey":
+        valkey = request.getfixturevalue("valkey")
+        monkeypatch.setenv("STORE_PASSWORD", valkey.password)
+        server = {
+            "state": f"{valkey.url}/15",
+            "state_password_env": "STORE_PASSWORD",
+            "signing_key_env": "STORE_PASSWORD",
+        }
+    configure(server=server)
+    assert said("user", "revoke", "acme")[0] == 0
+    assert "The user acme is revoked until" in said("explain", "--user", "acme", COUNT)[1]
+    configure(server=server, users={})
+    assert "still revoked" in said("user", "add", "acme", "--tenant", "acme")[1]
+    assert said("user", "restore", "acme")[0] == 0
+    assert "final SQL" in said("explain", "--user", "acme", f"EXPLAIN {COUNT}")[1]
+
+
+def test_explain_reads_a_statement_that_windows_saved(configure, tmp_path):
+    (tmp_path / "query.sql").write_text(COUNT, "utf-16")
+    assert shell("explain --user acme - < query.sql")[0] == 0
+
+
+def test_check_finds_a_certificate_that_serve_would_refuse(said, configure):
+    configure(server={"tls_cert": "user.secret", "tls_key": "user.secret"})
+    status, text = said("check")
+    assert status == 1 and "server.tls_cert" in text
+
+
+def test_check_reads_a_rotated_log(said, tmp_path):
+    record = (
+        b'{"subject": "gone", "verdict": "allowed", "fingerprint": "f", "trace_id": "t", "tables": ["mistakes.orders"]}'
+    )
+    (tmp_path / "audit.jsonl.1.gz").write_bytes(gzip.compress(record))
+    assert "1 of 1 allowed reads" in said("check", "--audit", "audit.jsonl.1.gz")[1]
