@@ -79,7 +79,7 @@ class Secret(Struct, frozen=True):
     def locate(cls, password_env: str | None, password_file: str | None, folder: Path) -> Self:
         if password_env is not None and password_file is not None:
             raise SettingError("password_file", "Give password_env or password_file, not both.")
-        return cls(password_env, None if password_file is None else folder / password_file)
+        return cls(password_env, None if password_file is None else _path("password_file", password_file, folder))
 
     def read(self) -> bytes:
         if self.file is not None:
@@ -90,6 +90,14 @@ class Secret(Struct, frozen=True):
             except UnicodeDecodeError:
                 raise SettingError("password_file", f"{self.file} is not UTF-8 text.") from None
         return b"" if self.variable is None else _from_environment("password_env", self.variable)
+
+    def oddity(self) -> str:
+        """A sentence on what may have got into the password unseen, or nothing."""
+        password = self.read()
+        odd = (
+            "has several lines" if b"\n" in password else "starts or ends with a space" * (password != password.strip())
+        )
+        return odd and f"The password in {self.file or self.variable} {odd}, and all of it counts."
 
 
 class Verifier(Struct, frozen=True):
@@ -196,14 +204,15 @@ class ServerSection(_AsWritten, frozen=True, kw_only=True, forbid_unknown_fields
         valkey = self._shared_state(folder)
         if (self.tls_cert is None) != (self.tls_key is None):
             raise SettingError("tls_key" if self.tls_key is None else "tls_cert", "Give both tls_cert and tls_key.")
+        state_key, state = ("state_folder", self.state_folder or "state") if valkey else ("state", self.state)
         return Server(
             listen=Address.parse("listen", self.listen),
-            socket=None if self.socket is None else folder / self.socket,
+            socket=None if self.socket is None else _path("socket", self.socket, folder),
             http=Address.parse("http", self.http),
             admin=None if self.admin is None else Address.parse("admin", self.admin),
-            state=folder / ((self.state_folder or "state") if valkey else self.state),
+            state=_folder(state_key, state, folder),
             valkey=valkey,
-            audit=None if self.audit == "stdout" else folder / self.audit,
+            audit=None if self.audit == "stdout" else _path("audit", self.audit, folder),
             tls_cert=_existing_file("tls_cert", self.tls_cert, folder),
             tls_key=_existing_file("tls_key", self.tls_key, folder),
             plaintext_from=tuple(map(_network, self.plaintext_from)),
@@ -283,6 +292,8 @@ class Source(Struct, frozen=True):
         except pymysql.MySQLError as error:
             cause = getattr(error, "original_exception", None)
             raise self._diagnose(error.args[0], cause or error.args[-1]) from None
+        except UnicodeError:
+            raise SettingError("url", f"Cannot connect to {address}: that is not a host's name.") from None
 
     def _diagnose(self, code: object, cause: object) -> SettingError:
         if isinstance(cause, ssl.SSLCertVerificationError):
@@ -296,7 +307,8 @@ class Source(Struct, frozen=True):
             return SettingError("tls", f'{self.address} demands TLS. Set tls = "verify-identity" or "verify-ca".')
         if code == 1045:
             key = "password_file" if self.password.file else "password_env"
-            return SettingError(key, f"{self.address} refused the user {self.user} with this password.")
+            problem = f"{self.address} refused the user {self.user} with this password. {self.password.oddity()}"
+            return SettingError(key, problem.rstrip())
         return SettingError("url", f"Cannot connect to {self.address}: {cause}")
 
 
@@ -352,12 +364,26 @@ def _from_environment(key: str, variable: str) -> bytes:
     return os.fsencode(os.environ[variable])
 
 
+def _path(key: str, name: str, folder: Path) -> Path:
+    if "\0" in name:
+        raise SettingError(key, "A path cannot hold the character U+0000.")
+    if name.startswith("~/") and not os.path.isdir(folder / "~"):  # or a folder of that name would be made
+        raise SettingError(key, "Only a shell knows ~. Write the whole path, or one that starts at this file's folder.")
+    return folder / name
+
+
+def _folder(key: str, name: str, folder: Path) -> Path:
+    if os.path.isfile(path := _path(key, name, folder)):
+        raise SettingError(key, f"{path} is a file. Name a folder.")
+    return path
+
+
 def _existing_file(key: str, name: str | None, folder: Path) -> Path | None:
     if name is None:
         return None
-    if not os.path.isfile(folder / name):
-        raise SettingError(key, f"There is no file {folder / name}.")
-    return folder / name
+    if not os.path.isfile(path := _path(key, name, folder)):
+        raise SettingError(key, f"There is no file {path}.")
+    return path
 
 
 def _host_name(text: str) -> str:

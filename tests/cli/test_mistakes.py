@@ -127,10 +127,22 @@ def test_explain_reads_a_statement_that_windows_saved(configure, tmp_path):
     assert shell("explain --user acme - < query.sql")[0] == 0
 
 
-def test_check_finds_a_certificate_that_serve_would_refuse(said, configure):
-    configure(server={"tls_cert": "user.secret", "tls_key": "user.secret"})
+@pytest.mark.parametrize(
+    ("sections", "cause"),
+    [
+        ({"server": {"tls_cert": "user.secret", "tls_key": "user.secret"}}, "server.tls_cert: Cannot use"),
+        ({"server": {"state": "user.secret"}}, "Name a folder"),
+        ({"server": {"state": "~/state"}}, "Only a shell knows ~"),
+        ({"server": {"audit": "a\0b"}}, "U+0000"),
+        ({"sources": {"main": {"url": "mysql://reader@a..b"}}}, "not a host's name"),
+        ({"sources": {"main": {"password_file": "pasted"}}}, "pasted starts or ends with a space"),
+    ],
+)
+def test_check_finds_what_serve_could_not_use(said, configure, reader, tmp_path, sections, cause):
+    (tmp_path / "pasted").write_text(f"{reader.password} \n")
+    configure(**sections)
     status, text = said("check")
-    assert status == 1 and "server.tls_cert" in text
+    assert status == 1 and cause in text
 
 
 def test_check_reads_a_rotated_log(said, tmp_path):
