@@ -191,6 +191,8 @@ def _served_catalog(
 ) -> Catalog:
     """Its version also says where the tables are, so that no cached result outlives a move to another server."""
     catalog = catalog_of(document, schemas, findings)
+    if not findings.has_fault():
+        catalog.build_large_views()
     whereabouts = ascii([catalog.catalog_version, *((name, str(each.address)) for name, each in sources.items())])
     return structs.replace(catalog, catalog_version=hashlib.sha256(whereabouts.encode()).hexdigest()[:16])
 

@@ -24,16 +24,18 @@ from sqlweir_proxy.config import (
     with_revocations_of_file,
 )
 from sqlweir_proxy.gateway.faults import Doubts
+from sqlweir_proxy.heap import take_apart
 from sqlweir_proxy.logs import log, log_fault
 from sqlweir_proxy.settings import SettingError
 from sqlweir_proxy.upstream.connection import Connection
 from sqlweir_proxy.upstream.control import UPSTREAM_FAILURES
-from sqlweir_proxy.upstream.marks import read_mark
+from sqlweir_proxy.upstream.marks import Mark, read_mark
 
 WATCH_SECONDS = 0.2
 RETRY_SECONDS = 5
 _REST = 50  # times as long as a check took, so that thousands of tables cost the database little
 _LEAST_REST_SECONDS = 0.25
+_RETIRED_SECONDS = 1
 
 
 class Reloader:
@@ -47,6 +49,7 @@ class Reloader:
         self._doubts = doubts
         self._stamps = config.stamps
         self._problem = ""  # of the last reload
+        self._retired: list[object] = []  # configurations that are no longer in force
         self._asked = trio.Event()
         self._checks = trio.CancelScope()  # of the schemas; they start again with each file
 
@@ -56,6 +59,7 @@ class Reloader:
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._check_schemas)
+            nursery.start_soon(self._free_retired)
             if is_watching := self._config.server.reload == "watch":
                 nursery.start_soon(self._watch_files)
             while True:
@@ -83,6 +87,7 @@ class Reloader:
         except Exception as error:
             log_fault("reloading", error)
             return self._audit.event("reload_failed", policy_version=known.catalog.policy_version)
+        self._retired.append(self._config)
         self._config, self._stamps, self._problem = config, config.stamps, ""
         self._checks.cancel()
         for finding in config.findings:
@@ -95,6 +100,13 @@ class Reloader:
         if revoking.roster != self._config.roster:
             self._config = structs.replace(self._config, roster=revoking.roster)
             self._adopt(self._config)
+
+    async def _free_retired(self) -> None:
+        while True:
+            await trio.sleep(_RETIRED_SECONDS)
+            if self._retired:
+                remains, self._retired = self._retired, []
+                await trio.to_thread.run_sync(take_apart, remains, abandon_on_cancel=True)
 
     async def _watch_files(self) -> None:
         """A file is read once it has lain still for a moment: its first half may be valid, and lack a rule."""
@@ -124,14 +136,18 @@ class Reloader:
                         connection.close()
                         connection = None
                     connection = connection or await Connection.open(source, source.tls_context())
-                    reading, started = self._config.readings[name], time.monotonic()
-                    mark = await read_mark(connection, reading.databases)
+                    (databases, known_mark), started = self._watched(name), time.monotonic()
+                    mark = await read_mark(connection, databases)
                     took = min(time.monotonic() - started, 2 * took + interval / _REST)  # one stall proves nothing
-                    if mark != reading.mark:
+                    if mark != known_mark:
                         await self._follow_drift(name)
         finally:
             if connection:
                 connection.close()
+
+    def _watched(self, name: str) -> tuple[tuple[str, ...], Mark]:
+        reading = self._config.readings[name]
+        return reading.databases, reading.mark
 
     async def _rest(self, seconds: float, at_least: float) -> None:
         """A statement that has missed a table or a column ends the rest early."""
@@ -151,6 +167,7 @@ class Reloader:
         if self._config is not known:  # the next check starts from the newer one
             return None
         self._adopt(config)
+        self._retired.append(known)
         self._config = config
         if _versions(config) != _versions(known) or config.findings != known.findings:
             log.warning("the schema of %s has changed", name)

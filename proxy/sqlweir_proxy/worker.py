@@ -1,6 +1,5 @@
 """One serving process: it builds the proxy's parts from a configuration, and owns their tasks and its signals."""
 
-import gc
 import secrets
 import signal
 import sys
@@ -24,6 +23,7 @@ from sqlweir_proxy.gateway.pipeline import Gateway
 from sqlweir_proxy.gateway.quotas import Quotas
 from sqlweir_proxy.gateway.runs import Request
 from sqlweir_proxy.gateway.shared_cache import SharedCache
+from sqlweir_proxy.heap import Collector
 from sqlweir_proxy.http.front import HttpFront
 from sqlweir_proxy.http.health import serve_admin
 from sqlweir_proxy.identity import Access, Roster
@@ -70,7 +70,6 @@ class Worker:
         with ExitStack() as stack:
             worker = cls(config, crew, stack)
             sys.setswitchinterval(_SWITCH_SECONDS)
-            gc.freeze()  # the catalog is large and lasts, so no collection need ever walk it
             if fault := trio.run(worker._run, ports, ready, hangup_stops):
                 raise fault
 
@@ -118,6 +117,7 @@ class Worker:
         return None
 
     def _start_tasks(self, admin: list[trio.SocketListener] | None) -> None:
+        self._tasks.start_soon(Collector().run)
         for task in (self._gateway.running.watch, self._http.run, self._monitor.run, self._reloader.run):
             self._tasks.start_soon(task)
         for pool in self._pools.values():

@@ -65,5 +65,7 @@ def _policy_version(policy: Policy, ceilings: Mapping[str, Limits]) -> str:
     return _digest({**rules, "users": users, "ceilings": {name: given(limits) for name, limits in ceilings.items()}})
 
 
-def _digest(content: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(content, order="deterministic")).hexdigest()[:16]
+def _digest(content: Mapping[str, object]) -> str:
+    """Of its JSON, which is written entry by entry, since no other thread can run during one call of the encoder."""
+    entries = [msgspec.json.encode({name: content[name]}, order="deterministic")[1:-1] for name in sorted(content)]
+    return hashlib.sha256(b"{%b}" % b",".join(entries)).hexdigest()[:16]

@@ -14,10 +14,11 @@ from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal, tenant_name
 
 _NO_TENANT: frozenset[str | None] = frozenset({None})  # None stands for every tenant without limits of its own
+_MANY_TABLES = 250
 _ROLE_IS_GONE = "Your role no longer exists. Ask the operator for access."
 
 
-class Catalog(Struct, frozen=True, eq=False):
+class Catalog(Struct, frozen=True, eq=False, weakref=True):
     tables: Mapping[str, Table]  # by id
     edges: tuple[Edge, ...]
     roles: Mapping[str, Role]
@@ -43,6 +44,12 @@ class Catalog(Struct, frozen=True, eq=False):
                 self.roles[role], self.tables, self.edges, folds_table_names=folds, physical=physical
             )
         return self._views[role]
+
+    def build_large_views(self) -> None:
+        """Or the first statement of such a role would do it, and hold up everybody else's."""
+        for name, role in self.roles.items():
+            if len(role.grants) > _MANY_TABLES:
+                self.view(name)
 
     def datasets_of(self, role: str) -> Mapping[str, Dataset]:
         """The role's datasets, each with only the role's dimensions and metrics."""

@@ -1,11 +1,15 @@
 """What one role may see and do. Whatever is absent from a view does not exist for its callers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
+from typing import Any, TypeVar, cast
 
-from msgspec import Struct
+from msgspec import Struct, field, structs
 
 from sqlweir_policy.catalog.model import ByColumn, Edge, Role, Table, Use
 from sqlweir_policy.catalog.schema import ColumnSchema, TableSchema, fold
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class VisibleColumn(Struct, frozen=True):
@@ -32,12 +36,13 @@ class VisibleTable(Struct, frozen=True, eq=False):
         return self.table.schema.id
 
 
-class View(Struct, frozen=True, eq=False, weakref=True):
+class View(Struct, frozen=True, eq=False):
     role: Role
     tables: Mapping[str, VisibleTable]  # by `table_key`
     edges: tuple[Edge, ...]  # between visible columns, without hidden tenant columns
     folds_table_names: bool
     hidden_tables: frozenset[str] = frozenset()  # bare names, which no comment or key name may give away
+    _derived: dict[object, Any] = field(default_factory=dict)
 
     def table_key(self, name: str) -> str:
         """The form in which two names of databases, tables or table aliases are equal."""
@@ -50,6 +55,22 @@ class View(Struct, frozen=True, eq=False, weakref=True):
     @property
     def databases(self) -> list[str]:
         return sorted({visible.table.schema.database for visible in self.tables.values()})
+
+    def twin(self) -> "View":
+        """For what is kept with the view and needs it too: a cycle would keep both in memory after a reload."""
+        return structs.replace(self, _derived={})
+
+
+def kept_with_view(derive: F) -> F:
+    """Calls a function once for each view, which is its first argument and must settle the others."""
+
+    @wraps(derive)
+    def recall(view: View, *others: object) -> object:
+        if derive not in view._derived:
+            view._derived.setdefault(derive, derive(view, *others))
+        return view._derived[derive]
+
+    return cast(F, recall)
 
 
 def build_view(

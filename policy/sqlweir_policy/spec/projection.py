@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -12,7 +11,7 @@ from sqlweir_policy.catalog.model import PUBLIC, Edge, Role
 from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.catalog.semantics import Dataset, Dimension, Metric, Term
 from sqlweir_policy.catalog.snapshot import Catalog
-from sqlweir_policy.catalog.view import View, VisibleTable
+from sqlweir_policy.catalog.view import View, VisibleTable, kept_with_view
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.spec.generate import unit_dimensions
 from sqlweir_policy.spec.joins import join_to_many
@@ -113,7 +112,8 @@ class _Entry(Struct, frozen=True):
 
 def overview(catalog: Catalog, principal: Principal, search: str = "", limit: int | None = None) -> Overview:
     """With `search`, what matches any of its words, best first. `limit` bounds the datasets and tables described."""
-    view, entries = catalog.view(principal.role), _entries(catalog, principal.role)
+    view = catalog.view(principal.role)
+    entries = _entries(view, catalog)
     if wanted := list(dict.fromkeys(_words(search[:1000])))[:MAX_SEARCH_WORDS]:
         scores = [_score(entry, search.strip(), wanted) for entry in entries]
         entries = [entries[n] for n in sorted(range(len(entries)), key=lambda n: -scores[n]) if scores[n]]
@@ -142,10 +142,10 @@ def _weighted(names: Iterable[str], parts: Iterable[str], descriptions: Iterable
     return {word: weight for texts, weight in ((descriptions, 1), (parts, 3), (names, 9)) for word in _words(*texts)}
 
 
-@lru_cache(maxsize=32)
-def _entries(catalog: Catalog, role: str) -> list[_Entry]:
-    view, entries = catalog.view(role), []
-    for dataset in catalog.datasets_of(role).values():
+@kept_with_view
+def _entries(view: View, catalog: Catalog) -> list[_Entry]:
+    entries = []
+    for dataset in catalog.datasets_of(view.role.name).values():
         info = _dataset(dataset, view.role)
         terms = (*info.dimensions, *info.metrics)
         values = (str(value) for each in info.dimensions for value in each.values or ())

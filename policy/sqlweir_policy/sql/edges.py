@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from weakref import WeakKeyDictionary
 
-from sqlweir_policy.catalog.view import View
+from sqlweir_policy.catalog.view import View, kept_with_view
 from sqlweir_policy.sql.tree import Call, ColumnRef, Expr, resolved
 
 Origin = tuple[str, str]  # a table's id, and one of its columns
@@ -72,10 +71,6 @@ class Edges:
         return any((left[1], right[1]) in pairs for pairs in self.matchings(left[0], right[0]))
 
 
-_EDGES: WeakKeyDictionary[View, Edges] = WeakKeyDictionary()
-
-
+@kept_with_view
 def edges_of(view: View) -> Edges:
-    if view not in _EDGES:
-        _EDGES[view] = Edges(view)
-    return _EDGES[view]
+    return Edges(view)

@@ -7,7 +7,7 @@ stands alone in a wrapper that tests its owner and its rules, and passes on no c
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Table, Use
 from sqlweir_policy.catalog.schema import ColumnSchema, fold
@@ -53,7 +53,8 @@ class _Unverified(Exception):
 class Verifier:
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
-        self._checked_wrapper = lru_cache(maxsize=4096)(self._check_wrapper)
+        # A bound method would be a cycle, which keeps the catalog in memory after a reload.
+        self._checked_wrapper = lru_cache(maxsize=4096)(partial(self._check_wrapper, catalog))
 
     def verify(self, sql: str, wrappers: Iterable[str], parameter_count: int, principal: Principal) -> None:
         """`wrappers` are parts of the text that recur between statements. They only save time, and are not trusted."""
@@ -78,12 +79,13 @@ class Verifier:
         for owner, name in _COLUMN.findall(plain[0]) if plain else ():
             _require(owner == alias and granted.get(name))
 
-    def _check_wrapper(self, wrapper: str, principal: Principal) -> tuple[str, Mapping[str, Use]]:
+    @staticmethod
+    def _check_wrapper(catalog: Catalog, wrapper: str, principal: Principal) -> tuple[str, Mapping[str, Use]]:
         _require(wrapper.startswith("(SELECT ") and wrapper.endswith(")"))
         parsed = _parse(wrapper[1:-1])
         if parsed.placeholders or not isinstance(block := parsed.query, Block):
             raise _Unverified
-        granted = _Inspection(self.catalog, principal).exposed(block)
+        granted = _Inspection(catalog, principal).exposed(block)
         return relations_of(block.source)[0].name, granted
 
 

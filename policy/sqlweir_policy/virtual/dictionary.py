@@ -1,10 +1,9 @@
 """The databases and tables that exist for one role, each described once."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 
 from sqlweir_policy.catalog.schema import TableSchema, ViewSchema, fold
-from sqlweir_policy.catalog.view import View
+from sqlweir_policy.catalog.view import View, kept_with_view
 from sqlweir_policy.errors import Reason, Refusal, nearest
 from sqlweir_policy.sql.sources import Cell, Like
 from sqlweir_policy.virtual.layouts import LAYOUTS, layout
@@ -89,9 +88,9 @@ class Dictionary:
         return described
 
 
-@lru_cache(maxsize=128)
+@kept_with_view
 def dictionary_of(view: View) -> Dictionary:
-    return Dictionary(view)
+    return Dictionary(view.twin())
 
 
 def _suggestion(name: str, known: Names) -> str | None:

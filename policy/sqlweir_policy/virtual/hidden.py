@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 
 from sqlweir_policy.catalog.schema import fold
-from sqlweir_policy.catalog.view import View, VisibleTable
+from sqlweir_policy.catalog.view import View, VisibleTable, kept_with_view
 from sqlweir_policy.virtual.ddl import columns_in
 
 # `api_key`, `ApiKey` and "API key" have the same words. Other scripts may not mark words, so there each letter is one.
@@ -47,7 +46,7 @@ def _hidden_columns(visible: VisibleTable) -> set[str]:
     return names - visible.columns.keys()
 
 
-@lru_cache(maxsize=8)
+@kept_with_view
 def _hidden_tables(view: View) -> set[str]:
     return _squashed(view.hidden_tables) - _squashed(visible.table.schema.name for visible in view.tables.values())
 

@@ -50,4 +50,5 @@ def problem_of(error: Refusal | Declined) -> Problem:
 
 
 def rows_of(pages: Iterable[bytes]) -> msgspec.Raw:
-    return msgspec.Raw(b"[%b]" % b",".join(pages))
+    parts = [part for page in pages for part in (b",", page)]
+    return msgspec.Raw(b"".join([b"[", *parts[1:], b"]"]))  # in one copy

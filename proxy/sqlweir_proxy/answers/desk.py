@@ -3,15 +3,16 @@
 import hashlib
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
-from functools import lru_cache, partial
+from functools import partial
 from itertools import count
 from typing import Any, TypeVar
+from weakref import ref
 
 import msgspec
 import trio
 from msgspec import Struct, structs
 
-from sqlweir_policy.catalog.view import View
+from sqlweir_policy.catalog.view import View, kept_with_view
 from sqlweir_policy.checked import CheckedQuery
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal
@@ -30,7 +31,6 @@ from sqlweir_proxy.wire.constants import UTF8MB4_COLLATION
 T = TypeVar("T")
 
 _CLIENT = Client(0, "%", UTF8MB4_COLLATION)  # the same for all, so that a job's statement reads the same each time
-_REMEMBERED_VIEWS = 64
 _REMEMBERED_SESSIONS = 1024
 _SPEC_TEXT = "CALL sqlweir.query(?)"
 _NO_SESSION = "Each request stands alone, so there is no session to change or list. Send a query, SHOW or EXPLAIN."
@@ -46,7 +46,7 @@ class Desk:
     def __init__(self, gateway: Gateway) -> None:
         self.gateway = gateway
         self._grammars = Grammars()
-        self._sessions_of = gateway.catalog
+        self._sessions_of = ref(gateway.catalog)
         self._sessions: dict[tuple[Principal, str | None], Session] = {}
         self._connections = count(-1, -1)  # those of the MySQL protocol are positive
 
@@ -106,8 +106,8 @@ class Desk:
 
     def _request(self, asker: Asker, question: Question, accepted_at: float | None = None) -> tuple[Request, Session]:
         gateway, principal = self.gateway, asker.principal
-        if self._sessions_of is not gateway.catalog or len(self._sessions) > _REMEMBERED_SESSIONS:
-            self._sessions_of, self._sessions = gateway.catalog, {}
+        if self._sessions_of() is not gateway.catalog or len(self._sessions) > _REMEMBERED_SESSIONS:
+            self._sessions_of, self._sessions = ref(gateway.catalog), {}
         # A query leaves its session as it was, so the next can have the same one.
         is_query = _is_query(question)
         known = self._sessions.get((principal, question.database)) if is_query else None
@@ -163,7 +163,7 @@ def _meta(trace_id: str | None, read_at: float | None, cached: bool, notices: tu
     return {"trace_id": trace_id, "read_at": read, "cached": cached, "notices": notices}
 
 
-@lru_cache(_REMEMBERED_VIEWS)
+@kept_with_view
 def _only_database(view: View) -> str | None:
     databases = view.databases
     return databases[0] if len(databases) == 1 else None

@@ -26,6 +26,7 @@ IDLE_SECONDS = 75  # longer than clients and load balancers keep theirs, so that
 WRITE_SECONDS = 60  # for a client that has stopped reading
 _TLS_HANDSHAKE = b"\x16"
 _UNREAD_BODY_SECONDS = 0.1
+_MOST_COPIED_BYTES = 1 << 18
 
 
 class Link:
@@ -77,9 +78,11 @@ class Link:
             self.close()
         elif self._protocol.body_follows:  # one write wakes the client once
             self._head = event.data
-        elif not self._ended and (data := self._head + event.data):
-            self._head = b""
-            await self._write(data)
+        else:
+            head, self._head = self._head, b""
+            for data in (head, event.data) if len(event.data) > _MOST_COPIED_BYTES else (head + event.data,):
+                if data and not self._ended:
+                    await self._write(data)
 
     async def _write(self, data: bytes) -> None:
         try:

@@ -4,7 +4,6 @@ Up to protocol 2025-11-25 a client cancels a call by its id, which is unique onl
 given a session id to send back, although nothing is kept under it between calls.
 """
 
-import gc
 import secrets
 from contextlib import suppress
 from importlib import import_module
@@ -53,7 +52,6 @@ class McpEndpoint:
         await self._wanted.wait()
         from sqlweir_proxy.mcp import sdk
 
-        gc.freeze()  # what it has loaded is large and lasts, so no collection need ever walk it
         manager = sdk.session_manager(self._desk)
         async with manager.run():
             self._sdk: ASGIApp = manager.handle_request

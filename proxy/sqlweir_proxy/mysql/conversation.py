@@ -157,14 +157,14 @@ class Conversation:
             case Ok():
                 self._replies.ok()
             case Rows():
-                self._replies.rows(outcome, binary=request.parameters is not None)
+                await self._replies.rows(outcome, binary=request.parameters is not None)
             case Query(text, caller):
                 await self._select(self._request(text, request.parameters, caller))
             case SpecCall(spec):
                 await self._call(structs.replace(request, spec=spec))
             case Explain(text):
                 rows = await explained(self._gateway, self._request(text, request.parameters, request.caller))
-                self._replies.rows(rows, binary=request.parameters is not None)
+                await self._replies.rows(rows, binary=request.parameters is not None)
                 await trio.lowlevel.checkpoint_if_cancelled()  # an EXPLAIN that was stopped has used up the scope
             case Trial(settings, adopt):
                 await self._gateway.try_settings(request, settings)

@@ -26,6 +26,7 @@ from sqlweir_proxy.wire.values import INTEGER_WIDTHS, pack_temporal
 WRITE_SECONDS = 60  # for a client that has stopped reading
 _MAX_WIDTH = (1 << 32) - 1
 _REMEMBERED_HEADERS = 1024
+_CELLS_IN_A_TURN = 2000  # of rows that the proxy makes itself; then the other clients have theirs
 
 Encodings = Mapping[str, tuple[int, int]]  # by collation or character set: a collation's id, its longest character
 
@@ -59,13 +60,18 @@ class Replies:
             self._framer.sequence, self._unsent_from = self._unsent_from, None
         self.messages(error_message(refusal, results_codec(self._session.settings)))
 
-    def rows(self, rows: Rows, *, binary: bool) -> None:
+    async def rows(self, rows: Rows, *, binary: bool) -> None:
         columns, codec = self.columns(rows.fields), results_codec(self._session.settings)
-        if binary:
-            encoded = [_binary_row(row, columns, codec) for row in rows.rows]
-        else:
-            encoded = [write_text_row([_text(cell, codec) for cell in row]) for row in rows.rows]
-        self.messages(*responses.result_header(columns, self._session.status, self._deprecate_eof), *encoded)
+        self.messages(*responses.result_header(columns, self._session.status, self._deprecate_eof))
+        step = 1 + _CELLS_IN_A_TURN // len(columns)
+        for start in range(0, len(rows.rows), step):
+            if start:
+                await trio.lowlevel.cancel_shielded_checkpoint()
+            some = rows.rows[start : start + step]
+            if binary:
+                self.messages(*[_binary_row(row, columns, codec) for row in some])
+            else:
+                self.messages(*[write_text_row([_text(cell, codec) for cell in row]) for row in some])
         self.end()
 
     def prepared(self, statement_id: int, parameter_count: int, columns: tuple[Column, ...]) -> None:
