@@ -6,6 +6,7 @@ Inside one process the tag catches mistakes, such as a statement that was change
 import hashlib
 import hmac
 from functools import lru_cache
+from typing import Self
 
 from msgspec import Struct, msgpack
 
@@ -33,6 +34,13 @@ class Grant(Struct, frozen=True, cache_hash=True):
     catalog_version: str
     fingerprint: str
 
+    @classmethod
+    def of(cls, query: CheckedQuery) -> Self:
+        shape, versions = query.shape, (query.policy_version, query.catalog_version)
+        return cls(
+            query.principal, shape.source, shape.tables, query.settings, query.budget, *versions, shape.fingerprint
+        )
+
 
 class ApprovedQuery(Struct, frozen=True, gc=False):
     id: str
@@ -47,25 +55,13 @@ class Approver:
     def __init__(self, key: bytes) -> None:
         self._key = hashlib.blake2b(key, person=b"sqlweir approval").digest()
         self._keyed_for = lru_cache(_REMEMBERED_GRANTS)(self._start_tag)
-        self._grant = lru_cache(_REMEMBERED_GRANTS)(Grant)
 
-    def approve(self, query: CheckedQuery, approval_id: str, expires_at: int) -> ApprovedQuery:
-        shape = query.shape
-        grant = self._grant(
-            query.principal,
-            shape.source,
-            shape.tables,
-            query.settings,
-            query.budget,
-            query.policy_version,
-            query.catalog_version,
-            shape.fingerprint,
-        )
+    def approve(self, query: CheckedQuery, grant: Grant, approval_id: str, expires_at: int) -> ApprovedQuery:
         sql = query.sql.encode("utf-8", "surrogateescape")
         tag = self._tag(approval_id, sql, query.parameters, grant, expires_at)
         return ApprovedQuery(approval_id, sql, query.parameters, grant, expires_at, tag)
 
-    def verify(self, approved: ApprovedQuery, source: str, versions: tuple[str, str], now: int) -> None:
+    def verify(self, approved: ApprovedQuery, source: str, versions: tuple[str, str], now: int) -> Grant:
         """Raises unless `approved` is untouched, meant for `source`, of the current versions, and in time."""
         grant = approved.grant
         tag = self._tag(approved.id, approved.sql, approved.parameters, grant, approved.expires_at)
@@ -75,21 +71,16 @@ class Approver:
             raise Refusal(Reason.UNAVAILABLE, "The policy changed while the statement waited. Send it again.")
         if now > approved.expires_at:
             raise Refusal(Reason.TIMEOUT, "The statement's time ran out before it could start. Send it again.")
+        return grant
 
     def _start_tag(self, grant: Grant) -> hashlib.blake2b:
         return hashlib.blake2b(ascii(grant).encode() + b"\0", key=self._key, digest_size=32)
 
     def _tag(self, approval_id: str, sql: bytes, parameters: tuple[Value, ...], grant: Grant, expiry: int) -> bytes:
         tag = self._keyed_for(grant).copy()
-        tag.update(_pack((approval_id, expiry, sql, parameters and _spelled(parameters))))
+        tag.update(_pack((approval_id, expiry, sql)))
+        for value in parameters:
+            # `%a` keeps types apart. A long value would hold up other clients, so Python's keyed hash stands in.
+            is_long = isinstance(value, (str, bytes)) and len(value) > _LONG_VALUE
+            tag.update(b"%a\0" % ((type(value), hash(value)) if is_long else value,))
         return tag.digest()
-
-
-def _spelled(parameters: tuple[Value, ...]) -> str:
-    """`ascii` keeps types apart. Over a long value it would hold up other clients, so Python's keyed hash stands in."""
-    return ascii(
-        [
-            (type(value), hash(value)) if isinstance(value, (str, bytes)) and len(value) > _LONG_VALUE else value
-            for value in parameters
-        ]
-    )

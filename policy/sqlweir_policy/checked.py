@@ -60,7 +60,7 @@ class Shape(Struct, frozen=True, eq=False):
     copies: tuple[tuple[str, str], ...] = ()  # the id of each table that is read in a tenant's copy, and its database
 
 
-class CheckedQuery(Struct, frozen=True):
+class CheckedQuery(Struct, frozen=True, gc=False):
     shape: Shape
     sql: str  # encode it as UTF-8 with "surrogateescape"
     parameters: tuple[Value, ...]  # for the placeholders of `sql`, which need not match the caller's in number or order

@@ -77,27 +77,25 @@ class Reviewer:
         """
         statement = templates.split(text, (caller.principal, caller.settings, compiled), parameters)
         template = self._templates.find(statement) or self._review(text, statement, caller, parameters or (), compiled)
-        return self._checked(template, statement.literals, statement.parameters, caller)
+        return template.fill(statement.literals, statement.parameters)
+
+    def recall(self, text: str, caller: Caller, parameters: Sequence[Value] | None) -> CheckedQuery | None:
+        """What `review` gives, if that is remembered."""
+        if len(text) > templates.MAX_TEXT_LENGTH:
+            return None
+        statement = templates.split(text, (caller.principal, caller.settings, False), parameters)
+        template = self._templates.find(statement)
+        return template.fill(statement.literals, statement.parameters) if template else None
 
     def prepare(self, text: str, caller: Caller) -> CheckedQuery:
         """Reviews a statement whose placeholders have no values yet, for its result's columns. Never run it."""
         statement = templates.split(text, (caller.principal, caller.settings, "prepare"), None)
         template = self._templates.find(statement) or self._review(text, statement, caller, None, False)
-        return self._checked(template, statement.literals, [None] * template.shape.parameter_count, caller)
+        return template.fill(statement.literals, [None] * template.query.shape.parameter_count)
 
     def vet(self, text: str, caller: Caller) -> None:
         """Raises what the policy has against a statement, without making anything that could be run."""
         self._judged(text, caller, (), False)
-
-    def _checked(
-        self, template: Template, literals: list[str], values: Sequence[Value], caller: Caller
-    ) -> CheckedQuery:
-        sql, parameters = template.fill(literals, values)
-        bounded = template.is_narrow(literals, values) if template.key_range else template.shape.lookup
-        versions = self.catalog.policy_version, self.catalog.catalog_version
-        return CheckedQuery(
-            template.shape, sql, parameters, caller.principal, caller.settings, template.budget, *versions, bounded
-        )
 
     def _review(
         self, text: str, split: Split, caller: Caller, parameters: Sequence[Value] | None, compiled: bool
@@ -182,10 +180,10 @@ class Reviewer:
             parameter_count=judged.placeholders,
             copies=judged.copies,
         )
-        template, pins = templates.build(
-            split, marked_sql, emitter.slots, statement.labelled_spans, key_range or (), shape, judged.budget
-        )
-        final_sql = template.layout.format(*split.literals)
+        versions = catalog.policy_version, catalog.catalog_version
+        marked = CheckedQuery(shape, marked_sql, (), principal, settings, judged.budget, *versions, lookup)
+        template, pins = templates.build(split, emitter.slots, statement.labelled_spans, key_range or (), marked)
+        final_sql = template.query.sql.format(*split.literals)
         self._verifier.verify(final_sql, emitter.wrappers, len(template.parameter_order), principal)
         if not (statement.reads_session or emitter.known_rows or judged.follows_clock):
             self._templates.remember(split, template, pins)

@@ -9,14 +9,16 @@ import ssl
 from contextlib import suppress
 
 import trio
-from trio.lowlevel import wait_readable, wait_writable
+from trio.lowlevel import wait_writable
 
+from sqlweir_proxy.readiness import Reading
 from sqlweir_proxy.wire.framing import Framer
 
 READ_BYTES = 120 * 1024  # more than a TLS record, so that OpenSSL keeps nothing back; less than malloc's mmap threshold
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _HANG_UP = select.POLLHUP | getattr(select, "POLLRDHUP", 0)
 _KEEPALIVE_IDLE_SECONDS = 60
+_NOTHING = memoryview(b"")
 
 
 class Disconnected(Exception):
@@ -24,7 +26,7 @@ class Disconnected(Exception):
 
 
 class Transport:
-    __slots__ = ("_descriptor", "_socket", "_unsent", "framer")
+    __slots__ = ("_descriptor", "_reading", "_socket", "_unsent", "framer")
 
     def __init__(self, connected: socket.socket, max_message: int) -> None:
         connected.setblocking(False)
@@ -33,7 +35,8 @@ class Transport:
         self.framer = Framer(max_message)
         self._socket = connected
         self._descriptor = connected.fileno()
-        self._unsent = memoryview(b"")
+        self._reading = Reading(self._descriptor)
+        self._unsent = _NOTHING
 
     @property
     def is_confidential(self) -> bool:
@@ -48,7 +51,7 @@ class Transport:
 
     async def receive(self, limit: int = READ_BYTES) -> bytes:
         while True:
-            await wait_readable(self._descriptor)
+            await self._reading.wait()
             try:
                 data = self._socket.recv(limit)
             except _WOULD_BLOCK:
@@ -60,11 +63,12 @@ class Transport:
             return data
 
     async def read_message(self) -> bytes:
-        message = self.framer.receive()
-        if message is not None:
+        framer = self.framer
+        if framer.buffer and (message := framer.receive()) is not None:
             await trio.lowlevel.checkpoint()  # a peer that pipelines must not starve the others
-        while message is None:
-            message = self.framer.receive(await self.receive())
+            return message
+        while (message := framer.receive(await self.receive())) is None:
+            pass
         return message
 
     async def read_message_exactly(self) -> bytes:
@@ -73,21 +77,27 @@ class Transport:
             pass
         return message
 
-    def send_now(self, data: bytes | bytearray) -> bool:
+    def send_now(self, data: bytes | bytearray | memoryview) -> bool:
         """Sends what the socket takes, and tells whether that was all. The rest waits for `flush`."""
         if self._unsent:
-            data = b"".join((self._unsent, data))
-        sent = self._send(data)
-        if sent < len(data) or self._unsent:
-            self._unsent = memoryview(data)[sent:] if sent < len(data) else memoryview(b"")
-        return sent == len(data)
+            data, self._unsent = b"".join((self._unsent, data)), _NOTHING
+        try:
+            sent = self._socket.send(data)
+        except _WOULD_BLOCK:
+            sent = 0
+        except OSError as error:
+            raise Disconnected(error) from None
+        if sent == len(data):
+            return True
+        self._unsent = memoryview(data)[sent:]
+        return False
 
     async def flush(self) -> None:
         """If this is cancelled, the rest still goes before any later data, so no packet is torn."""
         while self._unsent:
             await wait_writable(self._descriptor)
-            self._unsent = self._unsent[self._send(self._unsent) :]
-        self._unsent = memoryview(b"")  # an empty view would keep the whole buffer alive
+            rest, self._unsent = self._unsent, _NOTHING
+            self.send_now(rest)
 
     async def send_messages(self, *messages: bytes) -> None:
         if not self.send_now(self.framer.frame(*messages)):
@@ -103,7 +113,7 @@ class Transport:
                 try:
                     return secured.do_handshake()
                 except ssl.SSLWantReadError:
-                    await wait_readable(self._descriptor)
+                    await self._reading.wait()
                 except ssl.SSLWantWriteError:
                     await wait_writable(self._descriptor)
         except OSError as error:
@@ -120,17 +130,10 @@ class Transport:
             if farewell:
                 with suppress(Disconnected):
                     self.send_now(farewell)
+            self._reading.close()
             with suppress(RuntimeError):  # trio has ended, and so has every wait
                 trio.lowlevel.notify_closing(self._descriptor)
             self._socket.close()
-
-    def _send(self, data: bytes | bytearray | memoryview) -> int:
-        try:
-            return self._socket.send(data)
-        except _WOULD_BLOCK:
-            return 0
-        except OSError as error:
-            raise Disconnected(error) from None
 
 
 def _tune(connected: socket.socket) -> None:

@@ -215,8 +215,9 @@ def explain(config: Config, caller: Caller, text: str, spec: str | None = None) 
     async def judge(gateway: Gateway) -> tuple[CheckedQuery, Admission] | Refusal:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(gateway.running.watch)
+            request = Request(0, caller, text, None, lambda: False, nursery.cancel_scope, spec=spec)
             try:
-                return await gateway.explain(Request(0, caller, text, None, lambda: False, nursery.cancel_scope, spec))
+                return await gateway.explain(request)
             except Refusal as refusal:
                 return refusal  # a nursery would wrap it in a group
             finally:

@@ -14,7 +14,7 @@ from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.settings import Settings
 from sqlweir_proxy.gateway.cache import ResultCache
-from sqlweir_proxy.gateway.cache_store import Batch, Entry, MemoryCache
+from sqlweir_proxy.gateway.cache_store import Entry, MemoryCache
 from sqlweir_proxy.gateway.runs import Request, Run
 from sqlweir_proxy.wire.results import ResultReader
 from tests.agents import shop
@@ -216,7 +216,7 @@ def test_a_result_too_large_to_keep_reaches_everyone_whole(mysql, agents_reader,
 
 
 async def test_memory_is_bounded_and_the_least_used_go_first():
-    store, entry = MemoryCache(10_000), Entry(0, b"", (Batch(b"x" * 600, 1, 1),), None)
+    store, entry = MemoryCache(10_000), Entry(0, b"", (b"x" * 600,), None)
     for key in range(100):
         await store.put(bytes([key]), entry, 60)
         await store.put(bytes([key]), entry, 60)
@@ -226,7 +226,7 @@ async def test_memory_is_bounded_and_the_least_used_go_first():
 
 class Nowhere:
     def expect(self, shape):
-        pass
+        return 0
 
     def add(self, result, packets):
         pass

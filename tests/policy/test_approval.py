@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 from msgspec.structs import replace
 
-from sqlweir_policy.approval import Approver
+from sqlweir_policy.approval import Approver, Grant
 from sqlweir_policy.budget import Budget
 from sqlweir_policy.checked import CheckedQuery, Shape
 from sqlweir_policy.errors import Refusal
@@ -13,7 +13,7 @@ from sqlweir_policy.settings import Settings
 SHAPE = Shape("fingerprint", "main", (), {}, tables=("shop.orders",))
 QUERY = CheckedQuery(SHAPE, "SELECT ?, '\udcff'", (1,), Principal("ana", "r", (1,)), Settings(), Budget(), "p1", "c1")
 APPROVER = Approver(b"a key")
-APPROVED = APPROVER.approve(QUERY, "trace", expires_at=100)
+APPROVED = APPROVER.approve(QUERY, Grant.of(QUERY), "trace", expires_at=100)
 
 
 def reason(approved, approver=APPROVER, source="main", versions=("p1", "c1"), now=100):
@@ -58,7 +58,7 @@ def test_any_change_of_the_grant_breaks_the_tag(change):
 
 def test_a_change_to_a_long_parameter_breaks_the_tag():
     long = "x" * (2 << 20)
-    approved = APPROVER.approve(replace(QUERY, parameters=(long,)), "id", 100)
+    approved = APPROVER.approve(replace(QUERY, parameters=(long,)), Grant.of(QUERY), "id", 100)
     assert reason(replace(approved, parameters=("x" * len(long),))) is None
     for other in (long.encode(), f"{long[:-1]}y"):
         assert reason(replace(approved, parameters=(other,))) == "unavailable"

@@ -22,7 +22,7 @@ VALUES = [None, 0, 1, 2, -3, 20_000, 2**63, 1.5, Decimal("2.50"), "EUR", "JPY", 
 
 def reviewed(reviewer, session, sql, parameters=None):
     try:
-        checked = reviewer.review(sql, session, parameters)
+        checked = reviewer.recall(sql, session, parameters) or reviewer.review(sql, session, parameters)
     except Refusal as refusal:
         return str(refusal)
     return checked.sql, checked.parameters, checked.bounded, asdict(checked.shape)
@@ -42,9 +42,7 @@ def test_written_statements_with_other_literals(company):
     for case in CASES:
         session = company.caller(case.role).session
         for sql in dict.fromkeys([case.sql, *(varied(case.sql, chooser) for _ in range(10 * SCALE))]):
-            hits += bool(
-                remembering._templates.find(templates.split(sql, (session.principal, session.settings, False), None))
-            )
+            hits += bool(remembering.recall(sql, session, None))
             assert reviewed(remembering, session, sql) == reviewed(company.fresh_reviewer(), session, sql), sql
     assert hits > 100
 

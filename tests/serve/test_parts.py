@@ -12,6 +12,7 @@ from sqlweir_policy.plan.admit import Admission, Verdict
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.settings import Settings
 from sqlweir_proxy.gateway import verdicts
+from sqlweir_proxy.gateway.courses import Courses
 from sqlweir_proxy.gateway.faults import refusal_for
 from sqlweir_proxy.settings import Address, ServerSection, SettingError, SourceSection, Verifier
 from sqlweir_proxy.wire.responses import ServerError
@@ -19,6 +20,15 @@ from sqlweir_proxy.wire.responses import ServerError
 SECOND = 10**9
 ALLOWED = Admission(Verdict.ALLOW, "")
 QUERY = CheckedQuery(Shape("f", "main", (), {}), "SELECT ?", (1,), Principal("a", "r"), Settings(), Budget(), "p", "c")
+COURSES = Courses({})
+
+
+def remember(remembered, query, admission, now):
+    remembered.remember(COURSES.of(query), query, admission, now)
+
+
+def recall(remembered, query, now):
+    return remembered.recall(COURSES.of(query), query, now)
 
 
 @pytest.mark.parametrize(
@@ -78,28 +88,28 @@ def test_a_password_hash_gives_its_verifier_back():
 @pytest.mark.parametrize("lookup", [False, True])
 def test_a_verdict_is_recalled_only_for_all_that_it_depended_on(lookup):
     query, remembered = replace(QUERY, bounded=lookup), verdicts.Verdicts()
-    remembered.remember(query, ALLOWED, 0)
-    assert remembered.recall(query, SECOND - 1) is ALLOWED
-    assert remembered.recall(query, 60 * SECOND) is None
+    remember(remembered, query, ALLOWED, 0)
+    assert recall(remembered, query, SECOND - 1) is ALLOWED
+    assert recall(remembered, query, 60 * SECOND) is None
     for values in ({"sql": "SELECT ? + 1"}, {"parameters": (2,)}, {"parameters": (1.0,)}):
-        assert (remembered.recall(replace(query, **values), 0) is ALLOWED) == lookup
+        assert (recall(remembered, replace(query, **values), 0) is ALLOWED) == lookup
     for context in (
         {"shape": replace(query.shape)},
         {"principal": Principal("a", "r", (2,))},
         {"settings": Settings(collation="latin1_bin")},
         {"budget": Budget(max_scan_rows=1)},
     ):
-        assert remembered.recall(replace(query, **context), 0) is None
+        assert recall(remembered, replace(query, **context), 0) is None
 
 
 def test_probes_are_not_remembered_and_the_rest_is_bounded():
     remembered = verdicts.Verdicts()
-    remembered.remember(QUERY, Admission(Verdict.ALLOW, "", True, Refusal(Reason.PLAN, "")), 0)
-    assert remembered.recall(QUERY, 0) is None
+    remember(remembered, QUERY, Admission(Verdict.ALLOW, "", True, Refusal(Reason.PLAN, "")), 0)
+    assert recall(remembered, QUERY, 0) is None
     queries = [replace(QUERY, parameters=(number,)) for number in range(verdicts.CAPACITY + 1)]
     for query in queries:
-        remembered.remember(query, ALLOWED, 0)
-    assert [remembered.recall(query, 0) for query in queries[:2]] == [None, ALLOWED]
+        remember(remembered, query, ALLOWED, 0)
+    assert [recall(remembered, query, 0) for query in queries[:2]] == [None, ALLOWED]
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ def is_running(server, thread):
 
 async def start(pool, server, sql=RUNAWAY):
     lease = await pool.lend("holder", "lane", b"")
-    await lease.connection.start(sql, None, ResultReader(Budget(), False))
+    await lease.connection.start(sql, (), ResultReader(Budget(), False))
     with trio.fail_after(60):
         while not is_running(server, lease.connection.identity.thread):  # noqa: ASYNC110
             await trio.sleep(0.01)
@@ -146,7 +146,7 @@ async def test_a_kill_that_races_its_statement_never_reaches_the_next(source, pa
         for size in range(300):
             lease = await pool.lend("victim", "lane", b"")
             sql = f"{NUMBERS.replace('999', str(size))} SELECT SUM(i) FROM n".encode()
-            await lease.connection.start(sql, None, ResultReader(Budget(), False))
+            await lease.connection.start(sql, (), ResultReader(Budget(), False))
             assert await lease.stop(pool.control)
             assert await lease.connection.ask(f"{NUMBERS} SELECT SUM(i) FROM n".encode()) == [[b"499500"]]
             pool.take_back(lease)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sqlweir_proxy.wire.framing import FULL_PACKET, Framer, MessageTooLarge, frame, frame_one, renumber, unframe
+from sqlweir_proxy.wire.framing import FULL_PACKET, Framer, MessageTooLarge, frame, frame_one, unframe
 from sqlweir_proxy.wire.primitives import ProtocolError, Reader, counted, length
 
 
@@ -53,11 +53,6 @@ def test_a_long_message_spans_packets(size, packets):
 def test_a_packet_out_of_order_is_an_error():
     with pytest.raises(ProtocolError, match="order"):
         Framer(64).receive(b"\x01\x00\x00\x05\x0e")
-
-
-@given(st.lists(st.binary(max_size=300), max_size=300), st.integers(0, 255), st.integers(0, 255))
-def test_renumbering_is_framing_from_another_start(messages, old, new):
-    assert renumber(frame(messages, old)[0], new) == frame(messages, new)[0]
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,17 @@ def test_parameters_keep_their_values_and_types(values):
     assert [(type(value), value) for value in read] == [(type(value), value) for value in values]
 
 
+@given(st.lists(st.tuples(st.lists(st.integers(-3, 2**64 - 1) | st.sampled_from([None, "a"]), min_size=2, max_size=2), st.booleans())))  # fmt: skip
+def test_no_execution_is_read_in_the_layout_of_an_earlier_one(executions):
+    bindings, last_types = commands.Bindings(2), None
+    for values, repeats_types in executions:
+        types, tail = commands.write_parameters(values)
+        if types == last_types and not repeats_types:
+            tail = tail[:1] + b"\0" + tail[2 + len(types) :]
+        last_types = types
+        assert list(bindings.read(commands.execute(1, tail), {}, "utf-8")) == values
+
+
 @pytest.mark.parametrize(
     ("wire_type", "data", "value"),
     [
@@ -107,7 +118,9 @@ def test_parameters_keep_their_values_and_types(values):
     ],
 )
 def test_each_type_of_parameter(wire_type, data, value):
-    assert repr(read_value(Reader(bytes.fromhex(data)), wire_type, "utf-8")) == repr(value)
+    bindings, tail = commands.Bindings(1), b"\0\1" + wire_type.to_bytes(2, "little") + bytes.fromhex(data)
+    for _ in ("first", "again"):
+        assert repr(*bindings.read(commands.execute(1, tail), {}, "utf-8")) == repr(value)
 
 
 @pytest.mark.parametrize(

@@ -28,12 +28,14 @@ def reply(rows, last=END):
 
 
 def read(reader, data, step):
-    packets = []
+    packets, first = [], reader.sequence
     for start in range(0, len(data), step):
         assert not reader.finished
         packets.append(reader.feed(data[start : start + step]))
     assert reader.finished
-    return list(unframe(b"".join(packets)))
+    rows = list(unframe(b"".join(packets)))
+    assert b"".join(packets) == frame(rows, first & 0xFF)[0], "the rows are numbered from the id that was asked for"
+    return rows
 
 
 def within(caps, rows, payloads):
@@ -57,9 +59,9 @@ def test_exactly_the_rows_within_the_caps_pass(rows, step, binary, fails, max_ro
         reader = ResultReader(caps, binary)
         count, exceeded = within(caps, rows, payloads)
         assert read(reader, reply(payloads, ERROR if fails else END), max(step, len(rows) // 20)) == payloads[:count]
-        assert (reader.rows, reader.packets, reader.exceeded) == (count, count, exceeded)
+        assert (reader.rows, reader.sequence, reader.exceeded) == (count, count, exceeded)
         assert reader.size == sum(4 + len(payload) for payload in payloads[:count])
-        assert reader.error.code == 1690 if fails else (reader.error, reader.warnings) == (None, 3)
+        assert reader.error().code == 1690 if fails else (reader.failed, reader.warnings) == (False, 3)
         assert responses.header_columns(reader.header) == COLUMNS
 
 
@@ -71,7 +73,7 @@ def test_an_abandoned_result_is_followed_to_its_end(rows, step, at, fails):
     reader.feed(data[:at])
     reader.abandon()
     assert read(reader, data[at:], max(step, len(rows) // 20)) == []
-    assert bool(reader.error) == fails
+    assert reader.failed == fails
 
 
 @pytest.mark.parametrize("before", [[], [b"\x02", COLUMNS[0].encode()]])
@@ -79,7 +81,7 @@ def test_an_abandoned_result_is_followed_to_its_end(rows, step, at, fails):
 def test_an_error_may_come_before_any_row(before, step):
     reader = ResultReader(ROOMY, False)
     assert read(reader, frame([*before, ERROR], 1)[0], step) == []
-    assert reader.error.code == 1690
+    assert reader.error().code == 1690
 
 
 @pytest.mark.parametrize("size", [65_535, 65_536, 1 << 23, FULL_PACKET - 1, FULL_PACKET, 1 << 24, (1 << 24) + 20])
@@ -89,14 +91,22 @@ def test_a_long_row_passes_whole_or_not_at_all(size):
     assert len(rows[0]) == size
     reader = ResultReader(ROOMY, False)
     assert read(reader, reply(rows), 1 << 17) == rows
-    assert (reader.rows, reader.packets) == (2, 2 + (size >= FULL_PACKET))
+    assert (reader.rows, reader.sequence) == (2, 2 + (size >= FULL_PACKET))
     for caps, cap in [
         (Budget(max_bytes=size), Cap.BYTES),
         (Budget(max_bytes=2**30, max_value_bytes=len(value) - 1), Cap.VALUE),
     ]:
         reader = ResultReader(caps, False)
         assert read(reader, reply(rows), 1 << 17) == []
-        assert (reader.exceeded, reader.error) == (cap, None)
+        assert (reader.exceeded, reader.failed) == (cap, False)
+
+
+@given(ROWS, STEPS, st.integers(0, 600), st.sampled_from([COLUMNS, COLUMNS[::-1], COLUMNS[:1], COLUMNS * 2]))
+def test_a_likely_header_changes_nothing(rows, step, sequence, likely):
+    payloads = [write_text_row(row) for row in rows]
+    reader = ResultReader(ROOMY, False, sequence, frame(responses.result_header(likely, 2, True), 1)[0])
+    assert read(reader, reply(payloads), max(step, len(rows) // 20)) == payloads
+    assert responses.header_columns(reader.header) == COLUMNS
 
 
 def test_a_result_may_have_hundreds_of_columns():

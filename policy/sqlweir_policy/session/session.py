@@ -93,7 +93,8 @@ class Session:
 
     def succeeded(self, shape: Shape, about_spec: tuple[str, ...] = ()) -> None:
         """A query has run."""
-        self._note(about_spec + shape.notices)
+        if about_spec or shape.notices or self._notices or self._error:
+            self._note(about_spec + shape.notices)
         if not self.status and shape.tables:
             self.status = _IN_TRANSACTION
 

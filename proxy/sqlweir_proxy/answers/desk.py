@@ -60,7 +60,7 @@ class Desk:
     async def run_job(self, asker: Asker, question: Question, accepted_at: float) -> tuple[Table, Receipt]:
         table = Table()
         request, _ = self._request(asker, question, accepted_at)
-        return table, await _scoped(request, self.gateway.execute(request, table))
+        return table, Receipt.of(await _scoped(request, self.gateway.execute(request, table)))
 
     async def vet_job(self, asker: Asker, question: Question, accepted_at: float) -> CheckedQuery:
         request, _ = self._request(asker, question, accepted_at)
@@ -81,7 +81,7 @@ class Desk:
         return grammar
 
     async def _query(self, request: Request, table: Table) -> tuple[bool, dict[str, Any]]:
-        receipt = await self.gateway.execute(request, table)
+        receipt = Receipt.of(await self.gateway.execute(request, table))
         return receipt.truncated, meta_of(receipt)
 
     async def _command(self, request: Request, session: Session, table: Table) -> tuple[bool, dict[str, Any]]:

@@ -39,10 +39,11 @@ class Table:
         self._page: list[Sequence[Cell]] = []
         self._page_bytes = 0
 
-    def expect(self, shape: Shape) -> None:
+    def expect(self, shape: Shape) -> int:
         self._shape = shape
+        return 0
 
-    def add(self, result: ResultReader, packets: bytes) -> None:
+    def add(self, result: ResultReader, packets: bytearray) -> None:
         self.columns, converters = _layout(self._shape, result.header)
         for row in unframe(packets):
             if len(self._page) == PAGE_ROWS or self._page_bytes > PAGE_BYTES:

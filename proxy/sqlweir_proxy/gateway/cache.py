@@ -6,20 +6,19 @@ conditions in it. Rows are kept as the database sent them, and reach a front's s
 
 import hashlib
 from collections.abc import Awaitable, Callable, Sequence
-from copy import copy
 from functools import lru_cache
 from time import time
 
 import trio
 
 from sqlweir_policy.budget import Budget
-from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.checked import CheckedQuery, Shape
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.spec import Compiled
-from sqlweir_proxy.gateway.cache_store import Batch, CacheStore, Entry
+from sqlweir_proxy.gateway.cache_store import CacheStore, Entry
+from sqlweir_proxy.gateway.courses import Course
 from sqlweir_proxy.gateway.results import is_own_limit
 from sqlweir_proxy.gateway.runs import Run
 from sqlweir_proxy.upstream.executor import Sink
@@ -32,19 +31,9 @@ _REMEMBERED_CONTEXTS = 4096
 _SAY_NOTHING_OF_THE_STATEMENT = (Reason.CANCELLED, Reason.ACCESS, Reason.BUSY)
 
 
-def freshness_of(shape: Shape, compiled: Compiled | None, catalog: Catalog) -> int | None:
-    """For how many seconds a result may be given again: as its dataset declares, or else as all its tables do."""
-    if shape.volatile:
-        return None
-    if compiled and compiled.freshness_seconds:
-        return compiled.freshness_seconds
-    shortest = None
-    for table in shape.tables:
-        seconds = table in catalog.tables and catalog.tables[table].freshness_seconds  # a reload may have removed it
-        if not seconds:
-            return None
-        shortest = min(seconds, shortest or seconds)
-    return shortest
+def freshness_of(shape: Shape, course: Course, compiled: Compiled) -> int | None:
+    """For how many seconds a spec's result may be given again: as its dataset declares, or else as its tables do."""
+    return None if shape.volatile else compiled.freshness_seconds or course.freshness
 
 
 class ResultCache:
@@ -61,7 +50,8 @@ class ResultCache:
         while entry is None or not _is_fresh(entry.read_at, seconds):
             flight = self._flights.get(key)
             if flight is None or not _is_fresh(flight.read_at, seconds):
-                return await self._lead(key, _Flight(run, sink, self._store.largest_entry), query, seconds, fetch)
+                flight = _Flight(run, query, sink, self._store.largest_entry)
+                return await self._lead(key, flight, query, seconds, fetch)
             await flight.follow()
             if entry := flight.entry:
                 break
@@ -94,14 +84,16 @@ class ResultCache:
 class _Flight:
     """One run in the database, and the sink that gathers its rows, so that no client's pace holds up the others."""
 
-    def __init__(self, leader: Run, sink: Sink, room: int) -> None:
+    def __init__(self, leader: Run, query: CheckedQuery, sink: Sink, room: int) -> None:
         self.leader = leader
+        self._query = query
         self.sink = sink
         self.read_at = time()
         self.entry: Entry | None = None
         self.ended = trio.Event()
         self._room = room
-        self._batches: list[Batch] | None = []  # None, once the result has proved too large to keep
+        self._batches: list[bytes] = []
+        self._relay: ResultReader | None = None  # once the result has proved too large to keep
 
     async def follow(self) -> None:
         self.leader.followers += 1
@@ -118,47 +110,48 @@ class _Flight:
         return refusal is not None and refusal.reason in _SAY_NOTHING_OF_THE_STATEMENT
 
     def land(self, result: ResultReader) -> Entry | None:
-        if self._batches is not None:
+        if self._relay is None:
             self.entry = Entry(self.read_at, result.header, tuple(self._batches), result.exceeded)
         self.ended.set()
         return self.entry
 
-    def expect(self, shape: Shape) -> None:
-        self._shape = shape
+    def expect(self, shape: Shape) -> int:
+        return 0
 
-    def add(self, result: ResultReader, packets: bytes) -> None:
-        if self._batches is None:
-            return self.sink.add(result, packets)
-        self._batches.append(Batch(packets, result.rows, result.packets))
+    def add(self, result: ResultReader, packets: bytearray) -> None:
+        if self._relay:
+            return self.sink.add(self._relay, self._relay.feed(packets))
+        self._batches.append(bytes(packets))
         self._result = result
 
     async def flush(self) -> None:
         if self._batches and self._result.size > self._room:
-            batches, self._batches = self._batches, None
+            batches, self._batches = self._batches, []
+            self._relay = _reader_for(self.sink, self.leader, self._query, self._result.header)
             self.ended.set()
-            await _give(batches, self._shape, copy(self._result), self.sink)
-        if self._batches is None:
+            await _give(batches, self._relay, self.sink)
+        if self._relay:
             await self.sink.flush()
 
 
 async def _replay(entry: Entry, run: Run, query: CheckedQuery, sink: Sink) -> ResultReader:
-    result = run.result = ResultReader(query.budget, binary=run.request.parameters is not None)
-    result.header, result.exceeded, run.read_at = entry.header, entry.exceeded, entry.read_at
-    await _give(entry.batches, query.shape, result, sink)
+    result = run.result = _reader_for(sink, run, query, entry.header)
+    run.read_at = entry.read_at
+    await _give(entry.batches, result, sink)
+    result.exceeded = entry.exceeded
     return result
 
 
-async def _give(batches: Sequence[Batch], shape: Shape, result: ResultReader, sink: Sink) -> None:
-    """Winds `result` through the counts that it had as the batches came."""
-    sink.expect(shape)
-    result.size = 0
+def _reader_for(sink: Sink, run: Run, query: CheckedQuery, header: bytes) -> ResultReader:
+    return ResultReader(query.budget, run.request.parameters is not None, sink.expect(query.shape), header=header)
+
+
+async def _give(batches: Sequence[bytes], result: ResultReader, sink: Sink) -> None:
     for index, batch in enumerate(batches):
         if index:
             await sink.flush()
             await trio.lowlevel.checkpoint()
-        result.rows, result.packets = batch.row_count, batch.packet_count
-        result.size += len(batch.packets)
-        sink.add(result, batch.packets)
+        sink.add(result, result.feed(batch))
 
 
 def _is_fresh(read_at: float, seconds: int) -> bool:

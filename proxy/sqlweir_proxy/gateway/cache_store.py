@@ -10,25 +10,17 @@ from sqlweir_proxy.wire.results import Cap
 _OVERHEAD_BYTES = 200  # of an entry, and of each of its batches
 
 
-class Batch(Struct, frozen=True, gc=False):
-    """Rows as they came from the database. The counts include all earlier batches."""
-
-    packets: bytes
-    row_count: int
-    packet_count: int
-
-
 class Entry(Struct, frozen=True):
     """A result without its labels and its end, which each front makes for its own client."""
 
     read_at: float  # by the wall clock, just before the database was asked
     header: bytes
-    batches: tuple[Batch, ...]
+    batches: tuple[bytes, ...]  # of rows, as they came from the database
     exceeded: Cap | None
 
     @property
     def size(self) -> int:
-        return _OVERHEAD_BYTES + len(self.header) + sum(_OVERHEAD_BYTES + len(each.packets) for each in self.batches)
+        return _OVERHEAD_BYTES + len(self.header) + sum(_OVERHEAD_BYTES + len(each) for each in self.batches)
 
 
 class CacheStore(Protocol):

@@ -39,7 +39,11 @@ def is_long(text: str) -> bool:
 
 
 def are_long(parameters: Sequence[Value]) -> bool:
-    return sum([len(value) for value in parameters if type(value) is str]) > _MOST_PARAMETER_LENGTH
+    length = 0
+    for value in parameters:
+        if type(value) is str:
+            length += len(value)
+    return length > _MOST_PARAMETER_LENGTH
 
 
 async def run_forked(function: Callable[[], T]) -> T:

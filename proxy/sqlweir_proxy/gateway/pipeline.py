@@ -23,18 +23,19 @@ from sqlweir_policy.review import Reviewer
 from sqlweir_policy.session import Command, Outcome, Session, lists_every_table
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.spec import compile_spec, decode_spec
-from sqlweir_proxy.audit import Action, AuditLog, unwritable
+from sqlweir_proxy.audit import AuditLog, unwritable
 from sqlweir_proxy.gateway import results
 from sqlweir_proxy.gateway.aside import Aside, may_read_schema
 from sqlweir_proxy.gateway.cache import ResultCache, freshness_of
 from sqlweir_proxy.gateway.cache_store import CacheStore
 from sqlweir_proxy.gateway.copies import Copies
+from sqlweir_proxy.gateway.courses import Course, Courses
 from sqlweir_proxy.gateway.faults import Doubts
 from sqlweir_proxy.gateway.forked import are_long, is_long
 from sqlweir_proxy.gateway.quotas import Quotas
 from sqlweir_proxy.gateway.records import record_of
 from sqlweir_proxy.gateway.running import Running
-from sqlweir_proxy.gateway.runs import Receipt, Request, Run, State, trace_ids
+from sqlweir_proxy.gateway.runs import RUNNING, Request, Run, trace_ids
 from sqlweir_proxy.gateway.standings import Standings
 from sqlweir_proxy.gateway.verdicts import Verdicts
 from sqlweir_proxy.identity import Access
@@ -49,6 +50,8 @@ from sqlweir_proxy.wire.responses import Column
 from sqlweir_proxy.wire.results import ResultReader
 
 T = TypeVar("T")
+
+_ALLOW = Verdict.ALLOW
 
 Place = Callable[[Run, Callable[[], CheckedQuery]], Awaitable[CheckedQuery]]
 
@@ -83,7 +86,6 @@ class Gateway:
         self._audit = audit
         self._schema_check_ms = schema_check_ms
         self._approver = Approver(signing_key)
-        self._executor = Executor(self._approver, lambda: self._versions)
         self._trace_ids = trace_ids()
         self.adopt(catalog)
 
@@ -91,10 +93,12 @@ class Gateway:
         """All that is remembered about a policy goes with it."""
         self.catalog = catalog
         self._versions = catalog.policy_version, catalog.catalog_version
+        self._executor = Executor(self._approver, self._versions)
         self._default_source, self.schema = next(iter(catalog.schemas.items()))
         self.smallest_pool = min(pool.size for pool in self._pools.values())
         self._standings = Standings(self._access, catalog)
         self._reviewer = Reviewer(catalog)
+        self._courses = Courses(catalog.tables)
         self._verdicts = Verdicts()
         self._copies = Copies(catalog, self._schema_check_ms / 1000)
 
@@ -108,25 +112,25 @@ class Gateway:
                 stopped.append(run)
         return stopped
 
-    def execute(self, request: Request, sink: Sink) -> Awaitable[Receipt]:
+    def execute(self, request: Request, sink: Sink) -> Awaitable[Run]:
         """Streams the result into `sink`. It is whole only if this returns."""
-        run = self._begin(request, "query")
+        run = Run(request, "query", next(self._trace_ids))
         return self._govern(run, self._execute(run, sink))
 
     def describe(self, request: Request) -> Awaitable[tuple[Shape, tuple[Column, ...]]]:
         """Reviews a statement whose parameters are still unknown. Each execution is reviewed again."""
-        run = self._begin(request, "prepare")
+        run = Run(request, "prepare", next(self._trace_ids))
         return self._govern(run, self._describe(run))
 
     def explain(self, request: Request) -> Awaitable[tuple[CheckedQuery, Admission]]:
         """Goes as far as the plan's verdict."""
-        run = self._begin(request, "explain")
+        run = Run(request, "explain", next(self._trace_ids))
         return self._govern(run, self._explain(run))
 
     def vet(self, request: Request) -> Awaitable[CheckedQuery]:
         """Goes as far as review: for a job that is submitted, or whose result is read."""
-        run = self._begin(request, "job")
-        return self._govern(run, self._review(run))
+        run = Run(request, "job", next(self._trace_ids))
+        return self._govern(run, self._vet(run))
 
     def permit(self, principal: Principal) -> None:
         """Raises unless the principal has access at this moment. It is asked wherever time has passed since a login."""
@@ -134,13 +138,13 @@ class Gateway:
 
     def try_settings(self, request: Request, settings: Settings) -> Awaitable[None]:
         """Only the database knows its time zones."""
-        run = self._begin(request, "session")
+        run = Run(request, "session", next(self._trace_ids))
         return self._govern(run, self._try_settings(run, settings))
 
     @contextmanager
     def local(self, request: Request) -> Iterator[Run]:
         """Audits a statement that the front answers, or refuses, within this block and without the database."""
-        run = self._begin(request, "session")
+        run = Run(request, "session", next(self._trace_ids))
         try:
             self._let_in(run)
             yield run
@@ -185,40 +189,61 @@ class Gateway:
     def budget(self, principal: Principal) -> Budget:
         return self.catalog.usual_budget(principal)
 
-    async def _execute(self, run: Run, sink: Sink) -> Receipt:
-        result = None
-        while result is None:
-            query = await self._review(run)
+    async def _execute(self, run: Run, sink: Sink) -> Run:
+        while True:
+            query, course = await self._review(run)
+            seconds = freshness_of(query.shape, course, run.compiled) if run.compiled else course.freshness
             try:
-                if seconds := freshness_of(query.shape, run.compiled, self.catalog):
-                    result = await self._cache.answer(run, query, seconds, sink, partial(self._fetch, run, query))
+                if seconds:
+                    fetch = partial(self._fetch, run, query, course)
+                    result = await self._cache.answer(run, query, seconds, sink, fetch)
                 else:
-                    result = await self._fetch(run, query, sink)
+                    result = await self._fetch(run, query, course, sink)
             except _Outdated:  # a reload came while it waited, so it starts again under the new policy
                 self._give_back(run)
-        exceeded = result.exceeded
-        cut = exceeded and results.cut_by(exceeded, query, run.compiled, run.request.truncates)
-        return Receipt(query, run.trace_id, run.compiled, exceeded is not None, cut, run.read_at or time(), run.cached)
+                continue
+            if result.exceeded:
+                run.cut = results.cut_by(result.exceeded, query, run.compiled, run.request.truncates)
+            return run
 
-    async def _fetch(self, run: Run, query: CheckedQuery, sink: Sink) -> ResultReader:
+    async def _review(self, run: Run) -> tuple[CheckedQuery, Course]:
+        if (pause := self._charge(run)) or self._quotas.fleet:
+            await self._quotas.keep_pace(run.standing.user, run.budget, pause)
+        request = run.request
+        parameters, query = request.parameters, None
+        if request.spec is None and run.action != "prepare" and not (parameters and are_long(parameters)):
+            query = self._reviewer.recall(request.text, request.caller, parameters)
+        if query is None:
+            query = await self._review_afresh(run)
+        if request.accepted_at is not None:
+            query = structs.replace(query, budget=query.budget.for_job())
+        if query.budget.queries_per_second < run.budget.queries_per_second:
+            await self._charge_for_source(run, query)
+        run.course = course = self._courses.of(query)
+        run.query, run.budget = query, query.budget
+        return query, course
+
+    async def _fetch(self, run: Run, query: CheckedQuery, course: Course, sink: Sink) -> ResultReader:
         shape, budget = query.shape, query.budget
-        lease = self._borrow_now(run, query) or await self._borrow(run, shape.source, query.settings)
+        lease = self._borrow_now(run, shape, course) or await self._borrow(run, shape.source, query.settings)
         if shape.protected:
             await self._count_protected(run, query.principal)
 
-        admission = self._verdicts.recall(query, run.started) or await self._judge_plan(run, query, lease)
+        admission = self._verdicts.recall(course, query, run.started) or await self._judge_plan(
+            run, query, course, lease
+        )
         run.admission = admission
         self._check_current(query)
-        if admission.verdict is not Verdict.ALLOW:
+        if admission.verdict is not _ALLOW:
             raise admission.refusal or RuntimeError("a verdict of no came without a refusal")
 
         run.enter("execute", min(budget.probe_ms, budget.execute_ms) if admission.probe else budget.execute_ms)
-        approved = self._approver.approve(query, run.trace_id, expires_at=run.deadline)
-        run.move(State.RUNNING)
+        approved = self._approver.approve(query, course.grant, run.trace_id, run.deadline)
+        run.move(RUNNING)
         caps = structs.replace(budget, max_rows=min(run.compiled.limit, budget.max_rows)) if run.compiled else budget
-        result = run.result = ResultReader(caps, binary=run.request.parameters is not None)
-        sink.expect(shape)
+        result = run.result = ResultReader(caps, run.request.parameters is not None, sink.expect(shape), course.header)
         await self._executor.execute(approved, lease, result, sink)
+        course.header = result.header
 
         if shape.concatenates and not result.exceeded and result.warnings:
             results.check_concatenations(await warning_codes(lease.connection), result.warnings, query.settings, budget)
@@ -237,17 +262,20 @@ class Gateway:
             raise _Outdated(Reason.UNAVAILABLE, "The policy changed while the statement waited. Send it again.")
 
     async def _describe(self, run: Run) -> tuple[Shape, tuple[Column, ...]]:
-        query = await self._review(run)
+        query, _ = await self._review(run)
         lease = await self._borrow(run, query.shape.source, query.settings)
         run.enter("plan", query.budget.plan_ms)
         columns = await planner.describe(lease.connection, query)
         return query.shape, results.callers_columns(query.shape, columns, results.results_codec(query.settings))
 
     async def _explain(self, run: Run) -> tuple[CheckedQuery, Admission]:
-        query = await self._review(run)
+        query, course = await self._review(run)
         lease = await self._borrow(run, query.shape.source, query.settings)
-        run.admission = await self._judge_plan(run, query, lease)
+        run.admission = await self._judge_plan(run, query, course, lease)
         return query, run.admission
+
+    async def _vet(self, run: Run) -> CheckedQuery:
+        return (await self._review(run))[0]
 
     async def _try_settings(self, run: Run, settings: Settings) -> None:
         pause = self._charge(run)
@@ -266,12 +294,10 @@ class Gateway:
     def _charge(self, run: Run) -> int:
         """Returns how many nanoseconds the statement must wait."""
         self._let_in(run)
-        run.budget = run.standing.budget
-        return self._quotas.charge(run.standing.user, run.budget, run.started)
+        run.budget = budget = run.standing.budget
+        return self._quotas.charge(run.standing.user, budget, run.started)
 
-    async def _review(self, run: Run) -> CheckedQuery:
-        if (pause := self._charge(run)) or self._quotas.fleet:
-            await self._quotas.keep_pace(run.standing.user, run.budget, pause)
+    async def _review_afresh(self, run: Run) -> CheckedQuery:
         request = run.request
         text = request.text
         if request.spec is not None:
@@ -279,17 +305,10 @@ class Gateway:
             run.compiled = compile_spec(spec, self.catalog, request.caller, request.accepted_at or time())
             text = run.compiled.sql
         if is_long(text) or (request.parameters and are_long(request.parameters)):
-            query = await self._check_aside(run, self.aside.in_process)
-        elif may_read_schema(request):
-            query = await self._check_aside(run, self.aside.in_thread)
-        else:
-            query = self._check(run)
-        if request.accepted_at is not None:
-            query = structs.replace(query, budget=query.budget.for_job())
-        if query.budget.queries_per_second < run.budget.queries_per_second:
-            await self._charge_for_source(run, query)
-        run.query, run.budget = query, query.budget
-        return query
+            return await self._check_aside(run, self.aside.in_process)
+        if may_read_schema(request):
+            return await self._check_aside(run, self.aside.in_thread)
+        return self._check(run)
 
     async def _charge_for_source(self, run: Run, query: CheckedQuery) -> None:
         """A source's ceiling can be below the rate that was charged before the source was known."""
@@ -309,14 +328,14 @@ class Gateway:
         run.enter("review", run.budget.total_ms)
         return await place(run, partial(self._check, run))
 
-    def _borrow_now(self, run: Run, query: CheckedQuery) -> Lease | None:
+    def _borrow_now(self, run: Run, shape: Shape, course: Course) -> Lease | None:
         """What `_borrow` does, where nothing has to be waited for."""
-        lane, pool = run.standing.lane, self._pools.get(query.shape.source)
-        if not pool or query.shape.copies or not self._quotas.take_now(lane, query.budget):
+        lane, pool = run.standing.lane, self._pools.get(shape.source)
+        if pool is None or shape.copies or not self._quotas.take_now(lane, run.budget):
             return None
         run.has_slot, run.pool = True, pool
-        run.lease = pool.lend_now(run.trace_id, lane, session_state(query.settings, query.budget), run.started)
-        return run.lease
+        run.lease = lease = pool.lend_now(run.trace_id, lane, course.state, run.started)
+        return lease
 
     async def _borrow(self, run: Run, source: str, settings: Settings) -> Lease:
         """Takes one of the tenant's slots, and a connection that has the session's settings."""
@@ -337,16 +356,13 @@ class Gateway:
             await self._copies.check(run.query.shape, pool.source, lease.connection)
         return lease
 
-    async def _judge_plan(self, run: Run, query: CheckedQuery, lease: Lease) -> Admission:
+    async def _judge_plan(self, run: Run, query: CheckedQuery, course: Course, lease: Lease) -> Admission:
         # EXPLAIN runs parts of a statement, so it has a slot, a deadline and a way to be stopped, as execution has.
         run.enter("plan", query.budget.plan_ms)
         plan = await planner.explain(lease.connection, query, prepared=run.request.parameters is not None)
         admission = admit(plan.decode(results.results_codec(query.settings), "replace").encode(), query)
-        self._verdicts.remember(query, admission, run.started)
+        self._verdicts.remember(course, query, admission, run.started)
         return admission
-
-    def _begin(self, request: Request, action: Action) -> Run:
-        return Run(request, action, next(self._trace_ids))
 
     async def _govern(self, run: Run, steps: Awaitable[T]) -> T:
         self.running.add(run)
@@ -358,8 +374,8 @@ class Gateway:
                 raise
         finally:
             try:
-                if run.lease and run.lease.connection.busy:
-                    await run.stop_in_database(run.lease)
+                if run.lease and run.lease.connection.busy and run.pool:
+                    await run.stop_in_database(run.lease, run.pool)
             finally:
                 self.running.remove(run)
                 self._give_back(run)
@@ -370,7 +386,7 @@ class Gateway:
         return answer
 
     def _give_back(self, run: Run) -> None:
-        if run.lease:
+        if run.lease and run.pool:
             run.pool.take_back(run.lease)
         if run.has_slot:
             self._quotas.give_back(run.standing.lane, run.trace_id)

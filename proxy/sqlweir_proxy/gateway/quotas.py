@@ -37,7 +37,8 @@ class Quotas:
         """How many nanoseconds the statement must wait to keep to the rate. A second's worth may come at once."""
         if now > self._sweep_at:
             self._sweep(now)
-        paid_until = max(self._paid_until.get(user, 0), now) + _SECOND_NS // budget.queries_per_second
+        paid_until = self._paid_until.get(user, now)
+        paid_until = (paid_until if paid_until > now else now) + _SECOND_NS // budget.queries_per_second
         pause = paid_until - _SECOND_NS - now
         if pause > 0 and pause > min(_LONGEST_PAUSE_MS, budget.queue_ms) * 1_000_000:
             raise _over_rate(budget)

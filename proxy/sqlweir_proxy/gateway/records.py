@@ -2,42 +2,29 @@
 
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from sqlweir_policy.catalog.model import Use
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.checked import CheckedQuery
 from sqlweir_policy.review import fingerprint
 from sqlweir_proxy.audit import AuditLog, Protected, Record
+from sqlweir_proxy.gateway.courses import outline
 from sqlweir_proxy.gateway.forked import is_long
 from sqlweir_proxy.gateway.runs import Run
 
+_now = datetime.now
+
 
 def record_of(run: Run, catalog: Catalog, audit: AuditLog) -> Record:
-    principal, refusal, result = run.request.caller.principal, run.refusal, run.result
-    query, admission = run.query, run.admission
-    shape = query.shape if query else None
-    versioned = query or catalog
-    return Record(
-        time=datetime.now(UTC),
+    course, admission, result = run.course, run.admission, run.result
+    record = replace(
+        course.record if course else _unreviewed(run, catalog),
+        time=_now(UTC),
         trace_id=run.trace_id,
         action=run.action,
-        subject=principal.subject,
-        role=principal.role,
-        tenants=principal.tenants,
-        purpose=principal.purpose,
         connection=run.request.connection,
-        fingerprint=shape.fingerprint if shape else run.fingerprint or _fingerprint(run.request.text),
-        policy_version=versioned.policy_version,
-        catalog_version=versioned.catalog_version,
-        verdict="refused" if refusal else "allowed",
-        reason=refusal.reason if refusal else None,
-        code=refusal.code if refusal else None,
         state=run.state,
-        source=shape.source if shape else None,
-        dataset=run.compiled.meta.dataset if run.compiled else None,
-        tables=shape.tables if shape else (),
-        uses=shape.uses if shape else {},
-        joins=shape.joins if shape else (),
-        protected=_protected(query, catalog, audit) if query and query.shape.protected else None,
         plan=admission.summary if admission else None,
         estimate=admission.estimate if admission else None,
         probe=admission.probe if admission else False,
@@ -45,8 +32,16 @@ def record_of(run: Run, catalog: Catalog, audit: AuditLog) -> Record:
         rows=result.rows if result else 0,
         bytes=result.size if result else 0,
         stop=run.stop_record,
-        freshness="cached" if run.cached else "live",
     )
+    if refusal := run.refusal:
+        record.verdict, record.reason, record.code = "refused", refusal.reason, refusal.code
+    if run.compiled:
+        record.dataset = run.compiled.meta.dataset
+    if run.query and run.query.shape.protected:
+        record.protected = _protected(run.query, catalog, audit)
+    if run.cached:
+        record.freshness = "cached"
+    return record
 
 
 def _protected(query: CheckedQuery, catalog: Catalog, audit: AuditLog) -> Protected:
@@ -57,5 +52,7 @@ def _protected(query: CheckedQuery, catalog: Catalog, audit: AuditLog) -> Protec
     return Protected(columns, audit.variant(ascii((query.sql, query.parameters)).encode()))
 
 
-def _fingerprint(text: str) -> str:
-    return fingerprint("" if is_long(text) else text)
+def _unreviewed(run: Run, catalog: Catalog) -> Record:
+    text = run.request.text
+    form = run.fingerprint or fingerprint("" if is_long(text) else text)
+    return outline(run.request.caller.principal, form, catalog.policy_version, catalog.catalog_version)

@@ -1,13 +1,14 @@
 """One statement's life: its state, its deadline, and what it holds."""
 
-import re
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from enum import StrEnum
-from time import monotonic_ns
+from itertools import chain, count
+from time import monotonic_ns, time
+from typing import Self
 
 import trio
-from msgspec import Struct
+from msgspec import Struct, field
 
 from sqlweir_policy.budget import Budget
 from sqlweir_policy.checked import CheckedQuery
@@ -19,6 +20,7 @@ from sqlweir_policy.spec import Compiled
 from sqlweir_policy.sql.sources import Caller
 from sqlweir_policy.values import Value
 from sqlweir_proxy.audit import Action, StopRecord, Timings
+from sqlweir_proxy.gateway.courses import Course
 from sqlweir_proxy.gateway.faults import is_cancellation, refusal_for
 from sqlweir_proxy.gateway.forked import is_long
 from sqlweir_proxy.gateway.results import Unconfirmed
@@ -30,6 +32,7 @@ from sqlweir_proxy.upstream.pool import Pool
 from sqlweir_proxy.wire.results import ResultReader
 
 MILLISECOND = 1_000_000  # the clock counts nanoseconds
+_NOT_LET_IN = Standing("", "", Budget())
 
 
 class Request(Struct, frozen=True, gc=False):
@@ -41,22 +44,10 @@ class Request(Struct, frozen=True, gc=False):
     # The front calls the gateway inside this scope, and opens a new one after any refusal: the gateway cancels it to
     # stop the statement. Opening one costs a fifth of a point query, so a connection's requests can share it.
     scope: trio.CancelScope
+    valid_until: int = NEVER  # the end of the login that it came under
     spec: str | bytes | None = None  # JSON, which is compiled in place of `text`
     truncates: bool = False  # the front can mark a result as cut, so the first rows of a long one are an answer
     accepted_at: float | None = None  # of a job, by the wall clock. A range such as "last month" counts from then.
-    valid_until: int = NEVER  # the end of the login that it came under
-
-
-class Receipt(Struct, frozen=True, gc=False):
-    """What is known of a result that has been given."""
-
-    query: CheckedQuery
-    trace_id: str
-    compiled: Compiled | None
-    truncated: bool
-    cut: Refusal | None  # why, if it was truncated by the budget and not by a spec's own limit
-    read_at: float
-    cached: bool
 
 
 class State(StrEnum):
@@ -70,66 +61,66 @@ class State(StrEnum):
     FAILED_UNCERTAIN = "FAILED_UNCERTAIN"  # it has not, and the statement may still be running there
 
 
-TRANSITIONS = {
+TRANSITIONS: dict[State, set[State]] = {state: set() for state in State} | {
     State.QUEUED: {State.RUNNING, State.REJECTED, State.CANCELLING},
     State.RUNNING: {State.SUCCEEDED, State.FAILED, State.CANCELLING},
     State.CANCELLING: {State.CANCELLED, State.FAILED, State.FAILED_UNCERTAIN},
 }
+QUEUED, RUNNING, SUCCEEDED = State.QUEUED, State.RUNNING, State.SUCCEEDED  # reading an enum's member is slow
 
 
-class Run:
-    # What it has gained so far. A run is made for each statement, so it starts with as little as possible.
-    state = State.QUEUED
-    phase = "review"  # a field of Timings
-    budget = Budget()
-    deadline = 1 << 63
+class Run(Struct, eq=False):
+    request: Request
+    action: Action
+    trace_id: str
+    started: int = field(default_factory=monotonic_ns)
+    state: State = QUEUED
+    phase: str = "review"  # a field of Timings
+    timings: Timings = field(default_factory=Timings)
+    deadline: int = NEVER
+    # What it has gained so far:
+    standing: Standing = _NOT_LET_IN
+    budget: Budget = _NOT_LET_IN.budget
     compiled: Compiled | None = None
     query: CheckedQuery | None = None
+    course: Course | None = None
     fingerprint: str | None = None  # of a long statement that was refused
-    standing: Standing
-    has_slot = False
-    pool: Pool  # of `lease`
+    has_slot: bool = False
     lease: Lease | None = None
+    pool: Pool | None = None  # of `lease`
     admission: Admission | None = None
     result: ResultReader | None = None
+    cut: Refusal | None = None  # why the result was truncated, unless by a spec's own limit
     refusal: Refusal | None = None
     stop_record: StopRecord | None = None
-    read_at = 0.0  # of a result that went through the cache
-    cached = False
-    followers = 0  # identical statements that wait for its rows. For them it goes on, should its own client leave.
-    passed_on = False  # a session's statement has become another run, which is audited in its place
-
-    def __init__(self, request: Request, action: Action, trace_id: str) -> None:
-        self.request = request
-        self.action = action
-        self.trace_id = trace_id
-        self.timings = Timings()
-        self.started = self.phase_started = monotonic_ns()
+    read_at: float = 0.0  # of a result that went through the cache
+    cached: bool = False
+    followers: int = 0  # identical statements that wait for its rows. For them it goes on if its client leaves.
+    passed_on: bool = False  # a session's statement has become another run, which is audited in its place
 
     def move(self, state: State) -> None:
-        if state not in TRANSITIONS.get(self.state, ()):
+        if state not in TRANSITIONS[self.state]:
             raise RuntimeError(f"a statement cannot go from {self.state} to {state}")
         self.state = state
 
     def enter(self, phase: str, milliseconds: int) -> None:
         """A phase gets the smaller of its own time and what is left of the whole."""
-        now = self._end_phase()
-        self.phase, self.phase_started = phase, now
-        self.deadline = min(now + milliseconds * MILLISECOND, self.started + self.budget.total_ms * MILLISECOND)
+        own, whole = self._end_phase() + milliseconds * MILLISECOND, self.budget.total_ms * MILLISECOND
+        self.phase, self.deadline = phase, self.started + (own if own < whole else whole)
 
     def end(self) -> None:
         """Takes the last steps to a final state, unless a stop in the database has done so."""
         if self.refusal is None:
-            if self.state is State.QUEUED:
-                self.move(State.RUNNING)
-            if self.state is State.RUNNING:  # or the rest of a truncated result was stopped
-                self.move(State.SUCCEEDED)
-        elif self.state in TRANSITIONS and self.refusal.reason is Reason.CANCELLED:
+            if self.state is QUEUED:
+                self.move(RUNNING)
+            if self.state is RUNNING:  # or the rest of a truncated result was stopped
+                self.move(SUCCEEDED)
+        elif TRANSITIONS[self.state] and self.refusal.reason is Reason.CANCELLED:
             self.move(State.CANCELLING)
             self.move(State.CANCELLED)
-        elif self.state in TRANSITIONS:
-            self.move(State.REJECTED if self.state is State.QUEUED else State.FAILED)
-        self.timings.total = (self._end_phase() - self.started) // 1000
+        elif TRANSITIONS[self.state]:
+            self.move(State.REJECTED if self.state is QUEUED else State.FAILED)
+        self._end_phase()
 
     def stop(self, cause: Refusal) -> None:
         """The first cause is the answer, whatever the database says afterwards."""
@@ -143,9 +134,9 @@ class Run:
         self.refusal = self.refusal or refusal_for(error)
         return was_stopped or isinstance(error, Exception)
 
-    async def stop_in_database(self, lease: Lease) -> None:
+    async def stop_in_database(self, lease: Lease, pool: Pool) -> None:
         self.move(State.CANCELLING)
-        proven = await lease.stop(self.pool.control)
+        proven = await lease.stop(pool.control)
         victim = lease.connection.identity
         self.stop_record = StopRecord(victim.server, victim.thread, lease.epoch, lease.kills, lease.evict)
         if proven:
@@ -181,12 +172,31 @@ class Run:
         return Refusal(Reason.TIMEOUT, advice)
 
     def _end_phase(self) -> int:
-        now = monotonic_ns()
-        setattr(self.timings, self.phase, (now - self.phase_started) // 1000)
-        return now
+        """Returns the run's age. Until its end, `total` is the time of the phases that have ended."""
+        age, timings = monotonic_ns() - self.started, self.timings
+        setattr(timings, self.phase, (total := age // 1000) - timings.total)
+        timings.total = total
+        return age
+
+
+class Receipt(Struct, frozen=True):
+    """What is known of a result that has been given."""
+
+    query: CheckedQuery
+    trace_id: str
+    compiled: Compiled | None
+    truncated: bool
+    cut: Refusal | None
+    read_at: float
+    cached: bool
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        assert run.query
+        truncated = bool(run.result and run.result.exceeded)
+        return cls(run.query, run.trace_id, run.compiled, truncated, run.cut, run.read_at or time(), run.cached)
 
 
 def trace_ids() -> Iterator[str]:
     """Callers see theirs, so a counter would tell them how much the others ask. Drawing many at once is as cheap."""
-    while True:
-        yield from re.findall(".{32}", secrets.token_hex(4096))
+    return chain.from_iterable(secrets.token_bytes(4096).hex(" ", 16).split() for _ in count())

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 
 from sqlweir_policy.checked import CheckedQuery
 from sqlweir_policy.plan.admit import Admission
+from sqlweir_proxy.gateway.courses import Course
 
 CAPACITY = 4096
 BOUNDED_NS = 60_000_000_000  # the catalog proves the bound, so only a change of schema could void it
@@ -16,13 +17,13 @@ class Verdicts:
     def __init__(self) -> None:
         self._admissions: OrderedDict[Hashable, tuple[Admission, int]] = OrderedDict()
 
-    def recall(self, query: CheckedQuery, now: int) -> Admission | None:
-        found = self._admissions.get(_key(query))
+    def recall(self, course: Course, query: CheckedQuery, now: int) -> Admission | None:
+        found = self._admissions.get(_key(course, query))
         return found[0] if found and now < found[1] else None
 
-    def remember(self, query: CheckedQuery, admission: Admission, now: int) -> None:
+    def remember(self, course: Course, query: CheckedQuery, admission: Admission, now: int) -> None:
         """Only a plain yes is kept."""
-        key = _key(query)
+        key = _key(course, query)
         if key is None or admission.refusal is not None:
             return
         self._admissions[key] = (admission, now + (BOUNDED_NS if query.bounded else IDENTICAL_NS))
@@ -31,12 +32,10 @@ class Verdicts:
             self._admissions.popitem(last=False)
 
 
-def _key(query: CheckedQuery) -> Hashable:
-    # A shape belongs to one version of the catalog, and is compared by identity.
-    context = (query.shape, query.principal, query.settings, query.budget)
+def _key(course: Course, query: CheckedQuery) -> Hashable:
     if query.bounded:
-        return context
+        return course
     if any(isinstance(value, str | bytes) and len(value) > _LONGEST_KEY for value in query.parameters):
         return None
     parameters = repr(query.parameters)  # 1, 1.0 and Decimal(1) are equal, but are planned differently
-    return (context, query.sql, parameters) if len(query.sql) + len(parameters) <= _LONGEST_KEY else None
+    return (course, query.sql, parameters) if len(query.sql) + len(parameters) <= _LONGEST_KEY else None

@@ -32,7 +32,7 @@ from sqlweir_policy.values import Value
 from sqlweir_proxy.gateway.explanations import explained
 from sqlweir_proxy.gateway.pipeline import Gateway
 from sqlweir_proxy.gateway.results import login_has_ended
-from sqlweir_proxy.gateway.runs import Request
+from sqlweir_proxy.gateway.runs import Receipt, Request
 from sqlweir_proxy.mysql.peers import Peer, Peers
 from sqlweir_proxy.mysql.replies import Replies
 from sqlweir_proxy.mysql.statements import Statements, too_large
@@ -59,6 +59,7 @@ class Conversation:
         self, transport: Transport, session: Session, replies: Replies, gateway: Gateway, peers: Peers, peer: Peer
     ) -> None:
         self._transport = transport
+        self._has_left = transport.peer_has_left
         self._session = session
         self._replies = replies
         self._gateway = gateway
@@ -136,12 +137,14 @@ class Conversation:
         self._replies.prepared(statement_id, count, columns)
 
     async def _select(self, request: Request) -> None:
-        self._session.succeeded((await self._gateway.execute(request, self._replies)).query.shape)
+        run = await self._gateway.execute(request, self._replies)
+        assert run.query
+        self._session.succeeded(run.query.shape)
         self._replies.end()
 
     async def _call(self, request: Request) -> None:
         """This protocol has no place for a result's meta but its notices."""
-        receipt = await self._gateway.execute(request, self._replies)
+        receipt = Receipt.of(await self._gateway.execute(request, self._replies))
         assert receipt.compiled
         read_at = datetime.fromtimestamp(receipt.read_at, UTC).isoformat(timespec="seconds")
         read = f"Read at {read_at}{', and given from the cache' * receipt.cached}. Trace id {receipt.trace_id}."
@@ -243,8 +246,10 @@ class Conversation:
         return text.decode(CODECS[self._session.settings.client_charset], "surrogateescape")
 
     def _request(self, text: str, parameters: Sequence[Value] | None = None, caller: Caller | None = None) -> Request:
-        peer, has_left, caller = self._peer, self._transport.peer_has_left, caller or self._session
-        return Request(peer.id, caller, text, parameters, has_left, self._scope, valid_until=peer.valid_until)
+        peer = self._peer
+        return Request(
+            peer.id, caller or self._session, text, parameters, self._has_left, self._scope, peer.valid_until
+        )
 
 
 _HANDLERS: dict[int, Callable[[Conversation, bytes], Awaitable[None] | None]] = {

@@ -16,7 +16,7 @@ from sqlweir_proxy.gateway.results import callers_columns, client_has_left, resu
 from sqlweir_proxy.transport import Disconnected, Transport
 from sqlweir_proxy.wire import responses
 from sqlweir_proxy.wire.constants import BINARY_COLLATION, NULL_MARK, FieldType
-from sqlweir_proxy.wire.framing import frame, frame_one, renumber
+from sqlweir_proxy.wire.framing import frame, frame_one
 from sqlweir_proxy.wire.primitives import counted
 from sqlweir_proxy.wire.responses import Column, Prepared
 from sqlweir_proxy.wire.results import ResultReader
@@ -40,23 +40,22 @@ class Replies:
         self._session = session
         self._encodings = encodings
         self._deprecate_eof = deprecate_eof
-        self._queued: list[bytes | bytearray] = []
+        self._queued = b""
         self._unsent_from: int | None = None  # the sequence id at which the queued part of a result starts
         self._shape: Shape | None = None  # of a result whose header has yet to come
-        self._first_row = 0
 
     def ok(self, *, with_warnings: bool = True) -> None:
         self.messages(responses.ok(self._session.status, self._session.warning_count if with_warnings else 0))
 
     def end(self) -> None:
-        session, framer = self._session, self._framer
-        self._queued.append(_end(session.status, session.warning_count, self._deprecate_eof, framer.sequence))
+        session = self._session
+        self._queued += _end(session.status, session.warning_count, self._deprecate_eof, self._framer.sequence)
         self._unsent_from = None
 
     def refusal(self, refusal: Refusal) -> None:
         """It takes the place of whatever part of a result is still queued."""
         if self._unsent_from is not None:
-            self._queued.clear()
+            self._queued = b""
             self._framer.sequence, self._unsent_from = self._unsent_from, None
         self.messages(error_message(refusal, results_codec(self._session.settings)))
 
@@ -96,12 +95,11 @@ class Replies:
         return tuple(_column(field, results_codec(settings), *encoding) for field in fields)
 
     def messages(self, *messages: bytes) -> None:
-        self._queued.append(self._framer.frame(*messages))
+        self._queued += self._framer.frame(*messages)
 
     def send_now(self) -> bool:
         """Whether all was written. If not, `finish_sending` must follow."""
-        data = b"".join(self._queued)
-        self._queued.clear()
+        data, self._queued = self._queued, b""
         return not data or self._transport.send_now(data)
 
     async def finish_sending(self) -> None:
@@ -109,19 +107,19 @@ class Replies:
             return await self._transport.flush()
         raise Disconnected("the client does not read")
 
-    def expect(self, shape: Shape) -> None:
-        self._shape, self._unsent_from = shape, self._framer.sequence
+    def expect(self, shape: Shape) -> int:
+        self._shape = shape
+        self._unsent_from = sequence = self._framer.sequence
+        return sequence + len(shape.columns) + (1 if self._deprecate_eof else 2)
 
-    def add(self, result: ResultReader, packets: bytes) -> None:
-        framer, session = self._framer, self._session
-        if self._shape is not None:
-            style = (session.settings, session.status, self._deprecate_eof, framer.sequence)
-            header, framer.sequence = _header(self._shape, result.header, *style)
-            self._queued.append(header)
-            self._shape, self._first_row = None, framer.sequence
-        if packets:
-            self._queued.append(packets if packets[3] == framer.sequence else renumber(packets, framer.sequence))
-            framer.sequence = self._first_row + result.packets & 0xFF
+    def add(self, result: ResultReader, packets: bytearray) -> None:
+        if (shape := self._shape) is not None:
+            session, self._shape = self._session, None
+            self._queued += _header(
+                shape, result.header, session.settings, session.status, self._deprecate_eof, self._framer.sequence
+            )
+        self._queued += packets
+        self._framer.sequence = result.sequence & 0xFF
 
     async def flush(self) -> None:
         self._unsent_from = self._framer.sequence
@@ -146,9 +144,9 @@ def error_message(refusal: Refusal, codec: str = "utf-8") -> bytes:
 @lru_cache(_REMEMBERED_HEADERS)
 def _header(
     shape: Shape, upstream: bytes, settings: Settings, status: int, deprecate_eof: bool, sequence: int
-) -> tuple[bytes, int]:
+) -> bytes:
     columns = callers_columns(shape, responses.header_columns(upstream), results_codec(settings))
-    return frame(responses.result_header(columns, status, deprecate_eof), sequence)
+    return frame(responses.result_header(columns, status, deprecate_eof), sequence)[0]
 
 
 @lru_cache(_REMEMBERED_HEADERS)

@@ -1,5 +1,7 @@
 """One client's prepared statements. They hold only text: each execution is reviewed as any statement is."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct, field, structs
 
 from sqlweir_policy.catalog.view import View
@@ -56,7 +58,7 @@ class Statements:
             raise Refusal(Reason.SQL_ERROR, "No such statement is prepared. Prepare it again.", 1243, "HY000")
         return statement
 
-    def take_values(self, statement: Statement, payload: bytes, codec: str) -> list[Value]:
+    def take_values(self, statement: Statement, payload: bytes, codec: str) -> Sequence[Value]:
         """The parameters of a COM_STMT_EXECUTE, which uses up any long data."""
         try:
             if statement.refusal:

@@ -42,6 +42,7 @@ class Identity(Struct, frozen=True):
 
 class Statement(Struct, frozen=True):
     id: int
+    execute: bytes  # how each execution begins
     columns: tuple[Column, ...]
 
 
@@ -89,18 +90,18 @@ class Connection:
         await self.ask(state)
         self.state = state
 
-    async def start(self, sql: bytes, parameters: tuple[Value, ...] | None, result: ResultReader) -> None:
-        """Sends a statement: as text or, given parameters, as a prepared one. `advance` reads its result."""
-        if parameters is None:
-            command = _QUERY + sql
-        else:
+    async def start(self, sql: bytes, parameters: tuple[Value, ...], result: ResultReader) -> None:
+        """Sends a statement: as text or, for a binary result, as a prepared one. `advance` reads the result."""
+        if result.binary:
             types, values = commands.write_parameters(parameters)
-            command = commands.execute((await self.prepare(sql, types)).id, values)
+            command = (await self.prepare(sql, types)).execute + values
+        else:
+            command = _QUERY + sql
         self.busy, self.result = True, result
         if not self.transport.send_now(frame_one(command)):
             await self.transport.flush()
 
-    def advance(self, result: ResultReader, data: bytes) -> bytes:
+    def advance(self, result: ResultReader, data: bytes) -> bytearray:
         rows = result.feed(data)
         if result.finished:
             self.busy, self.result = False, None
@@ -124,7 +125,9 @@ class Connection:
         ]
         self.busy = False
         columns = tuple(map(Column.decode, definitions[prepared.parameter_count :]))
-        statement = self._statements[key] = Statement(prepared.statement_id, columns)
+        statement = self._statements[key] = Statement(
+            prepared.statement_id, commands.execute(prepared.statement_id, b""), columns
+        )
         self._prepared_bytes += len(sql)
         return statement
 

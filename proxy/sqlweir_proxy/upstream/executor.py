@@ -1,6 +1,5 @@
 """Runs approved statements, and nothing else. It cannot import the parser."""
 
-from collections.abc import Callable
 from time import monotonic_ns
 from typing import Protocol
 
@@ -15,10 +14,10 @@ from sqlweir_proxy.wire.results import ResultReader
 class Sink(Protocol):
     """Takes a result as it arrives. Whether it is whole is only known when the statement has ended."""
 
-    def expect(self, shape: Shape) -> None:
-        """Comes first. The result's own header has the columns' types, but only generated names."""
+    def expect(self, shape: Shape) -> int:
+        """Comes first, since a result's own header has only generated names. Returns the first row's sequence id."""
 
-    def add(self, result: ResultReader, packets: bytes) -> None:
+    def add(self, result: ResultReader, packets: bytearray) -> None:
         """The next rows, undecoded; `result` has their header, and counts them already."""
 
     async def flush(self) -> None:
@@ -26,21 +25,23 @@ class Sink(Protocol):
 
 
 class Executor:
-    def __init__(self, approver: Approver, current_versions: Callable[[], tuple[str, str]]) -> None:
+    """For one version of the policy and the catalog."""
+
+    def __init__(self, approver: Approver, versions: tuple[str, str]) -> None:
         self._approver = approver
-        self._current_versions = current_versions
+        self._versions = versions
 
     async def execute(self, approved: ApprovedQuery, lease: Lease, result: ResultReader, sink: Sink) -> None:
         """Returns when the result has ended, or has exceeded a cap; the statement may then still be running."""
-        self._approver.verify(approved, lease.source, self._current_versions(), monotonic_ns())
+        grant = self._approver.verify(approved, lease.source, self._versions, monotonic_ns())
         connection = lease.held_connection(approved.id)
-        if connection.state != session_state(approved.grant.settings, approved.grant.budget):
+        if connection.state != session_state(grant.settings, grant.budget):
             raise RuntimeError("the connection's settings are not those that were approved")
-        await connection.start(approved.sql, approved.parameters if result.binary else None, result)
+        await connection.start(approved.sql, approved.parameters, result)
         while True:
             packets = connection.advance(result, await connection.transport.receive())
-            if result.error and not result.exceeded:
-                raise result.error
+            if result.failed and not result.exceeded:
+                raise result.error()
             if result.header:
                 sink.add(result, packets)
             if result.finished or result.exceeded:

@@ -22,12 +22,12 @@ async def explain(connection: Connection, query: CheckedQuery, *, prepared: bool
     """The plan as JSON, or nothing if it is too large to read."""
     result = ResultReader(_CAPS, prepared)
     sql = b"EXPLAIN FORMAT=JSON " + query.sql.encode("utf-8", "surrogateescape")
-    await connection.start(sql, query.parameters if prepared else None, result)
-    packets = b""
+    await connection.start(sql, query.parameters, result)
+    packets = bytearray()
     while not result.finished:
         packets += connection.advance(result, await connection.transport.receive())
-    if result.error:
-        raise result.error
+    if result.failed:
+        raise result.error()
     return b"".join(cell or b"" for row in unframe(packets) for cell in result.cells(row))
 
 

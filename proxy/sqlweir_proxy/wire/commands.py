@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from sqlweir_policy.values import Value
 from sqlweir_proxy.wire.constants import Command
 from sqlweir_proxy.wire.primitives import ProtocolError, Reader
-from sqlweir_proxy.wire.values import read_value, string_value, write_value
+from sqlweir_proxy.wire.values import integer_layout, read_value, string_value, write_value
 
 _EXECUTE = struct.Struct("<BIBI")  # command, statement, cursor flags, iterations
 
@@ -15,28 +15,36 @@ def statement_id(payload: bytes) -> int:
     """Of any command about a prepared statement."""
     if len(payload) < 5:
         raise ProtocolError("a statement's id is missing")
-    return int.from_bytes(payload[1:5], "little")
+    return payload[1] | payload[2] << 8 | payload[3] << 16 | payload[4] << 24
 
 
 class Bindings:
     """What a server remembers about a statement's parameters between commands."""
 
-    __slots__ = ("_types", "count")
+    __slots__ = ("_integers", "_lead", "_types", "count")
 
     def __init__(self, count: int) -> None:
         self.count = count
         self._types: tuple[int, ...] = ()
+        # An execution that is led by the same NULL marks and types as the last, all integers, is read in one call.
+        self._lead = b""
+        self._integers: struct.Struct | None = None
 
-    def read(self, payload: bytes, long_data: Mapping[int, bytearray], codec: str) -> list[Value]:
+    def read(self, payload: bytes, long_data: Mapping[int, bytearray], codec: str) -> Sequence[Value]:
         """The values in a COM_STMT_EXECUTE. One that names no types has those of the last that did."""
+        integers = self._integers
+        if integers and not long_data and payload[_EXECUTE.size : -integers.size] == self._lead:
+            return integers.unpack_from(payload, -integers.size)
         if not self.count:
-            return []
-        reader = Reader(payload, _EXECUTE.size)
+            return ()
+        self._integers, reader = None, Reader(payload, _EXECUTE.size)
         nulls = reader.take((self.count + 7) // 8)
         if reader.take(1)[0]:
             self._types = struct.unpack(f"<{self.count}H", reader.take(2 * self.count))
         if not self._types:
             raise ProtocolError("a statement's first execution names no parameter types")
+        if not any(nulls):
+            self._lead, self._integers = payload[_EXECUTE.size : reader.position], integer_layout(self._types)
         values: list[Value] = []
         for index, wire_type in enumerate(self._types):
             if index in long_data:
@@ -50,16 +58,16 @@ def write_parameters(values: Sequence[Value]) -> tuple[bytes, bytes]:
     """Their types alone, and the whole tail of a COM_STMT_EXECUTE."""
     if not values:
         return b"", b""
-    nulls = bytearray((len(values) + 7) // 8)
-    wire_types, encoded = [], []
-    for index, value in enumerate(values):
-        wire_type, data = write_value(value)
-        wire_types.append(wire_type)
-        encoded.append(data)
+    types: list[bytes] = []
+    encoded, nulls = [], bytearray(len(values) + 7 >> 3)
+    for value in values:
         if value is None:
-            nulls[index >> 3] |= 1 << (index & 7)
-    types = struct.pack(f"<{len(values)}H", *wire_types)
-    return types, b"".join((nulls, b"\1", types, *encoded))
+            nulls[len(types) >> 3] |= 1 << (len(types) & 7)
+        wire_type, data = write_value(value)
+        types.append(wire_type)
+        encoded.append(data)
+    all_types = b"".join(types)
+    return all_types, b"".join([nulls, b"\1", all_types, *encoded])
 
 
 def execute(statement: int, parameters: bytes) -> bytes:

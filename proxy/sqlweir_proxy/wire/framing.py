@@ -11,7 +11,9 @@ from sqlweir_proxy.wire.primitives import ProtocolError
 HEADER_BYTES = 4
 FULL_PACKET = 0xFFFFFF
 
-_word = struct.Struct("<I").unpack_from
+_SHORT = 1 << 16
+_header = struct.Struct("<HBB").unpack_from  # the length's two low bytes, its high one, and the sequence id
+_word = struct.Struct("<I").pack
 
 
 class MessageTooLarge(ProtocolError):
@@ -25,12 +27,12 @@ class MessageTooLarge(ProtocolError):
 class Framer:
     """Reassembles messages, and numbers the packets of one side of a conversation."""
 
-    __slots__ = ("_buffer", "_first_byte", "_parts", "_size", "_skip", "_skipping_last", "max_message", "sequence")
+    __slots__ = ("_first_byte", "_parts", "_size", "_skip", "_skipping_last", "buffer", "max_message", "sequence")
 
     def __init__(self, max_message: int) -> None:
         self.max_message = max_message
         self.sequence = 0  # of the next packet, in either direction; each command starts again at 0
-        self._buffer = bytearray()
+        self.buffer = bytearray()  # received, and not yet given out
         self._parts: list[bytes] = []
         self._size = 0
         self._skip = 0
@@ -42,18 +44,16 @@ class Framer:
         """How many bytes can be read without passing the end of the present packet."""
         if self._skip:
             return self._skip
-        if len(self._buffer) < HEADER_BYTES:
-            return HEADER_BYTES - len(self._buffer)
-        return HEADER_BYTES + int.from_bytes(self._buffer[:3], "little") - len(self._buffer)
+        if len(self.buffer) < HEADER_BYTES:
+            return HEADER_BYTES - len(self.buffer)
+        return HEADER_BYTES + int.from_bytes(self.buffer[:3], "little") - len(self.buffer)
 
     def receive(self, data: bytes = b"") -> bytes | None:
         """Takes in `data`, and gives the next message once it is whole."""
-        buffer = self._buffer
-        if not buffer and not self._size:  # most of the time, data is nothing or exactly one short packet
-            if not data:
-                return None
+        buffer = self.buffer
+        if not (buffer or self._size):  # most of the time, data is exactly one short packet
             length = len(data) - HEADER_BYTES
-            if 0 <= length < min(self.max_message, FULL_PACKET) and _word(data)[0] == length | self.sequence << 24:
+            if 0 <= length < _SHORT and _header(data) == (length, 0, self.sequence) and length <= self.max_message:
                 self.sequence = self.sequence + 1 & 0xFF
                 return data[HEADER_BYTES:]
         buffer += data
@@ -93,8 +93,8 @@ class Framer:
         return b"".join([*parts, last])
 
     def _skip_packet(self) -> bool:
-        count = min(self._skip, len(self._buffer))
-        del self._buffer[:count]
+        count = min(self._skip, len(self.buffer))
+        del self.buffer[:count]
         self._skip -= count
         if self._skip:
             return False
@@ -110,18 +110,18 @@ def frame(messages: Iterable[bytes], sequence: int) -> tuple[bytes, int]:
     for message in messages:
         for start in range(0, len(message) + 1, FULL_PACKET):
             payload = message[start : start + FULL_PACKET]
-            pieces += ((len(payload) | sequence << 24).to_bytes(HEADER_BYTES, "little"), payload)
+            pieces += (_word(len(payload) | sequence << 24), payload)
             sequence = sequence + 1 & 0xFF
     return b"".join(pieces), sequence
 
 
 def frame_one(message: bytes, sequence: int = 0) -> bytes:
     if len(message) < FULL_PACKET:
-        return (len(message) | sequence << 24).to_bytes(HEADER_BYTES, "little") + message
+        return _word(len(message) | sequence << 24) + message
     return frame((message,), sequence)[0]
 
 
-def unframe(packets: bytes) -> Iterator[bytes]:
+def unframe(packets: bytes | bytearray) -> Iterator[bytes]:
     """The messages in a run of whole packets."""
     position, parts = 0, []
     while position < len(packets):
@@ -131,14 +131,3 @@ def unframe(packets: bytes) -> Iterator[bytes]:
         if length < FULL_PACKET:
             yield b"".join(parts)
             parts.clear()
-
-
-def renumber(packets: bytes, sequence: int) -> bytearray:
-    """A run of whole packets, numbered from `sequence`."""
-    copy = bytearray(packets)
-    position, size = 0, len(copy)
-    while position < size:
-        copy[position + 3] = sequence & 0xFF
-        sequence += 1
-        position += HEADER_BYTES + packets[position] + packets[position + 1] * 256 + packets[position + 2] * 65536
-    return copy

@@ -1,11 +1,14 @@
 """Follows a result as it streams past, without decoding its rows. The server must have EOF packets deprecated.
 
-Only whole rows within the caps are given out. A result is whole only if `finished` holds, with neither an `error`
-nor an `exceeded` cap.
+Only whole rows within the caps are given out. A result is whole only if `finished` holds, and it has neither `failed`
+nor `exceeded` a cap.
 """
 
+import struct
 from enum import Enum, auto
 from typing import Protocol
+
+from msgspec import Struct
 
 from sqlweir_proxy.wire.constants import EOF_MARK, ERROR_MARK, NULL_MARK, OK_MARK
 from sqlweir_proxy.wire.framing import FULL_PACKET, HEADER_BYTES, unframe
@@ -15,6 +18,7 @@ from sqlweir_proxy.wire.rows import Cells, read_binary_row, read_text_row
 
 _TWO_BYTE_COUNT = 0xFC
 _PEEK = HEADER_BYTES + 1  # what tells a packet's kind; no message of a result is empty
+_peek = struct.Struct("<HBxB").unpack_from  # the length's two low bytes, its high one, and the kind
 
 
 class Caps(Protocol):
@@ -34,45 +38,53 @@ class Cap(Enum):
     VALUE = auto()
 
 
-class ResultReader:
-    # A reader is made for each query, and most never change most of these.
-    header = b""  # the packets with the count and the definitions of the columns
-    rows = 0
-    size = 0  # of the rows' packets
-    packets = 0  # more than `rows`, where a row spans several
-    finished = False
-    error: ServerError | None = None
+class ResultReader(Struct, eq=False, gc=False):
+    caps: Caps
+    binary: bool
+    sequence: int = 0  # the id that the next row is given, as a client may count packets differently. It does not wrap.
+    likely_header: bytes = b""  # if the result begins with it, that spares a walk through the columns
+    header: bytes = b""  # the packets with the count and the definitions of the columns
+    rows: int = 0
+    size: int = 0  # of the rows' packets
+    finished: bool = False
+    failed: bool = False
     exceeded: Cap | None = None
-    _last_packet = b""
+    _last_packet: bytes | bytearray = b""
     _held: bytearray | None = None  # the start of a message that is not whole yet
-    _needed = 0  # how long `_held` must grow to be worth another look
-    _discarding = False
-    _skip = 0
-    _in_long_row = False
+    _needed: int = 0  # how long `_held` must grow to be worth another look
+    _discarding: bool = False
+    _skip: int = 0
+    _in_long_row: bool = False
 
-    def __init__(self, caps: Caps, binary: bool) -> None:
-        self._caps = caps
-        self.binary = binary
+    def error(self) -> ServerError:
+        """If it has `failed`."""
+        return ServerError.decode(bytes(self._last_packet))
 
     @property
     def warnings(self) -> int:
-        return warning_count(self._last_packet)
+        return warning_count(bytes(self._last_packet))
 
-    def feed(self, data: bytes) -> bytes:
+    def feed(self, received: bytes | bytearray) -> bytearray:
         """Takes the next bytes, and gives the packets of the rows that they complete."""
-        if self._held is not None:
-            self._held += data
-            if len(self._held) < self._needed:
-                return b""
-            data, self._held = bytes(self._held), None
+        if (data := self._held) is None:
+            data = bytearray(received)
+        else:
+            data += received
+            if len(data) < self._needed:
+                return bytearray()
+            self._held = None
         if self._discarding:
             self._discard(data, 0)
-            return b""
-        start = 0 if self.header else self._read_header(data)
-        if not self.header:
-            return b""
+            return bytearray()
+        if self.header:
+            start = 0
+        elif self.likely_header and data.startswith(self.likely_header):
+            self.header = self.likely_header
+            start = len(self.header)
+        elif not (start := self._read_header(data)):
+            return bytearray()
         position = self._pass_short_rows(data, start)
-        while end := self._read_message(data, position):
+        while not self.finished and (end := self._read_message(data, position)):
             position = self._pass_short_rows(data, end)
         return data[start:position]
 
@@ -85,7 +97,7 @@ class ResultReader:
     def cells(self, row: bytes) -> Cells:
         return read_binary_row(row, header_columns(self.header)) if self.binary else read_text_row(row)
 
-    def _read_header(self, data: bytes) -> int:
+    def _read_header(self, data: bytearray) -> int:
         try:
             count, position = data[4], 5
             if not OK_MARK < count < NULL_MARK:
@@ -94,85 +106,93 @@ class ResultReader:
                 if count != _TWO_BYTE_COUNT:
                     raise ProtocolError("a query was not answered with a result")
                 count, position = data[5] + data[6] * 256, 7
-            for _ in range(count):
-                if data[position + 4] == ERROR_MARK:
+            while count:
+                length, _, kind = _peek(data, position)  # a definition is far below 64 KiB
+                if kind == ERROR_MARK:
                     self._discarding = True
                     return self._discard(data, position)
-                position += 4 + data[position] + data[position + 1] * 256  # a definition is far below 64 KiB
-        except IndexError:
+                position += length + HEADER_BYTES
+                count -= 1
+        except (IndexError, struct.error):
             return self._hold(data, 0, 0)
         if position > len(data):
             return self._hold(data, 0, position)
-        self.header = data[:position]
+        self.header = bytes(data[:position])
         return position
 
-    def _pass_short_rows(self, data: bytes, start: int) -> int:
+    def _pass_short_rows(self, data: bytearray, start: int) -> int:
         """The inner loop. It passes rows under 64 KiB that are too short to hold a value over the cap."""
-        caps = self._caps
-        longest = caps.max_value_bytes
-        stop = min(len(data), start + caps.max_bytes - self.size)
-        position, passed = start, 0
+        caps = self.caps
+        longest = caps.max_value_bytes if self.size + len(data) <= caps.max_bytes else -1
+        position = start
+        first = sequence = self.sequence
         try:
-            for passed in range(caps.max_rows - self.rows):  # noqa: B007
-                length = data[position] + data[position + 1] * 256
-                end = position + length + 4
-                if end > stop or length > longest or data[position + 2] or data[position + 4] >= 0xFE:
+            for sequence in range(first, first + caps.max_rows - self.rows):
+                length, high, kind = _peek(data, position)
+                if kind >= EOF_MARK or length > longest or high:
+                    if kind >= EOF_MARK and not high:
+                        self._finish(data, position, length)
                     break
-                position = end
+                data[position + 3] = sequence & 0xFF
+                position += length + 4
             else:
-                passed = caps.max_rows - self.rows
-        except IndexError:
-            pass  # the data ends within a packet's header
-        self.rows += passed
-        self.packets += passed
+                sequence = first + caps.max_rows - self.rows
+        except struct.error:
+            pass  # the data ends before the packet's kind
+        if position > len(data):  # the last row is not whole
+            position, sequence = position - length - 4, sequence - 1
+        self.sequence = sequence
+        self.rows += sequence - first
         self.size += position - start
         return position
 
-    def _read_message(self, data: bytes, start: int) -> int:
+    def _read_message(self, data: bytearray, start: int) -> int:
         """Where the row at `start` ends; or 0, if there is no whole row within the caps."""
         if start + _PEEK > len(data):
             return self._hold(data, start, _PEEK)
         length = data[start] + data[start + 1] * 256 + data[start + 2] * 65536
         if data[start + HEADER_BYTES] >= EOF_MARK and length < FULL_PACKET:
             return self._finish(data, start, length)
-        if self.rows == self._caps.max_rows:
+        if self.rows == self.caps.max_rows:
             return self._exceed(Cap.ROWS, data, start)
-        end, packets = start + HEADER_BYTES + length, 1
+        end = start + HEADER_BYTES + length
         while length == FULL_PACKET and end + HEADER_BYTES <= len(data):
             length = int.from_bytes(data[end : end + 3], "little")
-            end, packets = end + HEADER_BYTES + length, packets + 1
-        if self.size + end - start > self._caps.max_bytes:
+            end += HEADER_BYTES + length
+        if self.size + end - start > self.caps.max_bytes:
             return self._exceed(Cap.BYTES, data, start)
         if end > len(data) or length == FULL_PACKET:
             return self._hold(data, start, end - start + (HEADER_BYTES if length == FULL_PACKET else 0))
-        if end - start > self._caps.max_value_bytes and self._holds_long_value(data[start:end]):
+        if end - start > self.caps.max_value_bytes and self._holds_long_value(data[start:end]):
             return self._exceed(Cap.VALUE, data, start)
+        for packet in range(start, end, HEADER_BYTES + FULL_PACKET):
+            data[packet + 3] = self.sequence & 0xFF
+            self.sequence += 1
         self.rows += 1
-        self.packets += packets
         self.size += end - start
         return end
 
-    def _holds_long_value(self, packets: bytes) -> bool:
+    def _holds_long_value(self, packets: bytearray) -> bool:
         (row,) = unframe(packets)
-        return any(len(cell) > self._caps.max_value_bytes for cell in self.cells(row) if cell)
+        return any(len(cell) > self.caps.max_value_bytes for cell in self.cells(row) if cell)
 
-    def _finish(self, data: bytes, start: int, length: int) -> int:
+    def _finish(self, data: bytearray, start: int, length: int) -> int:
         end = start + HEADER_BYTES + length
         if end > len(data):
             return self._hold(data, start, end - start)
-        self._last_packet = data[start + HEADER_BYTES : end]
-        if self._last_packet[0] == ERROR_MARK:
-            self.error = ServerError.decode(self._last_packet)
+        packet = self._last_packet = data[start + HEADER_BYTES : end]
+        if packet[0] == ERROR_MARK:
+            self.failed = True
         elif end < len(data):
             raise ProtocolError("a result goes on after its end")
         self.finished = True
         return 0
 
-    def _exceed(self, cap: Cap, data: bytes, start: int) -> int:
+    def _exceed(self, cap: Cap, data: bytearray, start: int) -> int:
         self.exceeded, self._discarding = cap, True
         return self._discard(data, start)
 
-    def _discard(self, data: bytes, position: int) -> int:
+    def _discard(self, data: bytearray, position: int) -> int:
         position += self._skip
         while position + HEADER_BYTES <= len(data):
             length = int.from_bytes(data[position : position + 3], "little")
@@ -187,7 +207,7 @@ class ResultReader:
         self._skip = max(0, position - len(data))
         return self._hold(data, position, 0)
 
-    def _hold(self, data: bytes, start: int, needed: int) -> int:
+    def _hold(self, data: bytearray, start: int, needed: int) -> int:
         if start < len(data):
-            self._held, self._needed = bytearray(data[start:]), needed
+            self._held, self._needed = data[start:], needed
         return 0

@@ -3,6 +3,7 @@
 import math
 import re
 import struct
+from collections.abc import Sequence
 from decimal import Decimal
 
 from sqlweir_policy.errors import Reason, Refusal
@@ -31,7 +32,10 @@ _TEXTS = frozenset(
 _DATETIME = struct.Struct("<HBBBBBI")
 _TIME = struct.Struct("<BIBBBI")
 _DECIMAL = re.compile(rb"[-+]?(?:[0-9]{1,81}\.?[0-9]{0,81}|\.[0-9]{1,81})(?:[eE][-+]?[0-9]{1,2})?")
-_SIGNED_LONGLONG = range(-(1 << 63), 1 << 63)
+_INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
+_pack_type = struct.Struct("<H").pack
+_LONGLONG, _STRING = _pack_type(FieldType.LONGLONG), _pack_type(FieldType.STRING)
+_pack_longlong = struct.Struct("<q").pack
 
 
 def read_value(reader: Reader, wire_type: int, codec: str) -> Value:
@@ -54,31 +58,38 @@ def read_value(reader: Reader, wire_type: int, codec: str) -> Value:
     raise ProtocolError("a parameter's type is unknown")
 
 
+def integer_layout(wire_types: Sequence[int]) -> struct.Struct | None:
+    """Of such values one after another, if all are integers."""
+    codes = [_INTEGER_CODES.get(INTEGER_WIDTHS.get(wire_type & 0xFF, 0), "") for wire_type in wire_types]
+    signed = (code.upper() if wire_type & UNSIGNED else code for code, wire_type in zip(codes, wire_types, strict=True))
+    return struct.Struct("<" + "".join(signed)) if all(codes) else None
+
+
 def string_value(data: bytes, wire_type: int, codec: str) -> str | bytes:
     return data if wire_type & 0xFF in _BYTES else data.decode(codec, "surrogateescape")
 
 
-def write_value(value: Value) -> tuple[int, bytes]:
+def write_value(value: Value) -> tuple[bytes, bytes]:
     """A parameter's type and its bytes. Text is sent as UTF-8."""
     if isinstance(value, int):
-        if value in _SIGNED_LONGLONG:
-            return FieldType.LONGLONG, value.to_bytes(8, "little", signed=True)
+        if -(1 << 63) <= value < 1 << 63:
+            return _LONGLONG, _pack_longlong(value)
         if 0 < value < 1 << 64:
-            return FieldType.LONGLONG | UNSIGNED, value.to_bytes(8, "little")
+            return _pack_type(FieldType.LONGLONG | UNSIGNED), value.to_bytes(8, "little")
         value = Decimal(value)
     match value:
         case str():
-            return FieldType.STRING, counted(value.encode("utf-8", "surrogateescape"))
+            return _STRING, counted(value.encode("utf-8", "surrogateescape"))
         case None:
-            return FieldType.NULL, b""
+            return _pack_type(FieldType.NULL), b""
         case float():
-            return FieldType.DOUBLE, FLOATS[FieldType.DOUBLE].pack(value)
+            return _pack_type(FieldType.DOUBLE), FLOATS[FieldType.DOUBLE].pack(value)
         case Decimal():
-            return FieldType.NEWDECIMAL, counted(f"{value:f}".encode())
+            return _pack_type(FieldType.NEWDECIMAL), counted(f"{value:f}".encode())
         case bytes():
-            return FieldType.BLOB, counted(value)
+            return _pack_type(FieldType.BLOB), counted(value)
         case Temporal():
-            return FieldType[value.kind], counted(pack_temporal(value))
+            return _pack_type(FieldType[value.kind]), counted(pack_temporal(value))
 
 
 def pack_temporal(value: Temporal) -> bytes:

@@ -1,0 +1,87 @@
+"""What the executions of one review have in common, whatever their literals. It is worked out once."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from sqlweir_policy.approval import Grant
+from sqlweir_policy.budget import Budget
+from sqlweir_policy.catalog.model import Table
+from sqlweir_policy.checked import CheckedQuery, Shape
+from sqlweir_policy.principal import Principal
+from sqlweir_policy.settings import Settings
+from sqlweir_proxy.audit import Record, Timings
+from sqlweir_proxy.upstream.pinned import session_state
+
+CAPACITY = 4096
+
+
+class Course(Struct, eq=False, gc=False):
+    grant: Grant
+    state: bytes  # of the connection that it needs
+    freshness: int | None  # for how many seconds its result may be given again, as all its tables declare
+    record: Record  # of an execution that is allowed, but for what only the execution can tell
+    header: bytes = b""  # of its last result
+
+
+class Courses:
+    """For one catalog."""
+
+    def __init__(self, tables: Mapping[str, Table]) -> None:
+        self._tables = tables
+        self._courses: dict[tuple[Shape, Principal, Settings, Budget], Course] = {}
+
+    def of(self, query: CheckedQuery) -> Course:
+        # A shape belongs to one version of the catalog, and is compared by identity.
+        key = query.shape, query.principal, query.settings, query.budget
+        if course := self._courses.get(key):
+            return course
+        if len(self._courses) == CAPACITY:
+            self._courses.clear()
+        shape, versions = query.shape, (query.policy_version, query.catalog_version)
+        record = outline(query.principal, shape.fingerprint, *versions)
+        record.source, record.tables, record.uses, record.joins = shape.source, shape.tables, shape.uses, shape.joins
+        state = session_state(query.settings, query.budget)
+        course = self._courses[key] = Course(Grant.of(query), state, self._freshness(shape), record)
+        return course
+
+    def _freshness(self, shape: Shape) -> int | None:
+        if shape.volatile:
+            return None
+        tables = [self._tables.get(table) for table in shape.tables]  # a reload may have removed one
+        return min(((table and table.freshness_seconds) or 0 for table in tables), default=0) or None
+
+
+def outline(principal: Principal, fingerprint: str, policy_version: str, catalog_version: str) -> Record:
+    """The record of a statement about which no more is known."""
+    return Record(
+        time=datetime.now(UTC),
+        trace_id="",
+        action="query",
+        subject=principal.subject,
+        role=principal.role,
+        tenants=principal.tenants,
+        purpose=principal.purpose,
+        connection=0,
+        fingerprint=fingerprint,
+        policy_version=policy_version,
+        catalog_version=catalog_version,
+        verdict="allowed",
+        reason=None,
+        code=None,
+        state="",
+        source=None,
+        dataset=None,
+        tables=(),
+        uses={},
+        joins=(),
+        protected=None,
+        plan=None,
+        estimate=None,
+        probe=False,
+        microseconds=Timings(),
+        rows=0,
+        bytes=0,
+        stop=None,
+    )

@@ -1,0 +1,67 @@
+"""Waiting for a socket behaves as trio's own wait does."""
+
+import select
+import socket
+from contextlib import closing
+
+import pytest
+import trio
+from trio.testing import wait_all_tasks_blocked
+
+from sqlweir_proxy.transport import Disconnected, Transport
+
+
+@pytest.fixture(params=["with epoll", "without"])
+async def ends(request, monkeypatch):
+    if request.param == "without":
+        monkeypatch.delattr(select, "epoll", raising=False)
+    ours, theirs = socket.socketpair()
+    with closing(Transport(ours, 100)) as transport, theirs:
+        yield transport, theirs
+
+
+async def test_a_cancelled_wait_loses_nothing_and_unread_data_lets_the_loop_sleep(ends):
+    transport, theirs = ends
+    with trio.move_on_after(0.001):
+        await transport.receive()
+    theirs.send(b"ab")
+    await wait_all_tasks_blocked(0.01)
+    assert [await transport.receive(1), await transport.receive(1)] == [b"a", b"b"]
+    theirs.close()
+    with pytest.raises(Disconnected):
+        await transport.receive()
+
+
+async def test_a_second_reader_is_refused_and_closing_wakes_the_first(ends, nursery):
+    transport, _ = ends
+    woken = trio.Event()
+
+    async def read():
+        with pytest.raises(trio.ClosedResourceError):
+            await transport.receive()
+        woken.set()
+
+    nursery.start_soon(read)
+    await wait_all_tasks_blocked()
+    with pytest.raises(trio.BusyResourceError):
+        await transport.receive()
+    transport.close()
+    await woken.wait()
+
+
+async def test_more_sockets_than_one_turn_takes_are_all_served():
+    pairs = [socket.socketpair() for _ in range(200)]
+    heard = []
+
+    async def read(transport):
+        with closing(transport):
+            heard.append(await transport.receive())
+
+    async with trio.open_nursery() as nursery:
+        for ours, _ in pairs:
+            nursery.start_soon(read, Transport(ours, 100))
+        await wait_all_tasks_blocked()
+        for _, theirs in pairs:
+            with theirs:
+                theirs.send(b"x")
+    assert heard == [b"x"] * 200
