@@ -1,27 +1,23 @@
 """MySQL's character sets and collations, as closed tables."""
 
-import codecs
 import re
 
-# MySQL's latin1 is cp1252, with the five unassigned bytes standing for themselves.
-_LATIN1 = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
-_LATIN1_BYTES = codecs.charmap_build(_LATIN1)
-_LATIN1_CODEC = codecs.CodecInfo(
-    lambda input, errors=None: codecs.charmap_encode(input, errors, _LATIN1_BYTES),
-    lambda input, errors=None: codecs.charmap_decode(input, errors, _LATIN1),
-    name="mysql_latin1",
-)
-codecs.register(lambda name: _LATIN1_CODEC if name == _LATIN1_CODEC.name else None)
+from sqlweir_policy.sql.encodings import amended
 
 # The sets that a client may write in, with Python's codec for each.
 CODECS = {
     "utf8mb4": "utf-8", "utf8mb3": "utf-8", "utf8": "utf-8", "binary": "utf-8", "ascii": "ascii",
-    "latin1": "mysql_latin1", "latin2": "iso8859-2", "latin5": "iso8859-9", "latin7": "iso8859-13",
-    "greek": "iso8859-7", "hebrew": "iso8859-8", "koi8r": "koi8-r", "koi8u": "koi8-u", "tis620": "tis-620",
-    "cp850": "cp850", "cp852": "cp852", "cp866": "cp866", "cp1250": "cp1250", "cp1251": "cp1251",
+    "latin2": "iso8859-2", "latin5": "iso8859-9", "latin7": "iso8859-13", "koi8r": "koi8-r", "tis620": "tis-620",
+    "cp850": "cp850", "cp852": "cp852", "cp1250": "cp1250", "cp1251": "cp1251",
     "cp1256": "cp1256", "cp1257": "cp1257", "macroman": "mac-roman", "macce": "mac-latin2",
-    "big5": "big5", "gb2312": "gb2312", "gbk": "gbk", "gb18030": "gb18030", "euckr": "cp949",
-    "sjis": "shift_jis", "cp932": "cp932", "ujis": "euc_jp",
+    "gb2312": "gb2312", "gbk": "gbk", "euckr": "cp949", "sjis": "shift_jis", "cp932": "cp932", "ujis": "euc_jp",
+    "latin1": amended("cp1252", {bytes([byte]): chr(byte) for byte in (0x81, 0x8D, 0x8F, 0x90, 0x9D)}),
+    "greek": amended("iso8859_7", {b"\xa1": "\u02bd", b"\xa2": "\u02bc"}),
+    "hebrew": amended("iso8859_8", {b"\xaf": "\u203e"}),
+    "koi8u": amended("koi8_u", {b"\x95": "\u2022"}),
+    "cp866": amended("cp866", {b"\xfc": "\u207f", b"\xfd": "\xb2"}),
+    "gb18030": amended("gb18030", {b"\xa8\xbc": "\u1e3f"}),
+    "big5": amended("big5", {bytes([0xF9, last]): each for last, each in enumerate("碁銹裏墻恒粧嫺", 0xD6)}),
 }  # fmt: skip
 CHARSETS = frozenset(CODECS) | {
     "armscii8", "dec8", "eucjpms", "geostd8", "hp8", "keybcs2", "swe7", "ucs2", "utf16", "utf16le", "utf32",
