@@ -15,7 +15,7 @@ from sqlweir_proxy.jobs.service import MAX_KEY_CHARACTERS, Page, Status
 Json = dict[str, Any]
 
 _REFERENCE = "#/components/schemas/{name}"
-_TEXT, _COUNT = {"type": "string"}, {"type": "integer", "minimum": 1}
+_TEXT, _COUNT = {"type": "string"}, {"type": "integer", "minimum": 1, "maximum": 999_999_999}
 _REFUSALS = (
     "401: the login failed. 403: a web page, or no TLS. 404: no such job. 409: cancelled, not ready, or in conflict. "
     "410: expired. 413: too large. 415: not JSON. 422: change the question. 429: busy. 503: unavailable. 504: timeout."
@@ -45,12 +45,17 @@ def _paths() -> Json:
     page = _parameter("page", "query", _COUNT, "1 by default.")
     key_schema = _TEXT | {"minLength": 1, "maxLength": MAX_KEY_CHARACTERS}
     key = _parameter("Idempotency-Key", "header", key_schema, "The same key and question give the same job.")
-    body = {"requestBody": {"required": True, "content": _content(Question)}}
+    body = {"requestBody": {"required": True, "content": _content(Question, example={"sql": "SELECT 1"})}}
+    submit: Json = _operation("submitJob", "Accept a longer question.", Status, key, status="202") | body
+    submit["responses"]["202"]["links"] = {
+        name: {"operationId": name, "parameters": {"id": "$response.body#/id"}}
+        for name in ("getJob", "getResult", "cancelJob")
+    }
     return {
         "/v1/query": {"post": _operation("query", "Answer a query or a spec.", Answer) | body},
         "/v1/catalog": {"get": _operation("catalog", "Describe what the caller may ask for.", Overview, search, limit)},
         "/v1/grammar": {"get": _grammar_operation()},
-        "/v1/jobs": {"post": _operation("submitJob", "Accept a longer question.", Status, key, status="202") | body},
+        "/v1/jobs": {"post": submit},
         "/v1/jobs/{id}": {
             "get": _operation("getJob", "Tell a job's state.", Status, job),
             "delete": _operation("cancelJob", "Cancel a job, or delete its result.", Status, job),
@@ -81,8 +86,8 @@ def _parameter(name: str, place: str, schema: Json, about: str) -> Json:
     return {"name": name, "in": place, "schema": schema, "description": about}
 
 
-def _content(kind: type) -> Json:
-    return {"application/json": {"schema": _schema(kind)}}
+def _content(kind: type, **more: Json) -> Json:
+    return {"application/json": {"schema": _schema(kind), **more}}
 
 
 def _schema(kind: type) -> Json:
