@@ -8,15 +8,16 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import NoReturn
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import IO, NoReturn
 
 from sqlweir_policy.catalog.findings import PolicyError
-from sqlweir_proxy.config import Config, load_config
+from sqlweir_proxy.config import Config, follow_drift, load_config, with_revocations_of_file
+from sqlweir_proxy.crew import Crew
 from sqlweir_proxy.logs import log, log_fault
 from sqlweir_proxy.settings import Address, SettingError
 from sqlweir_proxy.sockets import Port, bound_ports
-from sqlweir_proxy.worker import SIGNALS, Crew, Worker
+from sqlweir_proxy.worker import SIGNALS, Worker
 
 RETRY_SECONDS = 1
 _POLL_SECONDS = 0.05
@@ -35,18 +36,18 @@ def serve(config: Config, ready: Callable[[Address], None], *, hangup_stops: boo
 
         if config.server.workers == 1:
             return Worker.serve(config, ports, announce, hangup_stops=hangup_stops)
-        with TemporaryDirectory(prefix="sqlweir-") as folder:
-            _Supervisor(config, ports, Path(folder)).run(announce)
+        with TemporaryDirectory(prefix="sqlweir-") as folder, TemporaryFile(buffering=0) as note:
+            _Supervisor(config, ports, Path(folder), note).run(announce)
 
 
 class _Supervisor:
     """It has no threads and no connections, so that it can fork at any time."""
 
-    def __init__(self, config: Config, ports: Mapping[str, Port], folder: Path) -> None:
+    def __init__(self, config: Config, ports: Mapping[str, Port], folder: Path, note: IO[bytes]) -> None:
         self._config = config
         self._ports = ports
         self._lifeline, self._held_end = os.pipe()  # however this process ends, the workers read the pipe's end
-        self._crew = Crew(folder, self._lifeline)
+        self._crew = Crew(folder, self._lifeline, note)
         self._workers: set[int] = set()
         self._received: list[int] = []
         self._last_problem = ""
@@ -84,17 +85,26 @@ class _Supervisor:
                 retry_at = time.monotonic() + RETRY_SECONDS
 
     def _replace(self) -> None:
-        """The others may have reloaded since the start. So all take the file as it is now, or none is started."""
+        """The others may have reloaded since the start. So all take the file as it is now, or none does."""
         try:
-            self._config = load_config(self._config.path, self._config)
-            self._signal(signal.SIGHUP)
+            self._config = self._present_config()
             self._start()
+            self._signal(signal.SIGHUP)
         except (PolicyError, SettingError) as error:
             if str(error) != self._last_problem:
                 log.error("cannot start a worker yet: %s", error)
             self._last_problem = str(error)
         else:
             self._last_problem = ""
+
+    def _present_config(self) -> Config:
+        in_force = self._crew.last_noted(self._config)
+        try:
+            return load_config(self._config.path, in_force or self._config)
+        except PolicyError:
+            if in_force is None:
+                raise
+            return with_revocations_of_file(follow_drift(in_force, next(iter(in_force.sources))))
 
     def _start(self) -> None:
         reading, writing = os.pipe()

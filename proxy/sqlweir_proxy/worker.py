@@ -6,10 +6,8 @@ import sys
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
 from functools import partial
-from pathlib import Path
 
 import trio
-from msgspec import Struct
 
 from sqlweir_policy.checked import CheckedQuery
 from sqlweir_policy.errors import Refusal
@@ -18,6 +16,7 @@ from sqlweir_policy.sql.sources import Caller
 from sqlweir_proxy import keys
 from sqlweir_proxy.audit import AuditLog, discarding_log
 from sqlweir_proxy.config import Config
+from sqlweir_proxy.crew import Crew
 from sqlweir_proxy.gateway.cache_store import CacheStore, MemoryCache
 from sqlweir_proxy.gateway.pipeline import Gateway
 from sqlweir_proxy.gateway.quotas import Quotas
@@ -47,13 +46,6 @@ SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 # While a thread reloads or describes the schema, the event loop waits this long after each system call.
 _SWITCH_SECONDS = 0.0005
-
-
-class Crew(Struct, frozen=True):
-    """What the workers of one supervisor share."""
-
-    folder: Path
-    lifeline: int  # a pipe that ends with the supervisor
 
 
 class Worker:
@@ -169,6 +161,8 @@ class Worker:
         self._gateway.adopt(config.catalog)
         self._enforce(before, config.roster.revoked, "file")
         self._end_stale_logins()
+        if self._crew:
+            self._crew.note(config, self._tasks)
 
     def _end_stale_logins(self) -> None:
         self._front.follow(self._access)

@@ -12,6 +12,7 @@ from contextlib import ExitStack, suppress
 
 import pymysql
 import pytest
+import tomlkit
 
 from sqlweir_proxy import keys
 from sqlweir_proxy.demo.launcher import free_port, run_mysql, run_valkey
@@ -19,7 +20,7 @@ from sqlweir_proxy.settings import ServerSection
 from tests.operations import world
 from tests.operations.world import COUNT, DATABASE, ENDLESS_ROWS, HELD, RUNAWAY, command, frozen, held, policy, send
 from tests.serve.shop import Watch
-from tests.support.database import create_reader, load, wait_for
+from tests.support.database import create_reader, load, rows, wait_for
 from tests.support.proxy import serve, write_config
 from tests.support.valkey import shared_state
 
@@ -222,6 +223,49 @@ def test_workers_are_reloaded_replaced_and_drained(running_reader, valkey, conne
             wait_for(lambda: is_closed(proxy))
         assert on_third.reply().cells == [[b"20000"]]
         assert proxy.process.wait(60) == 0
+    assert "internal error" not in proxy.log()
+
+
+def test_a_worker_is_replaced_under_the_policy_in_force_while_the_file_is_at_fault(mysql, valkey, tmp_path):
+    tables = "kept", "drifting"
+    script = "CREATE TABLE {0} (tenant_id INT, n INT); INSERT INTO {0} VALUES (1, 1), (2, 2);"
+    load(mysql, "".join(map(script.format, tables)), "replacing")
+    server, env = shared_state(valkey)
+    config = {
+        "server": server | {"workers": 2, "schema_check_ms": 50},
+        "tables": {f"replacing.{name}": {"tenant": "tenant_id"} for name in tables},
+        "roles": {"clerk": {"budget": policy()["roles"]["clerk"]["budget"]}},
+        "users": {name: {"role": "clerk", "tenant": 1} for name in ("ana", "bo")},
+    }
+
+    def seen_after_all_have_died():
+        before = workers_of(proxy)
+        for worker in before[-2:]:
+            os.kill(worker, signal.SIGKILL)
+        wait_for(lambda: len(workers_of(proxy)) == len(before) + 2)
+        with proxy.connect("ana", database="replacing") as ana:
+            return {name: rows(ana, f"SELECT n FROM {name}") for (name,) in rows(ana, "SHOW TABLES")}
+
+    with serve(tmp_path, config, create_reader(mysql, "replacing"), env) as proxy:
+        wait_for(lambda: "listening on" in proxy.log())
+        with world.editing(proxy) as config:
+            config["roles"]["clerk"]["tables"] = {f"replacing.{name}": {"public": ["n"]} for name in tables}
+            config["users"]["ana"]["tenant"] = 2
+        wait_for(lambda: len(world.events(proxy, "reloaded")) == 2)
+        load(mysql, "ALTER TABLE replacing.kept ADD harmless INT")
+        wait_for(lambda: len(world.events(proxy, "drift")) == 2)
+        load(mysql, "ALTER TABLE replacing.drifting MODIFY tenant_id VARCHAR(9)")
+        wait_for(lambda: len(world.events(proxy, "drift")) == 4)
+        with world.editing(proxy):  # by its end, the drift has long been noted
+            pass
+        assert seen_after_all_have_died() == {"kept": [(2,)]}
+
+        config["users"]["ana"] |= {"tenant": 1, "role": "none"}
+        config["users"]["bo"]["revoked"] = True
+        proxy.config.write_text(tomlkit.dumps(config))
+        assert seen_after_all_have_died() == {"kept": [(2,)]}
+        with pytest.raises(pymysql.OperationalError, match="Access denied"):
+            proxy.connect("bo")
     assert "internal error" not in proxy.log()
 
 

@@ -1,0 +1,59 @@
+"""What the workers of one supervisor share, and how it learns of the configuration that they have come to."""
+
+import fcntl
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import trio
+from msgspec import structs
+
+from sqlweir_proxy.config import Config
+from sqlweir_proxy.logs import log
+
+
+class Crew:
+    def __init__(self, folder: Path, lifeline: int, note: IO[bytes]) -> None:
+        self.folder = folder
+        self.lifeline = lifeline  # a pipe that ends with the supervisor
+        self._note = note  # an unbuffered file without a name, since it holds what checks passwords
+        self._turn = trio.Lock()
+
+    def note(self, config: Config, nursery: trio.Nursery) -> None:
+        """A worker has put it in force."""
+        self._latest = config
+        nursery.start_soon(self._write_latest)
+
+    def last_noted(self, first: Config) -> Config | None:
+        """It has the catalog of `first`, so it only serves to build another from. None if the note is not whole."""
+        try:
+            with self._locked(fcntl.LOCK_SH | fcntl.LOCK_NB):
+                content = self._note.read()
+            return structs.replace(first, **pickle.loads(content)) if content else first
+        except (OSError, EOFError, pickle.UnpicklingError):
+            return None
+
+    async def _write_latest(self) -> None:
+        async with self._turn:
+            try:
+                await trio.to_thread.run_sync(self._write, self._latest, abandon_on_cancel=True)
+            except OSError as error:
+                log.error("cannot tell the supervisor of the new policy: %s", error.strerror)
+
+    def _write(self, config: Config) -> None:
+        fields = structs.asdict(config)
+        del fields["catalog"]  # it changes as it is used
+        with self._locked(fcntl.LOCK_EX):
+            self._note.truncate(1)  # should the write fail, the note must be neither empty nor the former one
+            pickle.dump(fields, self._note)
+
+    @contextmanager
+    def _locked(self, kind: int) -> Iterator[None]:
+        fcntl.lockf(self._note, kind)
+        try:
+            self._note.seek(0)
+            yield
+        finally:
+            fcntl.lockf(self._note, fcntl.LOCK_UN)
