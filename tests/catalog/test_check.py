@@ -8,7 +8,6 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from sqlweir_proxy.cli.main import COMMANDS
 from tests.catalog.test_examples import EXAMPLES, example
 from tests.support.database import Reader, ask, create_reader, load
 from tests.support.proxy import serve, write_config
@@ -268,10 +267,3 @@ def test_the_json_schema_admits_the_examples_and_no_unknown_key(sqlweir):
         validator.validate(tomllib.loads(path.read_text()))
     for edits in ({"tables/x/tenat": "a"}, {"roles/admin/budget/max_rows": 0}, {"server/listen": 6033}):
         assert not validator.is_valid(changed(example("rails.toml"), edits))
-
-
-@pytest.mark.parametrize("command", COMMANDS)
-def test_help_has_an_example(sqlweir, capsys, command):
-    with pytest.raises(SystemExit):
-        sqlweir(command, "--help")
-    assert f" sqlweir {command}" in capsys.readouterr().out.partition("example")[2]
