@@ -97,3 +97,17 @@ WITH span AS (SELECT CURDATE() - INTERVAL 7 DAY AS first, CURDATE() AS last) SEL
 SELECT COUNT(*) FROM orders WHERE o_orderdate >= LAST_DAY(NOW() - INTERVAL 1 MONTH) + INTERVAL 1 DAY AND o_orderdate < FROM_DAYS(TO_DAYS(NOW()));
 SELECT COUNT(*) FROM orders WHERE o_orderdate >= COALESCE(STR_TO_DATE(NULLIF('', ''), '%Y-%m-%d'), CURDATE() - INTERVAL 3 DAY);
 SELECT COUNT(*) FROM orders WHERE (o_orderdate >= CURDATE() - INTERVAL 3 DAY AND o_clerk REGEXP '1') OR o_orderdate = DATE(CONVERT_TZ(NOW(), '+00:00', '-08:00')) - INTERVAL 1 YEAR;
+
+-- later
+SELECT l_shipmode, SUM(l_extendedprice / l_quantity) FROM customer JOIN orders ON o_custkey = c_custkey JOIN lineitem ON l_orderkey = o_orderkey WHERE c_name = '{name}' AND l_shipinstruct REGEXP 'PERSON|NONE' GROUP BY l_shipmode;
+SELECT s_name, LN(ps_supplycost) FROM part JOIN partsupp ON ps_partkey = p_partkey JOIN supplier ON s_suppkey = ps_suppkey WHERE p_partkey BETWEEN {part} AND {part} + 30 AND s_phone REGEXP '^[12]' ORDER BY s_name;
+SELECT o_orderkey, l_linenumber FROM lineitem JOIN orders ON o_orderkey = l_orderkey WHERE l_partkey = {part} AND SQRT(o_totalprice) > 200 ORDER BY l_extendedprice / l_quantity, 1, 2 LIMIT 5;
+SELECT n_name, COUNT(*) FROM orders JOIN customer ON c_custkey = o_custkey JOIN nation ON n_nationkey = CAST(SUBSTRING_INDEX(c_phone, '-', 1) AS SIGNED) - 10 WHERE o_orderdate = '1996-02-02' GROUP BY n_name;
+SELECT SUM(l_quantity) FROM orders JOIN lineitem ON l_orderkey = o_orderkey + 1 WHERE o_custkey = {customer};
+SELECT COUNT(*) FROM orders a JOIN orders b ON b.o_orderdate = LAST_DAY(a.o_orderdate) + INTERVAL 1 DAY WHERE a.o_orderkey = {order};
+SELECT l_linenumber, l_extendedprice / l_quantity FROM lineitem WHERE l_orderkey = (SELECT MAX(o_orderkey) FROM orders WHERE o_custkey = {customer} AND o_clerk REGEXP '[0-8]$');
+SELECT SUM(l_extendedprice) / COUNT(*) FROM orders JOIN lineitem ON l_orderkey = o_orderkey WHERE o_orderdate = (SELECT o_orderdate FROM orders WHERE o_orderkey = {order});
+SELECT c_name FROM customer WHERE c_custkey = (SELECT o_custkey FROM orders WHERE o_orderdate = '1996-02-02' ORDER BY LOG2(o_totalprice) DESC, o_orderkey LIMIT 1);
+SELECT o_orderpriority, AVG(l_extendedprice / (1 - l_discount)) FROM orders JOIN lineitem ON l_orderkey = o_orderkey WHERE o_orderdate >= STR_TO_DATE(CONCAT('01.', MONTH(NOW()), '.', YEAR(NOW())), '%d.%m.%Y') GROUP BY 1 HAVING SUM(l_tax) / COUNT(*) > 0;
+SELECT c_mktsegment, SUM(o_totalprice) / COUNT(DISTINCT o_custkey) FROM orders JOIN customer ON c_custkey = o_custkey WHERE o_orderdate BETWEEN CONVERT_TZ(NOW() - INTERVAL 14 DAY, '+00:00', '+09:00') AND NOW() GROUP BY 1;
+SELECT FROM_DAYS(TO_DAYS(o_orderdate) DIV 7 * 7) AS week, l_returnflag, COUNT(*) FROM orders JOIN lineitem ON l_orderkey = o_orderkey WHERE o_orderdate >= MAKEDATE(YEAR(NOW()), 180) AND POW(l_discount, 2) < 0.005 GROUP BY 1, 2;

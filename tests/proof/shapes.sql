@@ -88,3 +88,19 @@ SELECT MAX(x.k), (SELECT MIN(x.k) FROM {table} x) FROM {table} x
 SELECT x.id FROM {table} x WHERE EXISTS (SELECT 1 FROM sibling y WHERE y.id = x.k AND y.id < 8 AND {on_partner} > 0) AND x.tag LIKE 'mark%'
 SELECT y.id FROM sibling y WHERE EXISTS (SELECT 1 FROM {table} x WHERE x.k = y.id AND {on_hidden} > 0 AND {finds})
 SELECT x.id FROM {table} x WHERE x.k < 8 AND {finds} AND (x.id = {always} OR (x.k = 7 AND {on_hidden} > 0))
+
+-- What may wait until a table is joined to its owner, and what may not
+SELECT {on_hidden} FROM {table} x WHERE {finds} ORDER BY x.amount
+SELECT {on_hidden} e FROM {table} x WHERE {finds} ORDER BY e + 0 LIMIT 3
+SELECT x.tag, SUM({on_hidden}) FROM {table} x WHERE {finds} GROUP BY x.tag ORDER BY 2
+SELECT COUNT(DISTINCT {on_hidden}), GROUP_CONCAT(x.k ORDER BY {on_hidden}, x.id) FROM {table} x WHERE {finds}
+SELECT COUNT(*) + ANY_VALUE({on_hidden}) FROM {table} x WHERE {finds} AND x.k < 8
+SELECT x.id, x.k, x.tag FROM {table} x WHERE {finds} GROUP BY 1, 2, 3 HAVING COUNT(*) > 0 AND {on_hidden} > 0
+SELECT x.amount, x.tag, x.k, x.id FROM {table} x WHERE {finds} HAVING {on_hidden} > 0 ORDER BY x.amount
+SELECT RANK() OVER w FROM {table} x WHERE {finds} WINDOW w AS (PARTITION BY {on_hidden} ORDER BY x.amount)
+SELECT {on_partner}, (SELECT {always} FROM common z WHERE z.id = x.k) FROM sibling y JOIN {table} x ON x.k = y.id WHERE {finds} AND x.k < 8
+SELECT (SELECT y.k FROM sibling y WHERE y.id = 7 AND {on_partner} > 0) FROM {table} x WHERE {finds} AND x.k < 8
+SELECT x.amount FROM {table} x WHERE {finds} AND x.k < 8 ORDER BY (SELECT {on_partner} FROM sibling y WHERE y.id = x.k)
+SELECT x.amount FROM (SELECT * FROM {table} x WHERE {finds}) x JOIN common y ON y.id = x.k ORDER BY {on_hidden}
+SELECT y.tag, SUM({on_hidden}) FROM direct y JOIN {table} x ON x.ref = y.id WHERE {finds} AND y.id > {always} GROUP BY 1
+SELECT {on_hidden}, COUNT(*) FROM direct y JOIN {table} x ON x.ref = y.id WHERE {finds} GROUP BY 1

@@ -33,6 +33,16 @@ def assert_alike(pair, statements):
     assert not leaks, f"{len(leaks)} leaks. The shortest:\n{min(leaks, key=len)}"
 
 
+def filled(shape, table, trap, finds, on_hidden):
+    return shape.format(
+        table=table,
+        finds=finds.format("x"),
+        on_hidden=trap.format(on_hidden.format("x")),
+        on_partner=trap.format(f"y.id <=> {HIDDEN_K}"),
+        always=trap.format("1 = 1"),
+    )
+
+
 def test_the_traps_spring_without_the_guard(pair, mysql):
     with mysql.connect(database=pair.b.session.settings.database) as unguarded, unguarded.cursor() as cursor:
         for trap, condition in product(TRAPS, ON_HIDDEN_ROW):
@@ -46,19 +56,23 @@ def test_the_traps_spring_without_the_guard(pair, mysql):
 def test_every_place_for_an_expression(pair):
     chooser = random.Random(f"{SEED}/{pair.name}")
 
-    def filled(shape, table):
-        trap = chooser.choice((TRAPS[0], chooser.choice(TRAPS)))
-        return shape.format(
-            table=table,
-            finds=chooser.choice((FINDS_HIDDEN_ROW[0], chooser.choice(FINDS_HIDDEN_ROW))).format("x"),
-            on_hidden=trap.format(chooser.choice(ON_HIDDEN_ROW).format("x")),
-            on_partner=trap.format(f"y.id <=> {HIDDEN_K}"),
-            always=trap.format("1 = 1"),
-        )
+    def drawn(shape, table):
+        trap, finds = (chooser.choice((each[0], chooser.choice(each))) for each in (TRAPS, FINDS_HIDDEN_ROW))
+        return filled(shape, table, trap, finds, chooser.choice(ON_HIDDEN_ROW))
 
     assert_alike(
-        pair, [filled(shape, table) for _ in range(SCALE) for shape in SHAPES for table in chooser.sample(SCOPED, 4)]
+        pair, [drawn(shape, table) for _ in range(SCALE) for shape in SHAPES for table in chooser.sample(SCOPED, 4)]
     )
+
+
+def test_rows_that_are_read_before_their_owners(every_layout):
+    """An index that is no unique key makes MySQL start from the owned table, which chance seldom brings about."""
+    statements = [
+        filled(shape, table, TRAPS[0], finds, ON_HIDDEN_ROW[0])
+        for shape in SHAPES
+        for table, finds in product(("child", "member"), FINDS_HIDDEN_ROW[1:3])
+    ]
+    assert_alike(every_layout[1], statements)
 
 
 def test_generated_queries(pair):

@@ -5,13 +5,17 @@ from sqlweir_policy.catalog.view import VisibleTable
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.keys import Fixed, Keys, column_of
+from sqlweir_policy.sql.keywords import COMPARISONS
+from sqlweir_policy.sql.literals import constant
 from sqlweir_policy.sql.tree import (
     Block,
     Call,
     ColumnRef,
     Expr,
+    Limit,
     Ordering,
     Relation,
+    Subquery,
     operands,
     postfix,
     references,
@@ -58,8 +62,27 @@ def shorten_extremes(statement: Statement) -> None:
             ) if owner.column.collation and column.type.family in (Family.INTEGER, Family.DATE):
                 follows_tenant = any(key.within_tenant and key.columns[0] == column.field.name for key in keys)
                 if follows_tenant and len(relation.fields) == 1:
-                    relation.sealed, relation.filters = True, [postfix("IS NOT NULL", column)]
-                    relation.first_by = Ordering(column, descending=extreme.name == "MAX")
+                    _read_first_row(statement, block, extreme, column)
+
+
+def _read_first_row(statement: Statement, block: Block, extreme: Call, column: ColumnRef) -> None:
+    known, order = postfix("IS NOT NULL", column), Ordering(column, descending=extreme.name == "MAX")
+    alone = [output.expr for output in block.outputs] == [extreme] and not (block.having or block.order or block.limit)
+    if alone and _is_compared(block, statement):  # there, no row counts as NULL, so none needs to be stored
+        block.outputs[0].expr, block.aggregates = column, []
+        block.where, block.order, block.limit = [known], [order], Limit(constant(1))
+    else:
+        column.relation.sealed, column.relation.filters, column.relation.first_by = True, [known], order
+
+
+def _is_compared(query: Block, statement: Statement) -> bool:
+    return any(
+        isinstance(operand, Subquery) and operand.query is query
+        for block in statement.blocks
+        for test in block.where
+        if isinstance(test, Call) and (test.name in COMPARISONS or test.name == "BETWEEN")
+        for operand in test.args
+    )
 
 
 def _hides_its_key(relation: Relation) -> bool:

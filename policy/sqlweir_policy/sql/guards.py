@@ -12,9 +12,9 @@ A condition that cannot fail is harmless there. For one that can, there are thre
 
 from collections import Counter
 
-from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.sql import types
 from sqlweir_policy.sql.bind import Statement
+from sqlweir_policy.sql.exposure import beside_their_owners, can_fail, joined_before_any_failure, may_lead_to
 from sqlweir_policy.sql.flags import Flags, keep_as_subquery
 from sqlweir_policy.sql.hoisting import Hoister, weakened
 from sqlweir_policy.sql.literals import constant
@@ -25,7 +25,6 @@ from sqlweir_policy.sql.tree import (
     ColumnRef,
     Expr,
     JoinKind,
-    JsonTable,
     Relation,
     Site,
     Subquery,
@@ -33,7 +32,6 @@ from sqlweir_policy.sql.tree import (
     conditions,
     expressions,
     mergeable,
-    references,
     sites,
     stable,
     walk,
@@ -59,6 +57,10 @@ def guard(statement: Statement, scoper: Scoper) -> None:
     for block in list(guards.exposed):
         guards.keep_apart(block)
     scoper.strict = bool(guards.failing_in_from) or any(map(_fails_outside_conditions, statement.blocks))
+    if scoper.strict:
+        scoper.beside_owner = {relation for block in statement.blocks for relation in beside_their_owners(block)}
+        if isinstance(statement.query, Block) and not guards.hoister.stored_subqueries:
+            scoper.joined_in_time = joined_before_any_failure(statement.query, scoper.role)
 
 
 class _Guards:
@@ -74,7 +76,7 @@ class _Guards:
         for relation in block.relations:
             if relation.query and any(branch in self.exposed for branch in branches(relation.query)):
                 self._contain(relation, block)
-        if any(relation.lateral and _can_fail(relation) for relation in block.relations):
+        if any(relation.lateral and can_fail(relation) for relation in block.relations):
             self.flags.seal_all(block)
             self._expose_from(block)
         if not any(test.fails for test in conditions(block)):
@@ -92,7 +94,9 @@ class _Guards:
         places = [site for site in sites(block) if any(test.fails for test in site.conjuncts)]
         for site in places:
             for relation in block.relations:  # an ON cannot name the flag of a table outside its join
-                if relation not in site.in_reach and (block is not self.root or _may_lead_to(site, relation, block)):
+                if relation not in site.in_reach and (
+                    block is not self.root or may_lead_to(site, relation, block, self.flags.scoper.role)
+                ):
                     self.flags.seal(relation, block)
             self.failing_in_from.update([block] if site.join else [])
         for site in places:
@@ -164,15 +168,11 @@ class _Guards:
                 self.keep_apart(relation.query)
 
 
-def _can_fail(relation: Relation) -> bool:
-    return isinstance(relation.source, JsonTable) or any(block.fails for block in branches(relation.query or Block([])))
-
-
 def _fails_outside_conditions(block: Block) -> bool:
     """Whether something can fail that no guard covers: a sort key, say, or a table that is computed when reached."""
     tests = set(conditions(block))
     unguarded = any(expr.fails for expr in expressions(block) if expr not in tests)
-    return unguarded or any(relation.sealed or _can_fail(relation) for relation in block.relations)
+    return unguarded or any(relation.sealed or can_fail(relation) for relation in block.relations)
 
 
 def _move_failing_conditions_to_where(block: Block) -> None:
@@ -180,26 +180,3 @@ def _move_failing_conditions_to_where(block: Block) -> None:
         if site.join and site.join.kind is JoinKind.INNER and not all(relation.nullable for relation in site.in_reach):
             block.where += [test for test in site.conjuncts if test.fails]
             site.conjuncts[:] = [test for test in site.conjuncts if not test.fails]
-
-
-def _may_lead_to(site: Site, relation: Relation, block: Block) -> bool:
-    """Whether a hidden row of the relation could supply a key to the site's tables while MySQL is still planning.
-
-    MySQL reads tables by unique key at that time, each from the last, and tests their ONs before any wrapper's WHERE.
-    """
-    read = [references(test) for test in conditions(block)]
-    mentioned = {column.field.name for columns in read for column in columns if column.relation is relation}
-    supplied = (column for columns in read if any(each.relation is relation for each in columns) for column in columns)
-    return any(key <= mentioned for key in _unique_keys(relation)) and any(
-        column.relation is not relation and (not key or column.field.name in key)
-        for column in supplied
-        for key in _unique_keys(column.relation)
-    )
-
-
-def _unique_keys(relation: Relation) -> list[set[str]]:
-    """The columns by which the caller could pick out one row. The wrapper may fix a key's hidden columns."""
-    if not (table := relation.table) or table.table.schema.view:
-        return [set()]
-    indexes = (index for index in table.table.schema.indexes if index.unique)
-    return [{name for name in index.columns if name and fold(name) in table.columns} for index in indexes]

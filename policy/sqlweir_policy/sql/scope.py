@@ -50,7 +50,9 @@ class Scoper:
         self.principal = principal
         self.settings = settings
         self.role = catalog.roles[principal.role]
-        self.strict = False  # something in the statement can fail
+        self.strict = False  # something in the statement can fail, and has no guard
+        self.joined_in_time: set[Relation] = set()  # but not before these are joined to their owners
+        self.beside_owner: set[Relation] = set()  # the statement itself joins these to their owners
         self.follows_clock = False  # a row rule does
         self.aliases: dict[Relation, list[tuple[str, Table]]] = {}  # the relation's own table first
         self._numbers = count(1)
@@ -68,11 +70,18 @@ class Scoper:
         assert relation.table
         writer = _Wrapper(self, self.aliases.setdefault(relation, []), emit)
         columns = [(field.name, field.sql) for field in relation.fields.values()]
-        # Through a join to its owner, a sealed lookup would be planned one way for a hidden row, another for none.
-        unique = {name for key in relation.table.keys if key.unique for name in key.columns}
-        alone = any(reference.field.name in unique for reference in references(*relation.filters))
-        proof = _Proof.SUBQUERY if alone else _Proof.BOTH if self.strict else _Proof.JOIN
-        return writer.select(relation.table.table, columns, proof, flagged=relation.flag is not None)
+        return writer.select(relation.table.table, columns, self._proof(relation), flagged=relation.flag is not None)
+
+    def _proof(self, relation: Relation) -> _Proof:
+        if relation.filters and relation.table:
+            # Through a join to its owner, a sealed lookup would be planned one way for a hidden row, another for none.
+            unique = {name for key in relation.table.keys if key.unique for name in key.columns}
+            if any(reference.field.name in unique for reference in references(*relation.filters)):
+                return _Proof.SUBQUERY
+        if not self.strict or relation in self.joined_in_time:
+            return _Proof.JOIN
+        needs_join = relation.sealed or relation.flag or relation not in self.beside_owner
+        return _Proof.BOTH if needs_join else _Proof.SUBQUERY
 
     def next_alias(self) -> str:
         return f"_b{next(self._numbers)}"

@@ -1,0 +1,109 @@
+"""What MySQL may do with a table's row before it has tested that the row is visible."""
+
+import re
+from collections.abc import Iterator
+
+from sqlweir_policy.catalog.model import ByColumn, ByParent, Role
+from sqlweir_policy.catalog.schema import fold
+from sqlweir_policy.sql.edges import origins
+from sqlweir_policy.sql.keys import equated
+from sqlweir_policy.sql.scope import row_rules
+from sqlweir_policy.sql.tree import (
+    Block,
+    Call,
+    ColumnRef,
+    Expr,
+    JsonTable,
+    Relation,
+    Site,
+    branches,
+    conditions,
+    conjuncts,
+    joins_of,
+    references,
+    resolved,
+    stable,
+    walk,
+    window_operands,
+)
+
+
+def beside_their_owners(block: Block) -> Iterator[Relation]:
+    """The tables that the caller has joined to their owners, which can so lead the plan already."""
+    for test in conditions(block):
+        for column, other in equated(test):
+            owner = column.relation.table.table.owner if column.relation.table else None
+            if isinstance(owner, ByParent) and column.field.name == owner.column.name and isinstance(other, ColumnRef):
+                leads = other.relation in block.relations and other.relation.table and not other.relation.nullable
+                if leads and origins(other) == [(owner.parent, owner.parent_column.name)]:
+                    yield column.relation
+
+
+def joined_before_any_failure(root: Block, role: Role) -> set[Relation]:
+    """The tables that are joined to their owners before anything unguarded can fail on account of their rows.
+
+    MySQL computes select items and aggregates from whole joined rows, and hoisted constants before it reads a row.
+    Sooner than that, it may sort the table that it reads first, and read a table by unique key while it plans.
+    """
+    in_joins = (test for join in joins_of(root.source) for test in join.on)
+    if any(test.fails for test in in_joins) or any(each.sealed or can_fail(each) for each in root.relations):
+        return set()
+    late = set(root.relations)
+    for key in _failing_sort_keys(root):
+        read = {column.relation for column in references(key)}
+        if not (read and stable(key) and all(relation.table for relation in read)):
+            return set()
+        late -= read
+    tested = references(*conditions(root))
+    return {relation for relation in late if not _picks_one_row(relation, tested, role)}
+
+
+def _failing_sort_keys(block: Block) -> list[Expr]:
+    """With all else that MySQL might compute while it sorts one table. An aggregate has to wait for the join."""
+    keys = [*(ordering.expr for ordering in block.order), *block.group]
+    keys += conjuncts(block.having) if block.having else []
+    keys += [operand for window in block.windows.values() for operand in window_operands(window)]
+    keys += [output.expr for output in block.outputs if block.grouped or block.distinct or block.windowed]
+    return [
+        key
+        for key in map(resolved, keys)
+        if key.fails and not any(isinstance(part, Call) and part.aggregate for part in walk(key))
+    ]
+
+
+def may_lead_to(site: Site, relation: Relation, block: Block, role: Role) -> bool:
+    """Whether a hidden row of the relation could supply a key to the site's tables while MySQL is still planning.
+
+    MySQL reads tables by unique key at that time, each from the last, and tests their ONs before any wrapper's WHERE.
+    """
+    read = [references(test) for test in conditions(block)]
+    supplied = (column for columns in read if any(each.relation is relation for each in columns) for column in columns)
+    return _picks_one_row(relation, references(*conditions(block)), role) and any(
+        column.relation is not relation and (not key or column.field.name in key)
+        for column in supplied
+        for key in _unique_keys(column.relation, role)
+    )
+
+
+def _picks_one_row(relation: Relation, tested: list[ColumnRef], role: Role) -> bool:
+    """Whether tests of these columns could."""
+    names = {column.field.name for column in tested if column.relation is relation}
+    return any(key <= names for key in _unique_keys(relation, role))
+
+
+def _unique_keys(relation: Relation, role: Role) -> list[set[str]]:
+    """The columns by which the caller could pick out one row. The wrapper may fix any that it names, or hides."""
+    if not (table := relation.table) or table.table.schema.view:
+        return [set()]
+    owner, rules = table.table.owner, fold(" ".join(row_rules(table.table, role)))
+    tenant = owner.column.name if isinstance(owner, ByColumn) else None
+    free = {column.schema.name for name, column in table.columns.items() if not _is_named(name, rules)} - {tenant}
+    return [{name for name in index.columns if name in free} for index in table.table.schema.indexes if index.unique]
+
+
+def _is_named(column: str, text: str) -> bool:
+    return column in text and re.search(rf"(?<!\w){re.escape(column)}(?!\w)", text) is not None
+
+
+def can_fail(relation: Relation) -> bool:
+    return isinstance(relation.source, JsonTable) or any(block.fails for block in branches(relation.query or Block([])))
