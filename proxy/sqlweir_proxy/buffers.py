@@ -1,6 +1,6 @@
 """Bounds what all the clients of one listener can make the proxy hold for them. A lane is a tenant.
 
-Each client has a little for nothing. Beyond that, a lane may add to what it holds while that is under half of what the
+Each holding has a little for nothing. Beyond that, a lane may add to what it holds while that is under half of what the
 others leave. So one lane never shuts out another, and the total passes the limit by at most the last addition.
 """
 
@@ -19,35 +19,32 @@ class Buffers:
 
 
 class Holding:
-    """One client's part."""
+    """One kind of thing that one client has here."""
 
-    __slots__ = ("_buffers", "_lane", "_size")
+    __slots__ = ("_buffers", "_lane", "size")
 
     def __init__(self, buffers: Buffers, lane: str) -> None:
         self._buffers = buffers
         self._lane = lane
-        self._size = 0
+        self.size = 0
 
-    def take(self, size: int) -> bool:
-        buffers = self._buffers
-        if self._size + size > FREE_BYTES and buffers.held[self._lane] + buffers.total >= buffers.limit:
-            return False
-        self._resize(self._size + size)
+    def resize(self, size: int) -> bool:
+        """Whether there was room. There always is for less."""
+        buffers, lane = self._buffers, self._lane
+        if growth := max(size, FREE_BYTES) - max(self.size, FREE_BYTES):
+            if growth > 0 and buffers.held[lane] + buffers.total >= buffers.limit:
+                return False
+            buffers.total += growth
+            if held := buffers.held.pop(lane, 0) + growth:
+                buffers.held[lane] = held
+        self.size = size
         return True
 
-    def give_back(self, size: int) -> None:
-        self._resize(self._size - size)
+    def add(self, size: int) -> bool:
+        return self.resize(self.size + size)
 
     def close(self) -> None:
-        self._resize(0)
-
-    def _resize(self, size: int) -> None:
-        if change := max(size, FREE_BYTES) - max(self._size, FREE_BYTES):
-            held = self._buffers.held
-            self._buffers.total += change
-            if left := held.pop(self._lane, 0) + change:
-                held[self._lane] = left
-        self._size = size
+        self.resize(0)
 
 
 def no_room() -> Refusal:

@@ -160,6 +160,7 @@ class _AsWritten(Struct, frozen=True, kw_only=True):
     reload: Literal["signal", "watch"] = "signal"
     schema_check_ms: Annotated[int, Meta(ge=10, le=3_600_000)] = 5000
     cache_bytes: Positive = 64 << 20
+    buffer_bytes: Positive = 256 << 20
     job_retention_seconds: Annotated[int, Meta(gt=0, le=366 * 86_400)] = 3600
 
 

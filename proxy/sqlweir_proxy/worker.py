@@ -85,9 +85,7 @@ class Worker:
         )
         self._monitor = Monitor(gateway, self._audit, self._pools, crew.folder if crew else None)
         self._monitor.conditions["state"] = self._knows_revocations
-        self._front = Front(
-            gateway, Door(self._access, self._tls, server.plaintext_from), server.max_connections, fleet
-        )
+        self._front = Front(gateway, Door(self._access, self._tls, server.plaintext_from), server, fleet)
         self._http = HttpFront(gateway, self._access, jobs, server, self._tls, self._monitor)
         self._access.keys_changed = self._end_stale_logins
         self._reloader = Reloader(config, self._adopt, self._tls, self._audit, gateway.doubts)

@@ -11,6 +11,9 @@ class Savepoints:
     def __init__(self) -> None:
         self._names: dict[str, None] = {}  # oldest first
 
+    def __len__(self) -> int:
+        return len(self._names)
+
     def clear(self) -> None:
         self._names.clear()
 

@@ -102,6 +102,10 @@ class Session:
         self._note(())
         self._error = (refusal.code, str(refusal))
 
+    @property
+    def savepoint_count(self) -> int:
+        return len(self._savepoints)
+
     def command(self, text: str) -> Command | None:
         """None for a statement that belongs to the pipeline."""
         return self.parse(text) if is_command(text) else None

@@ -2,7 +2,7 @@
 
 import base64
 import ipaddress
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from http import HTTPStatus
 from urllib.parse import urlsplit
@@ -12,12 +12,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_proxy.answers.bodies import Declined
+from sqlweir_proxy.buffers import Buffers, Holding, no_room
 from sqlweir_proxy.gateway.faults import refusal_for
 from sqlweir_proxy.gateway.results import login_has_ended
 from sqlweir_proxy.http.health import METRICS_PATH, PROBE_PATHS
 from sqlweir_proxy.http.link import Link, link_of
 from sqlweir_proxy.http.replies import refusal_reply
-from sqlweir_proxy.identity import Access, Credential, by_password
+from sqlweir_proxy.identity import Access, Credential, by_password, lane_of
 from sqlweir_proxy.settings import Server, may_use_plaintext
 
 OPEN_PATHS = frozenset({"/v1/openapi.json", *PROBE_PATHS})  # they need no login
@@ -33,21 +34,25 @@ class Guard:
         self._app = app
         self._access = access
         self._sending: dict[Link, Credential] = {}
+        self._buffers = Buffers(server.buffer_bytes)
         self._plaintext_from = server.plaintext_from
         self._hosts = {host.lower() for host in ("localhost", server.http.host, *server.http_hosts)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, link, body = dict(scope["headers"]), link_of(scope), _Body(receive)
-        deliver = send
+        deliver, lane = send, ""
         try:
             self._check_sender(headers, link)
             is_local_scrape = scope["path"] == METRICS_PATH and may_use_plaintext(link.host, ())
             if scope["path"] not in OPEN_PATHS and not is_local_scrape:
                 credential = await self.authenticate(headers.get(b"authorization", b""), link)
                 scope["user"], scope["valid_until"] = credential.principal, credential.valid_until
-                deliver = partial(self._deliver, credential, link, send)
-            await body.read(headers)
-            await self._app(scope, body.receive, deliver)
+                lane = lane_of(credential.principal)
+            with closing(Holding(self._buffers, lane)) as asked, closing(Holding(self._buffers, lane)) as answered:
+                if lane:
+                    deliver = partial(self._deliver, credential, link, answered, send)
+                await body.read(headers, asked)
+                await self._app(scope, body.receive, deliver)
         except Exception as error:
             response = refusal_reply(error if isinstance(error, Declined) else refusal_for(error))
             await body.discard()
@@ -59,9 +64,14 @@ class Guard:
             if self._objection(credential):
                 link.close()
 
-    async def _deliver(self, credential: Credential, link: Link, send: Send, message: Message) -> None:
-        if message["type"] == "http.response.start" and (refusal := self._objection(credential)):
-            raise refusal
+    async def _deliver(
+        self, credential: Credential, link: Link, holding: Holding, send: Send, message: Message
+    ) -> None:
+        if message["type"] == "http.response.start":
+            if refusal := self._objection(credential):
+                raise refusal
+            if not holding.resize(int(dict(message["headers"]).get(b"content-length", 0))):
+                raise no_room()
         self._sending[link] = credential
         try:
             await send(message)
@@ -117,14 +127,16 @@ class _Body:
         self._content: bytearray | None = None
         self._more = True
 
-    async def read(self, headers: Headers) -> None:
-        announced = headers.get(b"content-length", b"0")
-        if announced.isdigit() and int(announced) > MAX_BODY_BYTES:
+    async def read(self, headers: Headers, holding: Holding) -> None:
+        length = headers.get(b"content-length", b"0")
+        if (announced := int(length) if length.isdigit() else 0) > MAX_BODY_BYTES:
             raise _too_large()
         content = self._content = bytearray()
         with trio.move_on_after(BODY_SECONDS):
             while self._more and len(content) <= MAX_BODY_BYTES:
                 content += await self._next()
+                if not holding.resize(max(announced, len(content))):
+                    raise no_room()
         if len(content) > MAX_BODY_BYTES:
             raise _too_large()
         if self._more:
@@ -143,6 +155,7 @@ class _Body:
 
     async def discard(self) -> None:
         """A client that is cut off while it still writes would never read the reason."""
+        self._content = None
         with trio.move_on_after(LINGER_SECONDS), suppress(Refusal):
             while self._more:
                 await self._next()

@@ -25,20 +25,22 @@ from sqlweir_policy.session import (
     is_command,
     process_list,
 )
+from sqlweir_policy.session.commands import Savepoint
 from sqlweir_policy.sql.charsets import CODECS
 from sqlweir_policy.sql.scan import MAX_STATEMENT_CHARACTERS
 from sqlweir_policy.sql.sources import Caller
 from sqlweir_policy.values import Value
+from sqlweir_proxy.buffers import no_room
 from sqlweir_proxy.gateway.explanations import explained
 from sqlweir_proxy.gateway.pipeline import Gateway
 from sqlweir_proxy.gateway.results import login_has_ended
-from sqlweir_proxy.gateway.runs import Receipt, Request
+from sqlweir_proxy.gateway.runs import Receipt, Request, Run
 from sqlweir_proxy.mysql.peers import Peer, Peers
 from sqlweir_proxy.mysql.replies import Replies
 from sqlweir_proxy.mysql.statements import Statements, too_large
 from sqlweir_proxy.transport import Transport
 from sqlweir_proxy.wire import constants
-from sqlweir_proxy.wire.framing import MessageTooLarge
+from sqlweir_proxy.wire.framing import MessageTooLarge, always
 from sqlweir_proxy.wire.primitives import ProtocolError, Reader
 
 MAX_COMMAND_BYTES = 1 << 25
@@ -48,6 +50,7 @@ _STATISTICS = (
     "Uptime: {}  Threads: 1  Questions: 0  Slow queries: 0  Opens: 0  Flush tables: 0  Open tables: 0"
     "  Queries per second avg: 0.000"
 )
+_SAVEPOINT_BYTES = 256
 _STARTED = monotonic_ns()
 
 Code = constants.Command
@@ -65,23 +68,35 @@ class Conversation:
         self._gateway = gateway
         self._peers = peers
         self._peer = peer
-        self._statements = Statements()
+        self._statements = Statements(peers.holding(peer))
+        self._long_command = peers.holding(peer)
+        self._savepoints = peers.holding(peer)
         self._scope = trio.CancelScope()
 
     async def run(self) -> bytes:
         """Answers commands until COM_QUIT or COM_CHANGE_USER, and returns that one."""
-        self._transport.framer.max_message = MAX_COMMAND_BYTES
-        while True:
-            with trio.CancelScope() as self._scope:
-                try:
-                    return await self._answer_until_refusal()
-                except Refusal as refusal:
-                    self._session.failed(refusal)
-                    self._replies.refusal(refusal)
+        framer = self._transport.framer
+        framer.max_message, framer.has_room = MAX_COMMAND_BYTES, self._long_command.resize
+        try:
+            while True:
+                with trio.CancelScope() as self._scope:
+                    try:
+                        return await self._answer_until_refusal()
+                    except Refusal as refusal:
+                        self._session.failed(refusal)
+                        self._replies.refusal(refusal)
+        finally:
+            framer.has_room = always
+            self._statements.clear()
+            self._long_command.close()
+            self._savepoints.close()
 
     async def _answer_until_refusal(self) -> bytes:
-        transport, replies, peer = self._transport, self._replies, self._peer
+        transport, replies, peer, long_command = self._transport, self._replies, self._peer, self._long_command
         while True:
+            if long_command.size:
+                payload = b""  # or it would be kept until the next one comes
+                long_command.close()
             if not replies.send_now():
                 await replies.finish_sending()
             peer.answering, transport.framer.sequence = False, 0
@@ -91,7 +106,7 @@ class Conversation:
                 if error.first_byte == Code.STMT_SEND_LONG_DATA:
                     raise  # its sender reads no reply, so only closing can tell it
                 with self._gateway.local(self._request("")):
-                    raise too_large(MAX_COMMAND_BYTES) from None
+                    raise (too_large(MAX_COMMAND_BYTES) if error.size > MAX_COMMAND_BYTES else no_room()) from None
             if not payload:
                 raise ProtocolError("a command is empty")
             if payload[0] in _LAST_COMMANDS:
@@ -154,7 +169,7 @@ class Conversation:
     async def _command(self, request: Request, prepared: Command | None = None) -> None:
         with self._gateway.local(request) as local:
             command = prepared or await self._gateway.parse(local, self._session)
-            outcome = await self._settle(await self._gateway.carry_out(local, self._session, command), request)
+            outcome = await self._settle(await self._carry_out(local, command), request)
             local.passed_on = not isinstance(outcome, Ok | Rows)
         match outcome:
             case Ok():
@@ -175,6 +190,15 @@ class Conversation:
                 self._replies.ok()
             case _:
                 assert_never(outcome)
+
+    async def _carry_out(self, local: Run, command: Command) -> Outcome:
+        session, statement = self._session, command.statement
+        is_setting = isinstance(statement, Savepoint) and statement.action == "SET"
+        if is_setting and not self._savepoints.resize(_SAVEPOINT_BYTES * (session.savepoint_count + 1)):
+            raise no_room()
+        outcome = await self._gateway.carry_out(local, session, command)
+        self._savepoints.resize(_SAVEPOINT_BYTES * session.savepoint_count)
+        return outcome
 
     async def _settle(self, outcome: Outcome, request: Request) -> Ok | Rows | Query | SpecCall | Explain | Trial:
         """Does what concerns the user's other connections."""
@@ -221,6 +245,7 @@ class Conversation:
 
     def _reset_connection(self, _: bytes) -> None:
         self._statements.clear()
+        self._savepoints.close()
         self._session.reset()
         self._replies.ok()
 

@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.session import Kill, Process, Session
+from sqlweir_proxy.buffers import Buffers, Holding
 from sqlweir_proxy.gateway.results import login_has_ended
 from sqlweir_proxy.gateway.running import Running
 from sqlweir_proxy.identity import NEVER, Access, Credential, lane_of
@@ -35,7 +36,8 @@ class Peer(Struct, eq=False):
 
 
 class Peers:
-    def __init__(self, running: Running, capacity: int, fleet: Fleet | None) -> None:
+    def __init__(self, running: Running, capacity: int, buffer_bytes: int, fleet: Fleet | None) -> None:
+        self._buffers = Buffers(buffer_bytes)
         self._running = running
         self._capacity = min(capacity, (1 << _OWN_BITS) - 1)
         self._fleet = fleet
@@ -76,6 +78,9 @@ class Peers:
         self._lanes[lane] += 1
         peer.session, peer.lane, peer.successor = session, lane, None
         peer.credential, peer.valid_until = credential, credential.valid_until
+
+    def holding(self, peer: Peer) -> Holding:
+        return Holding(self._buffers, peer.lane or "")
 
     def log_out(self, peer: Peer) -> None:
         self._logged_in -= peer.lane is not None

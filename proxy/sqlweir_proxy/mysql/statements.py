@@ -1,5 +1,6 @@
 """One client's prepared statements. They hold only text: each execution is reviewed as any statement is."""
 
+import sys
 from collections.abc import Sequence
 
 from msgspec import Struct, field, structs
@@ -11,6 +12,7 @@ from sqlweir_policy.session import Command
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.sources import Caller, VirtualTable
 from sqlweir_policy.values import Value
+from sqlweir_proxy.buffers import Holding, no_room
 from sqlweir_proxy.wire.commands import Bindings, statement_id
 from sqlweir_proxy.wire.primitives import Reader
 
@@ -19,6 +21,8 @@ MAX_CHARACTERS = 1 << 24
 MAX_PARAMETERS = 65_535
 MAX_LONG_DATA_BYTES = 1 << 25
 _MAX_ID = (1 << 32) - 2  # the one above means "the last prepared" to MariaDB's drivers
+# About what these take in memory.
+_STATEMENT_BYTES, _PARAMETER_BYTES, _LONG_VALUE_BYTES, _PARSED_PER_TEXT = 512, 16, 128, 50
 
 
 class Statement(Struct):
@@ -29,12 +33,19 @@ class Statement(Struct):
     long_data: dict[int, bytearray] = field(default_factory=dict)
     refusal: Refusal | None = None  # COM_STMT_SEND_LONG_DATA has no reply, so its fault waits for the execution
 
+    @property
+    def size(self) -> int:
+        """Without its long data."""
+        text = sys.getsizeof(self.text) * (_PARSED_PER_TEXT if self.command else 1)
+        return _STATEMENT_BYTES + text + _PARAMETER_BYTES * self.bindings.count
+
     def caller(self, session: Caller) -> Caller:
         return session if session.settings.database == self.database else _InDatabase(session, self.database)
 
 
 class Statements:
-    def __init__(self) -> None:
+    def __init__(self, holding: Holding) -> None:
+        self._holding = holding
         self._statements: dict[int, Statement] = {}
         self._last_id = 0
         self._characters = 0
@@ -45,10 +56,13 @@ class Statements:
             raise Refusal(Reason.LIMIT, "This connection holds too many prepared statements. Close some.", 1461)
         if parameter_count > MAX_PARAMETERS:
             raise Refusal(Reason.LIMIT, f"A statement can have {MAX_PARAMETERS:,} placeholders. Send fewer.", 1390)
+        statement = Statement(text, command, database, Bindings(parameter_count))
+        if not self._holding.add(statement.size):
+            raise no_room()
         self._last_id = self._last_id % _MAX_ID + 1
         while self._last_id in self._statements:
             self._last_id += 1
-        self._statements[self._last_id] = Statement(text, command, database, Bindings(parameter_count))
+        self._statements[self._last_id] = statement
         self._characters += len(text)
         return self._last_id
 
@@ -78,12 +92,16 @@ class Statements:
             statement.refusal = Refusal(Reason.SQL_ERROR, "Data was sent for a parameter that does not exist.", 1210)
         elif self._long_data_bytes + len(data) > MAX_LONG_DATA_BYTES:
             statement.refusal = too_large(MAX_LONG_DATA_BYTES)
+        elif not self._holding.add(len(data) + _LONG_VALUE_BYTES * (index not in statement.long_data)):
+            statement.refusal = no_room()
         else:
             statement.long_data.setdefault(index, bytearray()).extend(data)
             self._long_data_bytes += len(data)
 
     def reset(self, statement: Statement) -> None:
-        self._long_data_bytes -= sum(map(len, statement.long_data.values()))
+        size = sum(map(len, statement.long_data.values()))
+        self._long_data_bytes -= size
+        self._holding.add(-size - _LONG_VALUE_BYTES * len(statement.long_data))
         statement.long_data.clear()
         statement.refusal = None
 
@@ -91,10 +109,12 @@ class Statements:
         if statement := self._statements.pop(statement_id(payload), None):
             self.reset(statement)
             self._characters -= len(statement.text)
+            self._holding.add(-statement.size)
 
     def clear(self) -> None:
         """Ids go on counting, so that an old one never names a new statement."""
         self._statements.clear()
+        self._holding.close()
         self._characters = self._long_data_bytes = 0
 
 

@@ -4,7 +4,7 @@ A message of 16 MiB - 1 or more spans several packets, and the first shorter one
 """
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from sqlweir_proxy.wire.primitives import ProtocolError
 
@@ -19,24 +19,33 @@ _word = struct.Struct("<I").pack
 class MessageTooLarge(ProtocolError):
     """The whole message has been skipped, so the next one can still be read."""
 
-    def __init__(self, first_byte: int) -> None:
+    def __init__(self, first_byte: int, size: int) -> None:
         super().__init__("a message is too large")
         self.first_byte = first_byte
+        self.size = size
+
+
+def always(_: int) -> bool:
+    return True
 
 
 class Framer:
     """Reassembles messages, and numbers the packets of one side of a conversation."""
 
-    __slots__ = ("_first_byte", "_parts", "_size", "_skip", "_skipping_last", "buffer", "max_message", "sequence")
+    __slots__ = (
+        "_first_byte", "_is_skipping", "_parts", "_size", "_skip", "_skipping_last",
+        "buffer", "has_room", "max_message", "sequence",
+    )  # fmt: skip
 
     def __init__(self, max_message: int) -> None:
         self.max_message = max_message
+        self.has_room: Callable[[int], bool] = always  # for a long message, at its size so far
         self.sequence = 0  # of the next packet, in either direction; each command starts again at 0
         self.buffer = bytearray()  # received, and not yet given out
         self._parts: list[bytes] = []
         self._size = 0
         self._skip = 0
-        self._skipping_last = False
+        self._is_skipping = self._skipping_last = False
         self._first_byte = 0  # of the message that is being skipped
 
     @property
@@ -58,7 +67,7 @@ class Framer:
                 return data[HEADER_BYTES:]
         buffer += data
         while True:
-            if self._size > self.max_message and not self._skip_packet():
+            if self._is_skipping and not self._skip_packet():
                 return None
             if len(buffer) < HEADER_BYTES:
                 return None
@@ -66,14 +75,15 @@ class Framer:
                 raise ProtocolError("packets are out of order")
             length = buffer[0] | buffer[1] << 8 | buffer[2] << 16
             end = HEADER_BYTES + length
-            too_large = self._size + length > self.max_message
+            size = self._size + length
+            too_large = self._is_skipping or size > self.max_message or (size >= _SHORT and not self.has_room(size))
             if len(buffer) < (min(end, HEADER_BYTES + 1) if too_large else end):
                 return None
             self.sequence = self.sequence + 1 & 0xFF
             if too_large:
-                if self._size <= self.max_message:
+                if not self._is_skipping:
                     self._first_byte = self._parts[0][0] if self._parts else buffer[HEADER_BYTES]
-                self._size += length
+                self._size, self._is_skipping = size, True
                 self._skip, self._skipping_last = end, length < FULL_PACKET
                 self._parts.clear()
                 continue
@@ -99,8 +109,8 @@ class Framer:
         if self._skip:
             return False
         if self._skipping_last:
-            self._size = 0
-            raise MessageTooLarge(self._first_byte)
+            size, self._size, self._is_skipping = self._size, 0, False
+            raise MessageTooLarge(self._first_byte, size)
         return True
 
 
