@@ -3,6 +3,7 @@
 import gc
 import itertools
 import sys
+from collections import Counter
 
 import pymysql
 import pytest
@@ -12,10 +13,11 @@ from trio.testing import wait_all_tasks_blocked
 from sqlweir_policy.budget import Budget
 from sqlweir_policy.errors import Refusal
 from sqlweir_proxy.gateway import quotas as quotas_module
-from sqlweir_proxy.gateway.cache_store import Batch, Entry
+from sqlweir_proxy.gateway.cache_store import Entry
 from sqlweir_proxy.gateway.quotas import Quotas
 from sqlweir_proxy.gateway.shared_cache import SharedCache
 from sqlweir_proxy.slots import Slots
+from sqlweir_proxy.state.limits import Charge, Claim
 from tests.operations.world import COUNT, HELD, held, policy, send, waiting
 from tests.support.database import wait_for
 from tests.support.proxy import serve
@@ -104,10 +106,52 @@ async def test_nothing_is_kept_for_users_and_tenants_that_have_gone(monkeypatch)
     assert sys.getallocatedblocks() - before < 2000
 
 
+async def test_statements_that_share_a_round_trip_keep_to_the_limits(valkey, nursery, monkeypatch):
+    first = await join(valkey, nursery, monkeypatch)
+    members, answers = (first, await join(valkey, nursery, monkeypatch, first.valkey.settings.database)), []
+    calls, call = [], first.valkey.call
+    monkeypatch.setattr(first.valkey, "call", lambda *arguments: calls.append(arguments) or call(*arguments))
+
+    async def ask(member, charge, claim):
+        answers.append(await member.limits.ask(charge, claim))
+
+    async def together(questions):
+        answers.clear()
+        async with trio.open_nursery() as askers:
+            for member, question in zip(itertools.cycle(members), questions, strict=False):
+                askers.start_soon(ask, member, *question)
+        return Counter(answers)
+
+    free = Charge("ana", 1, 0)
+    assert await together((free, Claim(f"a{n}", "a", 3, 6)) for n in range(40)) == {0: 3, "tenant": 37}
+    assert sum(b'"ana"' in str(arguments[1]).encode() for arguments in calls) <= 2
+    assert await together((free, Claim(f"b{n}", "b", 9, 6)) for n in range(40)) == {0: 2, "all": 38}
+    # The first pays for an hour, and so must wait; it takes no slot, and the others are over the rate.
+    hourly = Charge("gil", 3600 * 10**6, 3600 * 10**6)
+    paced = await together((hourly, Claim(f"c{n}", "c", 9, 6)) for n in range(10))
+    assert paced == {3599 * 10**6: 1, "rate": 9}
+    assert await together([(None, Claim("d", "d", 9, 6))]) == {0: 1}
+
+
+async def test_a_statement_that_is_stopped_while_it_asks_keeps_no_slot(valkey, nursery, monkeypatch):
+    fleet = await join(valkey, nursery, monkeypatch)
+    quotas, budget = Quotas(4, 0, fleet), Budget(queries_per_second=10_000)
+    for turns in range(8):
+        async with trio.open_nursery() as stopped:
+            stopped.start_soon(quotas.keep_pace_and_take, "ana", budget, "a", 1, f"stopped {turns}")
+            for _ in range(turns):
+                await trio.lowlevel.checkpoint()
+            stopped.cancel_scope.cancel()
+        if quotas._slots.taken:  # its answer came first
+            quotas.give_back("a", f"stopped {turns}")
+        assert await quotas.keep_pace_and_take("ana", budget, "a", 1, "next")
+        quotas.give_back("a", "next")
+
+
 async def test_the_shared_cache_is_bounded_and_sealed(valkey, nursery, monkeypatch):
     fleet = await join(valkey, nursery, monkeypatch)
     database = fleet.valkey.settings.database
-    cache, entry = SharedCache(fleet, 5000), Entry(1.0, b"header", (Batch(b"a secret row" * 100, 1, 1),), None)
+    cache, entry = SharedCache(fleet, 5000), Entry(1.0, b"header", (b"a secret row" * 100,), None)
     for number in range(9):
         await cache.put(bytes([number]), entry, 100 + number)
     assert [await cache.get(bytes([number])) for number in range(9)] == [None] * 6 + [entry] * 3

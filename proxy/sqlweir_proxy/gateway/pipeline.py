@@ -207,12 +207,14 @@ class Gateway:
             return run
 
     async def _review(self, run: Run) -> tuple[CheckedQuery, Course]:
-        if (pause := self._charge(run)) or self._quotas.fleet:
+        if pause := self._charge(run):
             await self._quotas.keep_pace(run.standing.user, run.budget, pause)
         request = run.request
         parameters, query = request.parameters, None
         if request.spec is None and run.action != "prepare" and not (parameters and are_long(parameters)):
             query = self._reviewer.recall(request.text, request.caller, parameters)
+        if self._quotas.fleet and not pause:
+            await self._charge_in_fleet(run, query)
         if query is None:
             query = await self._review_afresh(run)
         if request.accepted_at is not None:
@@ -297,6 +299,18 @@ class Gateway:
         run.budget = budget = run.standing.budget
         return self._quotas.charge(run.standing.user, budget, run.started)
 
+    async def _charge_in_fleet(self, run: Run, known: CheckedQuery | None) -> None:
+        """A statement that is known to go straight to the database asks for its slot in the same round trip."""
+        standing, quotas = run.standing, self._quotas
+        is_plain = run.action == "query" and run.request.accepted_at is None
+        if known and is_plain and not self._courses.of(known).freshness:
+            limit = known.budget.concurrency
+            run.has_slot = await quotas.keep_pace_and_take(
+                standing.user, run.budget, standing.lane, limit, run.trace_id
+            )
+        else:
+            await quotas.keep_pace(standing.user, run.budget, 0)
+
     async def _review_afresh(self, run: Run) -> CheckedQuery:
         request = run.request
         text = request.text
@@ -331,7 +345,7 @@ class Gateway:
     def _borrow_now(self, run: Run, shape: Shape, course: Course) -> Lease | None:
         """What `_borrow` does, where nothing has to be waited for."""
         lane, pool = run.standing.lane, self._pools.get(shape.source)
-        if pool is None or shape.copies or not self._quotas.take_now(lane, run.budget):
+        if pool is None or shape.copies or not (run.has_slot or self._quotas.take_now(lane, run.budget)):
             return None
         run.has_slot, run.pool = True, pool
         run.lease = lease = pool.lend_now(run.trace_id, lane, course.state, run.started)

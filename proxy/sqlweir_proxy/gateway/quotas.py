@@ -14,7 +14,7 @@ from sqlweir_policy.budget import Budget
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_proxy.slots import Slots
 from sqlweir_proxy.state.fleet import Fleet
-from sqlweir_proxy.state.limits import Shortage
+from sqlweir_proxy.state.limits import Charge, Claim, Shortage
 
 HOUR_SECONDS = 3600
 SWEEP_SECONDS = 10
@@ -48,13 +48,29 @@ class Quotas:
     async def keep_pace(self, user: str, budget: Budget, pause: int) -> None:
         """Follows a `charge` that asked for a pause, and every one in a fleet."""
         if self.fleet:
-            cost, longest = 1_000_000 // budget.queries_per_second, min(_LONGEST_PAUSE_MS, budget.queue_ms) * 1000
-            shared_pause = await self.fleet.limits.charge(user, cost, longest)
-            if shared_pause is None:
+            shared_pause = await self.fleet.limits.ask(_charge(user, budget), None)
+            if isinstance(shared_pause, str):
                 raise _over_rate(budget)
             pause = max(pause, shared_pause * 1000)
         if pause:
             await trio.sleep(pause / _SECOND_NS)
+
+    async def keep_pace_and_take(self, user: str, budget: Budget, lane: str, limit: int, ticket: str) -> bool:
+        """`keep_pace` without a pause, and in the same round trip a slot, if one is free. Tells whether it was."""
+        if self.fleet is None or not self._slots.take_now(lane, limit):
+            await self.keep_pace(user, budget, 0)
+            return False
+        answer: int | Shortage | None = None
+        try:
+            answer = await self.fleet.limits.ask(_charge(user, budget), Claim(ticket, lane, limit, self._slots.size))
+        finally:
+            if answer != 0:
+                self.give_back(lane, ticket)
+        if answer == "rate":
+            raise _over_rate(budget)
+        if answer and isinstance(answer, int):
+            await trio.sleep(answer / 1_000_000)
+        return answer == 0
 
     async def count_protected(self, user: str, cap: int, ticket: str) -> None:
         """No hour, wherever it starts, holds more than `cap`."""
@@ -76,8 +92,8 @@ class Quotas:
             await self._queue_up(lane, budget, deadline)
         try:
             pause, longest_pause = _RETRY_SECONDS
-            size = self._slots.size
-            while self.fleet and (shortage := await self.fleet.limits.take(ticket, lane, budget.concurrency, size)):
+            claim = Claim(ticket, lane, budget.concurrency, self._slots.size)
+            while self.fleet and isinstance(shortage := await self.fleet.limits.ask(None, claim), str):
                 if trio.current_time() >= deadline:
                     raise _no_slot(shortage, budget)
                 await trio.sleep_until(min(trio.current_time() + pause, deadline))
@@ -105,6 +121,10 @@ class Quotas:
         self._paid_until = {user: until for user, until in self._paid_until.items() if until > now}
         hour_ago = monotonic() - HOUR_SECONDS
         self._protected = {user: times for user, times in self._protected.items() if times[-1] > hour_ago}
+
+
+def _charge(user: str, budget: Budget) -> Charge:
+    return Charge(user, 1_000_000 // budget.queries_per_second, min(_LONGEST_PAUSE_MS, budget.queue_ms) * 1000)
 
 
 def _count(times: deque[float], cap: int) -> float:

@@ -116,6 +116,7 @@ class Fleet:
         while True:
             try:
                 async with self.valkey.connected(), trio.open_nursery() as nursery:
+                    await nursery.start(self.limits.run)
                     await self._beat(listener)
                     if has_started:
                         log.info("the state store can be reached again")
@@ -143,7 +144,7 @@ class Fleet:
         while True:
             await trio.sleep(BEAT_SECONDS)
             await self._beat(listener)
-            await self.limits.settle()
+            await self.limits.settle(renew=True)
 
     async def _free_slots(self) -> None:
         while True:

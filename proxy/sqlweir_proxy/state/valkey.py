@@ -13,7 +13,7 @@ from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_proxy.settings import SharedState
 
 if TYPE_CHECKING:
-    from coredis import Redis
+    from coredis.connection import BaseConnection
 
 CALL_SECONDS = 2
 _NONCE_BYTES = 12
@@ -46,12 +46,12 @@ class Script:
 class Valkey:
     def __init__(self, settings: SharedState) -> None:
         self.settings = settings
-        self._client: Redis[bytes] | None = None
+        self._connection: BaseConnection | None = None
         self._failure = "not connected"
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
-        """After one failed call all are refused, until the block is entered again with new connections."""
+        """After one failed call all are refused, until the block is entered again with a new connection."""
         from coredis import Redis
         from coredis.retry import NoRetryPolicy
 
@@ -67,35 +67,36 @@ class Valkey:
                 ssl_context=settings.tls_context(),
                 retry_policy=NoRetryPolicy(),
             )
-            async with client:
-                self._client = client
+            # A request on the connection itself costs half of what a command of the client does.
+            async with client, client.connection_pool.acquire() as connection:
+                self._connection = connection
                 yield
         except* Exception as errors:
             cause = _cause_of(errors)  # raised here, it would be grouped with a cancellation that came with it
         else:
             return
         finally:
-            self._client = None
+            self._connection = None
         raise Unreachable(cause)
 
     async def call(self, script: Script, *arguments: Argument) -> Any:
         from coredis.exceptions import NoScriptError, ResponseError
 
         await trio.lowlevel.checkpoint_if_cancelled()
-        if (client := self._client) is None:
+        if (connection := self._connection) is None:
             raise Unreachable(self._failure)
         try:
-            # Calls share connections, so one that was abandoned half-way could fail the others.
+            # Calls share the connection, so one that was abandoned half-way could fail the others.
             with trio.fail_after(CALL_SECONDS, shield=True):
                 try:
-                    return await client.evalsha(script.sha, args=arguments)
+                    return await connection.create_request(b"EVALSHA", script.sha, 0, *arguments)
                 except NoScriptError:
-                    return await client.eval(script.text, args=arguments)
+                    return await connection.create_request(b"EVAL", script.text, 0, *arguments)
         except ResponseError as error:  # it answers, but may be full, or loading
             raise Unreachable(_cause_of(error)) from None
         except Exception as error:
-            if self._client is client:
-                self._client, self._failure = None, _cause_of(error)
+            if self._connection is connection:
+                self._connection, self._failure = None, _cause_of(error)
             raise Unreachable(self._failure) from None
 
 
