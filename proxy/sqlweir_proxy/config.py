@@ -112,6 +112,15 @@ def follow_drift(known: Config, source: str) -> Config:
     return _without_changed_tables(config, known.sound_schemas) if findings.has_fault() else config
 
 
+def without_source(known: Config, source: str) -> Config:
+    """Its schema has changed and cannot be read. No checksum equals the one left, so the next check reads it again."""
+    last = known.readings[source]
+    unknown = Reading(structs.replace(last.schema, tables={}), last.databases, ())
+    return _without_changed_tables(
+        structs.replace(known, readings={**known.readings, source: unknown}), known.sound_schemas
+    )
+
+
 def with_revocations_of_file(known: Config) -> Config:
     """Of a file that cannot be served. A revocation only takes away, and must not wait for the rest to be mended."""
     with suppress(PolicyError):
@@ -193,8 +202,9 @@ def _served_catalog(
     catalog = catalog_of(document, schemas, findings)
     if not findings.has_fault():
         catalog.build_large_views()
-    whereabouts = ascii([catalog.catalog_version, *((name, str(each.address)) for name, each in sources.items())])
-    return structs.replace(catalog, catalog_version=hashlib.sha256(whereabouts.encode()).hexdigest()[:16])
+    addresses = {name: str(source.address) for name, source in sources.items()}
+    version = hashlib.sha256(ascii([catalog.catalog_version, *addresses.items()]).encode()).hexdigest()[:16]
+    return structs.replace(catalog, catalog_version=version, addresses=addresses)
 
 
 def _issuer(document: Document, catalog: Catalog, folder: Path, findings: Findings) -> Issuer | None:

@@ -22,6 +22,7 @@ from sqlweir_proxy.config import (
     load_config,
     stamps_of,
     with_revocations_of_file,
+    without_source,
 )
 from sqlweir_proxy.gateway.faults import Doubts
 from sqlweir_proxy.heap import take_apart
@@ -159,9 +160,7 @@ class Reloader:
     async def _follow_drift(self, name: str) -> None:
         known = self._config
         try:
-            config = await trio.to_thread.run_sync(follow_drift, known, name, abandon_on_cancel=True)
-        except PolicyError as error:
-            return log.warning("cannot read the changed schema: %s", error)
+            config = await trio.to_thread.run_sync(_after_drift, known, name, abandon_on_cancel=True)
         except Exception as error:
             return log_fault("reading a changed schema", error)
         if self._config is not known:  # the next check starts from the newer one
@@ -177,6 +176,14 @@ class Reloader:
             for table in withdrawn:
                 log.warning("%s is no longer served", table)
             self._audit.event("drift", source=name, withdrawn=withdrawn, **_versions(config))
+
+
+def _after_drift(known: Config, name: str) -> Config:
+    try:
+        return follow_drift(known, name)
+    except PolicyError as error:
+        log.warning("cannot read the changed schema: %s", error)
+        return without_source(known, name)
 
 
 def _versions(config: Config) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import secrets
 import signal
 import sys
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 
@@ -175,22 +175,23 @@ class Worker:
 
     def _enforce(self, before: frozenset[Revocation], after: frozenset[Revocation], by: str) -> None:
         stopped = self._gateway.stop_barred()
-        self._http.cut_off()
+        cut = self._http.cut_off()
         for revocation in sorted(after - before):
-            runs = [run for run in stopped if revocation in revocations_against(run.request.caller.principal)]
-            self._record_revocation(
-                revocation, by, [run.summary() for run in runs], self._front.connections(revocation)
-            )
+            runs = [run.summary() for run in stopped if revocation in revocations_against(run.request.caller.principal)]
+            answers = [trace_id for principal, trace_id in cut if revocation in revocations_against(principal)]
+            self._record_revocation(revocation, by, runs, answers)
         for revocation in sorted(before - after):
             log.info("restored the %s %s", revocation.kind, revocation.name)
             self._audit.event("restored", kind=revocation.kind, name=revocation.name, by=by)
 
     def _record_revocation(
-        self, revocation: Revocation, by: str, stopped: list[object], connections: Iterable[int]
+        self, revocation: Revocation, by: str, stopped: Sequence[object], cut_off: list[str]
     ) -> None:
-        kind, name = revocation.kind, revocation.name
+        kind, name, connections = revocation.kind, revocation.name, self._front.connections(revocation)
         log.info("revoked the %s %s; statements stopped: %d", kind, name, len(stopped))
-        self._audit.event("revoked", kind=kind, name=name, by=by, stopped=stopped, connections=list(connections))
+        self._audit.event(
+            "revoked", kind=kind, name=name, by=by, stopped=stopped, cut_off=cut_off, connections=connections
+        )
 
     async def _knows_revocations(self) -> bool:
         return self._access.is_current

@@ -3,6 +3,8 @@
 import json
 from datetime import UTC, datetime
 
+from msgspec import structs
+
 from sqlweir_proxy.audit import AuditLog, Record, Timings
 from sqlweir_proxy.cli.main import main
 
@@ -14,7 +16,8 @@ def record(**fields):
     usual |= {"tenants": (1,), "connection": 1, "fingerprint": "f", "policy_version": "p", "catalog_version": "c"}
     usual |= {"verdict": "refused" if fields.get("reason") else "allowed", "state": "SUCCEEDED", "source": "main"}
     usual |= {"tables": ("shop.staff",), "uses": {}, "joins": (), "microseconds": Timings(), "rows": 1, "bytes": 9}
-    return Record(**dict.fromkeys(Record.__struct_fields__) | {"freshness": "live", "probe": False} | usual | fields)
+    required = (field.name for field in structs.fields(Record) if field.required)
+    return Record(**dict.fromkeys(required) | {"probe": False} | usual | fields)
 
 
 class Site:

@@ -77,6 +77,36 @@ def test_unread_answers_burden_only_their_user_and_are_cut_off_by_a_revocation(p
             config["tokens"]["revoked"] = ["kim"]
         with pytest.raises((IncompleteRead, ConnectionError)):
             unread[0].read()
+    answered = [each["trace_id"] for each in proxy.audit() if each["subject"] == "kim" and each["rows"] == 20000]
+    assert sorted(world.events(proxy, "revoked")[-1]["cut_off"]) == sorted(answered[-3:])
+
+
+def test_a_jobs_records_and_its_revocation_name_it(proxy, mysql, watch):
+    with proxy.http("gil") as http:
+        done = world.submit(http, COUNT)
+        wait_for(lambda: http.get(f"/v1/jobs/{done}/result").is_success)
+        assert [each["action"] for each in proxy.audit() if each.get("job") == done] == ["job", "query", "job"]
+        assert http.post("/v1/query", json={"sql": COUNT}).is_success and "job" not in proxy.audit()[-1]
+        with held(mysql):
+            stopped = world.submit(http, HELD)
+            wait_for(watch.busy)
+            with editing(proxy) as config:
+                config["users"]["gil"]["revoked"] = True
+    assert [each["job"] for each in world.events(proxy, "revoked")[-1]["stopped"]] == [stopped]
+
+
+def test_a_jobs_result_is_closed_when_its_source_moves(proxy, running_reader):
+    with proxy.http("ana") as http:
+        result = f"/v1/jobs/{world.submit(http, COUNT)}/result"
+        wait_for(lambda: http.get(result).is_success)
+        with editing(proxy) as config:
+            config["sources"]["main"]["pool_size"] = 9
+        assert http.get(result).json()["rows"] == [[2]]
+        with editing(proxy) as config:
+            config["sources"]["main"]["url"] = running_reader.url.replace(running_reader.host, "localhost")
+        assert http.get(result).status_code == 410
+        anew = f"/v1/jobs/{world.submit(http, COUNT)}/result"
+        wait_for(lambda: http.get(anew).is_success)
 
 
 @pytest.mark.parametrize("change", [{"key_file": "new.pem"}, {"audience": "another"}])

@@ -117,3 +117,15 @@ def test_a_changed_type_has_the_schema_read_at_once(mysql, tmp_path):
         assert rows(ana, "SELECT n FROM migrating.by_number") == [(7,)]
         load(mysql, "USE migrating;" + migration("by_number", "VARCHAR(9)", "'1x'"))
         wait_for(lambda: ask(ana, "SELECT n FROM migrating.by_number").code and events(proxy, "drift"))
+
+
+def test_a_schema_that_has_changed_and_cannot_be_read_is_not_served(mysql, tmp_path):
+    config, reader = config_for(mysql, {"number": TABLES["number"]}), create_reader(mysql, "migrating")
+    with serve(tmp_path, config | {"server": {"schema_check_ms": 50}}, reader) as proxy, proxy.connect("ana") as ana:
+        load(mysql, "ALTER TABLE migrating.number ADD one INT")
+        wait_for(lambda: events(proxy, "drift"))  # so the check has its connection
+        load(mysql, f"ALTER USER {reader.user} ACCOUNT LOCK; ALTER TABLE migrating.number ADD two INT")
+        wait_for(lambda: events(proxy, "drift")[-1]["withdrawn"])
+        assert ask(ana, "SELECT n FROM migrating.number").code == 1146
+        load(mysql, f"ALTER TABLE migrating.number DROP two; ALTER USER {reader.user} ACCOUNT UNLOCK")
+        assert wait_for(lambda: getattr(ask(ana, "SELECT n FROM migrating.number"), "rows", None)) == [(7,)]

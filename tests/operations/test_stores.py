@@ -127,7 +127,7 @@ def test_revoking_a_user_reaches_all_that_is_theirs(site, connect, watch):
         site.command("user", "restore", "in_line")
         assert [job_state(http, job) for job in jobs] == ["CANCELLED"] * 3
         refused = [each for replica in {site.one, site.two} for each in replica.audit() if each["reason"] == "access"]
-        assert sum(each["connection"] < 0 for each in refused) >= len(jobs)
+        assert {each.get("job") for each in refused} >= set(jobs)
         assert idle.query(COUNT).cells == [[b"1"]]
 
 

@@ -30,6 +30,7 @@ class Catalog(Struct, frozen=True, eq=False, weakref=True):
     ceilings: Mapping[str, Mapping[str, int]] = {}  # by source
     datasets: Mapping[str, Dataset] = {}  # by id; callers get theirs from `datasets_of`
     placement: Placement = Placement()
+    addresses: Mapping[str, str] = {}  # by source
     _views: dict[str, View] = field(default_factory=dict)
     _offered: dict[str, dict[str, Dataset]] = field(default_factory=dict)
     _combined: dict[tuple[str, str, frozenset[str | None]], Budget] = field(default_factory=dict)

@@ -10,7 +10,7 @@ from weakref import ref
 
 import msgspec
 import trio
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from sqlweir_policy.catalog.view import View, kept_with_view
 from sqlweir_policy.checked import CheckedQuery
@@ -40,6 +40,7 @@ class Asker(Struct, frozen=True):
     principal: Principal
     has_left: Callable[[], bool] = lambda: False
     valid_until: int = NEVER
+    given: list[str] = field(default_factory=list)  # the trace ids of its answers, should they never reach it
 
 
 class Desk:
@@ -55,15 +56,16 @@ class Desk:
         request, session = self._request(asker, question)
         steps = self._query(request, table) if _is_query(question) else self._command(request, session, table)
         truncated, meta = await _scoped(request, steps)
+        asker.given.extend(filter(None, [meta["trace_id"]]))
         return Answer(table.columns, rows_of(table.pages()), truncated, meta)
 
-    async def run_job(self, asker: Asker, question: Question, accepted_at: float) -> tuple[Table, Receipt]:
+    async def run_job(self, asker: Asker, question: Question, job_id: str, accepted_at: float) -> tuple[Table, Receipt]:
         table = Table()
-        request, _ = self._request(asker, question, accepted_at)
+        request, _ = self._request(asker, question, job_id, accepted_at)
         return table, Receipt.of(await _scoped(request, self.gateway.execute(request, table)))
 
-    async def vet_job(self, asker: Asker, question: Question, accepted_at: float) -> CheckedQuery:
-        request, _ = self._request(asker, question, accepted_at)
+    async def vet_job(self, asker: Asker, question: Question, job_id: str, accepted_at: float) -> CheckedQuery:
+        request, _ = self._request(asker, question, job_id, accepted_at)
         return await _scoped(request, self.gateway.vet(request))
 
     async def catalog(self, asker: Asker, search: str, limit: int | None) -> Overview:
@@ -71,6 +73,7 @@ class Desk:
         with request.scope, self.gateway.local(request) as local:
             work = partial(overview, self.gateway.catalog, asker.principal, search, limit)
             found = await self.gateway.watched(local, self.gateway.aside.in_thread(local, work))
+        asker.given.append(local.trace_id)
         return found
 
     async def grammar(self, asker: Asker, form: str, names: list[str], question: str) -> str:
@@ -78,6 +81,7 @@ class Desk:
         with request.scope, self.gateway.local(request) as local:
             building = self._grammars.build(self.gateway.catalog, session, form, names, question)
             grammar = await self.gateway.watched(local, building)
+        asker.given.append(local.trace_id)
         return grammar
 
     async def _query(self, request: Request, table: Table) -> tuple[bool, dict[str, Any]]:
@@ -104,7 +108,9 @@ class Desk:
                 request = structs.replace(request, spec=spec)
         return await self._query(request, table)
 
-    def _request(self, asker: Asker, question: Question, accepted_at: float | None = None) -> tuple[Request, Session]:
+    def _request(
+        self, asker: Asker, question: Question, job_id: str | None = None, accepted_at: float | None = None
+    ) -> tuple[Request, Session]:
         gateway, principal = self.gateway, asker.principal
         if self._sessions_of() is not gateway.catalog or len(self._sessions) > _REMEMBERED_SESSIONS:
             self._sessions_of, self._sessions = ref(gateway.catalog), {}
@@ -122,6 +128,7 @@ class Desk:
             spec=bytes(question.spec) if question.spec else None,
             truncates=True,
             accepted_at=accepted_at,
+            job=job_id,
             valid_until=asker.valid_until,
         )
         if not known:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from sqlweir_policy.errors import Reason
 from sqlweir_policy.plan.admit import Estimate
@@ -76,3 +76,4 @@ class Record(Struct, gc=False):
     bytes: int
     stop: StopRecord | None
     freshness: Literal["live", "cached"] = "live"
+    job: str | UnsetType = UNSET  # other records leave the key out

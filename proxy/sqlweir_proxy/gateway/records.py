@@ -41,6 +41,8 @@ def record_of(run: Run, catalog: Catalog, audit: AuditLog) -> Record:
         record.protected = _protected(run.query, catalog, audit)
     if run.cached:
         record.freshness = "cached"
+    if run.request.job:
+        record.job = run.request.job
     return record
 
 

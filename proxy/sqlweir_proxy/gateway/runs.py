@@ -48,6 +48,7 @@ class Request(Struct, frozen=True, gc=False):
     spec: str | bytes | None = None  # JSON, which is compiled in place of `text`
     truncates: bool = False  # the front can mark a result as cut, so the first rows of a long one are an answer
     accepted_at: float | None = None  # of a job, by the wall clock. A range such as "last month" counts from then.
+    job: str | None = None  # its id
 
 
 class State(StrEnum):
@@ -150,7 +151,8 @@ class Run(Struct, eq=False):
         """What finds its own audit record, for that of a revocation."""
         text = self.request.text
         form = self.query.shape.fingerprint if self.query else fingerprint("" if is_long(text) else text)
-        return {"trace_id": self.trace_id, "fingerprint": form, "connection": self.request.connection}
+        found_by = {"trace_id": self.trace_id, "fingerprint": form, "connection": self.request.connection}
+        return found_by | ({"job": self.request.job} if self.request.job else {})
 
     def overdue(self) -> Refusal:
         """The answer, if the present phase runs out of time."""

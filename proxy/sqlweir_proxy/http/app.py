@@ -49,7 +49,7 @@ def build_app(desk: Desk, jobs: Jobs, mcp: McpEndpoint, monitor: Monitor) -> ASG
 
 
 def asker_of(scope: Scope) -> Asker:
-    return Asker(scope["user"], link_of(scope).has_left, scope["valid_until"])
+    return Asker(scope["user"], link_of(scope).has_left, scope["valid_until"], scope["given"])
 
 
 class _Api:

@@ -8,9 +8,11 @@ from http import HTTPStatus
 from urllib.parse import urlsplit
 
 import trio
+from msgspec import Struct, field
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sqlweir_policy.errors import Reason, Refusal
+from sqlweir_policy.principal import Principal
 from sqlweir_proxy.answers.bodies import Declined
 from sqlweir_proxy.buffers import Buffers, Holding, no_room
 from sqlweir_proxy.gateway.faults import refusal_for
@@ -29,54 +31,81 @@ LINGER_SECONDS = 2
 Headers = dict[bytes, bytes]
 
 
+class _Exchange(Struct, eq=False):
+    """A caller's request, until its answer has been sent."""
+
+    credential: Credential
+    link: Link
+    answer: Holding
+    given: list[str] = field(default_factory=list)  # see `Asker`
+    is_answering: bool = False
+
+
 class Guard:
     def __init__(self, app: ASGIApp, access: Access, server: Server) -> None:
         self._app = app
         self._access = access
-        self._sending: dict[Link, Credential] = {}
+        self._exchanges: set[_Exchange] = set()
         self._buffers = Buffers(server.buffer_bytes)
         self._plaintext_from = server.plaintext_from
         self._hosts = {host.lower() for host in ("localhost", server.http.host, *server.http_hosts)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, link, body = dict(scope["headers"]), link_of(scope), _Body(receive)
-        deliver, lane = send, ""
         try:
             self._check_sender(headers, link)
             is_local_scrape = scope["path"] == METRICS_PATH and may_use_plaintext(link.host, ())
-            if scope["path"] not in OPEN_PATHS and not is_local_scrape:
+            if scope["path"] in OPEN_PATHS or is_local_scrape:
+                await self._pass_on(scope, headers, body, "", send)
+            else:
                 credential = await self.authenticate(headers.get(b"authorization", b""), link)
-                scope["user"], scope["valid_until"] = credential.principal, credential.valid_until
-                lane = lane_of(credential.principal)
-            with closing(Holding(self._buffers, lane)) as asked, closing(Holding(self._buffers, lane)) as answered:
-                if lane:
-                    deliver = partial(self._deliver, credential, link, answered, send)
-                await body.read(headers, asked)
-                await self._app(scope, body.receive, deliver)
+                await self._pass_on_for(credential, scope, headers, body, send)
         except Exception as error:
             response = refusal_reply(error if isinstance(error, Declined) else refusal_for(error))
             await body.discard()
             await response(scope, receive, send)
 
-    def cut_off(self) -> None:
-        """Follows every change of who has access: an answer that is still being read goes no further."""
-        for link, credential in self._sending.items():
-            if self._objection(credential):
-                link.close()
+    def cut_off(self) -> list[tuple[Principal, str]]:
+        """Follows every change of who has access. Returns the answers that go no further, by their trace ids."""
+        cut: list[tuple[Principal, str]] = []
+        for exchange in self._exchanges:
+            if self._objection(exchange.credential):
+                cut += ((exchange.credential.principal, trace_id) for trace_id in exchange.given)
+                exchange.given.clear()
+                if exchange.is_answering:  # otherwise it is refused as it starts to
+                    exchange.link.close()
+        return cut
 
-    async def _deliver(
-        self, credential: Credential, link: Link, holding: Holding, send: Send, message: Message
+    async def _pass_on_for(
+        self, credential: Credential, scope: Scope, headers: Headers, body: "_Body", send: Send
     ) -> None:
-        if message["type"] == "http.response.start":
-            if refusal := self._objection(credential):
-                raise refusal
-            if not holding.resize(int(dict(message["headers"]).get(b"content-length", 0))):
-                raise no_room()
-        self._sending[link] = credential
+        lane = lane_of(credential.principal)
+        exchange = _Exchange(credential, link_of(scope), Holding(self._buffers, lane))
+        scope["user"], scope["valid_until"], scope["given"] = (
+            credential.principal,
+            credential.valid_until,
+            exchange.given,
+        )
+        self._exchanges.add(exchange)
         try:
-            await send(message)
+            await self._pass_on(scope, headers, body, lane, partial(self._deliver, exchange, send))
         finally:
-            self._sending.pop(link, None)
+            self._exchanges.remove(exchange)
+            exchange.answer.close()
+
+    async def _pass_on(self, scope: Scope, headers: Headers, body: "_Body", lane: str, send: Send) -> None:
+        with closing(Holding(self._buffers, lane)) as holding:
+            await body.read(headers, holding)
+            await self._app(scope, body.receive, send)
+
+    async def _deliver(self, exchange: _Exchange, send: Send, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            if refusal := self._objection(exchange.credential):
+                raise refusal
+            if not exchange.answer.resize(int(dict(message["headers"]).get(b"content-length", 0))):
+                raise no_room()
+            exchange.is_answering = True
+        await send(message)
 
     def _objection(self, credential: Credential) -> Refusal | None:
         if problem := self._access.bars(credential.principal):

@@ -43,6 +43,7 @@ class Result(Struct, frozen=True):
     row_count: int
     page_count: int
     basis: bytes
+    address: str | None = None  # of the source that it was read from
 
 
 class Job(Struct, frozen=True):

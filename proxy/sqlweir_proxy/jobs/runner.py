@@ -103,7 +103,7 @@ class Runner:
                 question = await self._store.page(job.id, QUESTION_PAGE)
                 if await self._store.swap(job, self._ended(job, refusal), ()) and question:
                     # It is refused again, this time with an audit record.
-                    await self._desk.vet_job(Asker(job.principal), decode_question(question), job.submitted_at)
+                    await self._desk.vet_job(Asker(job.principal), decode_question(question), job.id, job.submitted_at)
             return
         budget = self._gateway.budget(job.principal)
         if self._has_room_for(job.principal, budget):
@@ -163,9 +163,13 @@ class Runner:
         check_size(held_by_others, self._gateway.budget(job.principal), Reason.LIMIT)
         question = await self._store.page(job.id, QUESTION_PAGE) or b""
         asker = Asker(job.principal, lambda: attempt.stopping)
-        table, receipt = await self._desk.run_job(asker, decode_question(question), job.submitted_at)
-        pages, basis = table.pages(), basis_of(receipt.query)
-        result = Result(table.columns, receipt.truncated, meta_of(receipt), table.row_count, len(pages), basis)
+        addresses = self._gateway.catalog.addresses
+        table, receipt = await self._desk.run_job(asker, decode_question(question), job.id, job.submitted_at)
+        query, pages = receipt.query, table.pages()
+        if query.catalog_version == self._gateway.catalog.catalog_version:  # it may have waited through a reload
+            addresses = self._gateway.catalog.addresses
+        origin = basis_of(query), addresses.get(query.shape.source, "")
+        result = Result(table.columns, receipt.truncated, meta_of(receipt), table.row_count, len(pages), *origin)
         return _Success(result, [question, *pages])
 
     async def _settle(self, attempt: _Attempt, outcome: _Success | Refusal) -> None:

@@ -53,7 +53,7 @@ class Jobs:
         principal, now = asker.principal, time()
         self._gateway.permit(principal)
         job_id = secrets.token_hex(_ID_BYTES) if idempotency_key is None else _id_for(principal, idempotency_key)
-        await self._desk.vet_job(asker, question, now)
+        await self._desk.vet_job(asker, question, job_id, now)
         body, digest = msgspec.json.encode(question), hashlib.blake2b(canonical(question), digest_size=16).digest()
         async with self._admitting:
             job = await self._store.get(job_id)
@@ -86,10 +86,13 @@ class Jobs:
         rows = await self._store.page(job_id, number)
         if rows is None:
             raise _expired()
-        if basis_of(await self._desk.vet_job(asker, decode_question(question), job.submitted_at)) != result.basis:
+        query = await self._desk.vet_job(asker, decode_question(question), job_id, job.submitted_at)
+        has_moved = result.address not in (None, self._gateway.catalog.addresses.get(query.shape.source))
+        if has_moved or basis_of(query) != result.basis:
             advice = "What you may see has changed since the job ran. Submit it again."
             raise Declined(HTTPStatus.GONE, "expired", advice)
         self._gateway.permit(asker.principal)
+        asker.given.append(result.meta["trace_id"])
         following = number + 1 if number < result.page_count else None
         return Page(result.columns, rows_of([rows]), result.truncated or bool(following), result.meta, following)
 

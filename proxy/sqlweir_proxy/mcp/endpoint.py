@@ -11,7 +11,7 @@ from typing import Literal
 
 import msgspec
 import trio
-from msgspec import Raw, Struct, field
+from msgspec import Raw, Struct, field, structs
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -85,7 +85,7 @@ class McpEndpoint:
     async def _call(self, asker: Asker, key: _CallKey, name: str, arguments: Arguments) -> Json:
         cancelled = self._cancellations[key] = trio.Event()
         try:
-            patient = Asker(asker.principal, lambda: cancelled.is_set() or asker.has_left(), asker.valid_until)
+            patient = structs.replace(asker, has_left=lambda: cancelled.is_set() or asker.has_left())
             return await call_tool(self._desk, patient, name, arguments)
         finally:
             if self._cancellations.get(key) is cancelled:
