@@ -183,8 +183,8 @@ class Reviewer:
         versions = catalog.policy_version, catalog.catalog_version
         marked = CheckedQuery(shape, marked_sql, (), principal, settings, judged.budget, *versions, lookup)
         template, pins = templates.build(split, emitter.slots, statement.labelled_spans, key_range or (), marked)
-        final_sql = template.query.sql.format(*split.literals)
-        self._verifier.verify(final_sql, emitter.wrappers, len(template.parameter_order), principal)
+        final = template.fill(split.literals, split.parameters or [None] * judged.placeholders)
+        self._verifier.verify(final.sql, emitter.wrappers, len(final.parameters), principal)
         if not (statement.reads_session or emitter.known_rows or judged.follows_clock):
             self._templates.remember(split, template, pins)
         return template

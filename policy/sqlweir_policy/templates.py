@@ -6,7 +6,9 @@ not in the key, as each catalog has its own templates.
 """
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
+from typing import Any, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -22,6 +24,10 @@ from sqlweir_policy.values import Value
 MAX_TEXT_LENGTH = 16_384
 MAX_REMEMBERED_CHARACTERS = 8_000_000
 _OVERHEAD_CHARACTERS = 1000
+_REMEMBERED_PREPARED = 1024
+_USUAL_LENGTH = 2000
+
+T = TypeVar("T")
 
 # Literals whose text is already their emitted spelling. This also matches inside comments and quoted names, which
 # does no harm: a match becomes a slot only where the scanner found the very same literal, and else stays in the key.
@@ -49,16 +55,17 @@ class Split(Struct, gc=False):
 
 
 class Template(Struct):
-    query: CheckedQuery  # its SQL has `{n}` for the text's nth literal
-    parameter_order: tuple[int, ...]
+    query: CheckedQuery  # its SQL has `%s` for literals of the text
+    literals_of: Callable[[Sequence[str]], tuple[str, ...]]  # those that the SQL takes, in its order
+    parameters_of: Callable[[Sequence[Value]], tuple[Value, ...]]
     key_range: tuple[int, ...]  # the places of its two ends among the literals and then the parameters, if it has one
 
     def fill(self, literals: Sequence[str], parameters: Sequence[Value]) -> CheckedQuery:
         query = self.query
         return replace(
             query,
-            sql=query.sql.format(*literals),
-            parameters=tuple([parameters[index] for index in self.parameter_order]) if parameters else (),
+            sql=query.sql % self.literals_of(literals),
+            parameters=self.parameters_of(parameters),
             bounded=self._is_narrow([*literals, *parameters]) if self.key_range else query.bounded,
         )
 
@@ -68,20 +75,36 @@ class Template(Struct):
 
 
 def split(text: str, context: Hashable, parameters: Sequence[Value] | None) -> Split:
+    if parameters is None:
+        form, pieces, literals = _cut(text)
+        return Split((context, form), pieces, literals, ())
+    form, pieces, literals = _cut_prepared(text) if len(text) <= _USUAL_LENGTH else _cut(text)
+    return Split((context, form, len(parameters), *map(_parameter_class, parameters)), pieces, literals, parameters)
+
+
+def _cut(text: str) -> tuple[Hashable, list[str], list[str]]:
     pieces = _LITERAL.split(text) if len(text) <= MAX_TEXT_LENGTH else [text]
+    form: list[Any] = pieces[::2]
     literals = pieces[1::2]
-    key = [context, parameters is None, *pieces[::2]]
     for literal in literals:
-        key.append(_literal_class(literal))
-    for value in parameters or ():
-        key.append(len(str(value)) if type(value) is int and value > 0 else value_type(value))
-    return Split(tuple(key), pieces, literals, parameters or ())
+        if literal.isdigit() and literal != "0":
+            form.append(len(literal))
+        else:
+            form.append(text_type(literal[1:-1]) if literal[0] == "'" else number_type(literal))
+    return tuple(form), pieces, literals
 
 
-def _literal_class(literal: str) -> Hashable:
-    if literal[0] == "'":
-        return text_type(literal[1:-1])
-    return number_type(literal) if "." in literal or literal == "0" else len(literal)
+_cut_prepared = lru_cache(_REMEMBERED_PREPARED)(_cut)
+
+
+def _parameter_class(value: Value) -> Hashable:
+    return len(str(value)) if type(value) is int and value > 0 else value_type(value)
+
+
+def _taking(places: list[int], count: int) -> Callable[[Sequence[T]], tuple[T, ...]]:
+    if places == list(range(count)):
+        return tuple
+    return lambda values: tuple([values[place] for place in places])
 
 
 def build(
@@ -97,21 +120,21 @@ def build(
         if index % 2 and not any(start <= position < end for start, end in spans):
             places[position] = index // 2
         position += len(piece)
-    parts = query.sql.replace("{", "{{").replace("}", "}}").split(SLOT_MARK)
-    free, order = set(), []
+    parts = query.sql.replace("%", "%%").split(SLOT_MARK)
+    free, order = [], []
     for index in range(1, len(parts), 2):
         literal = slots[int(parts[index])]
         place = None if literal.revealed or literal.start is None else places.get(literal.start)
         if literal.parameter is not None:
             order.append(literal.parameter)
         if place is not None and statement.literals[place] == literal.sql:
-            free.add(place)
-            parts[index] = f"{{{place}}}"
+            free.append(place)
+            parts[index] = "%s"
         else:
-            parts[index] = literal.sql.replace("{", "{{").replace("}", "}}")
+            parts[index] = literal.sql.replace("%", "%%")
     free_parameters = {slot.parameter for slot in slots if not slot.revealed}
     pins = Pins(
-        tuple(place for place in range(len(statement.literals)) if place not in free),
+        tuple(sorted(set(range(len(statement.literals))).difference(free))),
         tuple(place for place in range(len(statement.parameters)) if place not in free_parameters),
     )
     ends = [
@@ -119,7 +142,8 @@ def build(
         for end in key_range
     ]
     known_ends = tuple(end for end in ends if end is not None and None not in ends)
-    return Template(replace(query, sql="".join(parts)), tuple(order), known_ends), pins
+    takers = _taking(free, len(statement.literals)), _taking(order, query.shape.parameter_count)
+    return Template(replace(query, sql="".join(parts)), *takers, known_ends), pins
 
 
 class Pins(Struct, frozen=True):

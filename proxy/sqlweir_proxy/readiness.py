@@ -14,7 +14,7 @@ import trio
 from trio.lowlevel import Abort, RunVar, Task, current_task, reschedule, wait_readable, wait_task_rescheduled
 
 # Waking a core that has gone to sleep takes about as long as a point query. So once this many waits in a row have
-# been brief, the next is first spent polling.
+# been brief and ended by a single socket, as with one busy client, the next is first spent polling.
 _BRIEF_SECONDS = 0.00015
 _BRIEF_WAITS = 16
 _MOST_EVENTS = 64  # for one turn
@@ -87,7 +87,9 @@ class _Poller(trio.abc.Instrument):
 
     def after_io_wait(self, timeout: float) -> None:
         events = self._epoll.poll(0, _MOST_EVENTS)
-        if timeout > _BRIEF_SECONDS:
+        if len(events) > 1:
+            self._brief_waits = 0
+        elif timeout > _BRIEF_SECONDS:
             was_brief = events and monotonic() < self._idle_since + _BRIEF_SECONDS
             self._brief_waits = self._brief_waits + 1 if was_brief else 0
         for descriptor, _ in events:

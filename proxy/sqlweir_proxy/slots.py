@@ -53,8 +53,10 @@ class Slots:
 
     def give_back(self, lane: str) -> None:
         self.taken -= 1
-        if held := self.held.pop(lane) - 1:
+        if held := self.held[lane] - 1:
             self.held[lane] = held
+        else:
+            del self.held[lane]
         while self._queues and self._hand_on():
             pass
 

@@ -20,7 +20,7 @@ EVENT = b'{"event":"'
 RECORDS, HEAD = b"sqlweir audit", b"sqlweir head"  # what a key is for: a line of one cannot pass for the other
 
 _KEY_ID_LENGTH = 8
-_LINKS = b'%b,"format":1,"chain":"%b","seq":%d,"prev":"%b"'
+_LINKS = b',"format":1,"chain":"%b","seq":%d,"prev":"%b"'
 _SEAL = re.compile(
     rb',"format":([0-9]{1,9}),"chain":"(\w{16})","seq":([0-9]{1,18}),"prev":"(\w{32})"(,"mac":"(\w{32})"})'
 )
@@ -94,11 +94,11 @@ class Sealer:
     def seal(self, body: bytes, after: Position) -> tuple[bytes, Position]:
         """From a JSON object, the line that comes next in a chain."""
         chain, seq = after.chain, after.seq + 1
-        sealed = _LINKS % (body[:-1], chain, seq, after.mac)
+        sealed = body[:-1] + _LINKS % (chain, seq, after.mac)
         keyed = self._keyed.copy()
         keyed.update(sealed)
         mac = keyed.hexdigest().encode()
-        return sealed + b',"mac":"%b"}\n' % mac, Position(chain, seq, mac)
+        return b"".join((sealed, b',"mac":"', mac, b'"}\n')), Position(chain, seq, mac)
 
     def confirms(self, claim: Claim) -> bool:
         keyed = self._keyed.copy()

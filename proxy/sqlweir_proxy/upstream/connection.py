@@ -54,7 +54,7 @@ class Connection:
         self.result: ResultReader | None = None  # of the statement that makes it busy
         self.state = b""
         self.epoch = 0
-        self.idle_since = 0
+        self.trusted_until = 0  # while idle, to be still open
         self._statements: OrderedDict[tuple[bytes, bytes, bytes | None], Statement] = OrderedDict()
         self._prepared_bytes = 0
 

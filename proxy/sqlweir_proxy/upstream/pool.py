@@ -47,12 +47,13 @@ class Pool:
 
     def lend_now(self, holder: str, lane: str, state: bytes, now: int) -> Lease | None:
         """The usual case, which needs no waiting: the connection that was last given back is fit."""
-        if not self._idle or self._idle[-1].state != state or now - self._idle[-1].idle_since > _TRUSTED_IDLE_NS:
+        if not self._idle:
             return None
-        if not self._slots.take_now(lane, self._source.pool_size):
-            return None
-        connection = self._idle.pop()
-        return Lease(holder, lane, self._source.name, connection, connection.epoch)
+        connection = self._idle[-1]
+        is_open = now < connection.trusted_until or not connection.transport.peer_has_left()
+        if is_open and connection.state == state and self._slots.take_now(lane, self.size):
+            return Lease(holder, lane, self._source.name, self._idle.pop(), connection.epoch)
+        return None
 
     async def lend(self, holder: str, lane: str, state: bytes) -> Lease:
         """A connection that is in `state` already, if there is one."""
@@ -70,7 +71,7 @@ class Pool:
         if lease.evict or connection.busy:
             connection.close()
         else:
-            connection.idle_since = monotonic_ns()
+            connection.trusted_until = monotonic_ns() + _TRUSTED_IDLE_NS
             self._idle.append(connection)
         self._slots.give_back(lease.lane)
         if self._closed:

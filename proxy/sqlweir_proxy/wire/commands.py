@@ -1,7 +1,8 @@
 """COM_STMT_EXECUTE, the one command with a layout of its own."""
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 
 from sqlweir_policy.values import Value
 from sqlweir_proxy.wire.constants import Command
@@ -9,13 +10,18 @@ from sqlweir_proxy.wire.primitives import ProtocolError, Reader
 from sqlweir_proxy.wire.values import integer_layout, read_value, string_value, write_value
 
 _EXECUTE = struct.Struct("<BIBI")  # command, statement, cursor flags, iterations
+_EXECUTE_BYTES = _EXECUTE.size
+_statement_id = struct.Struct("<xI").unpack_from
+_REMEMBERED_LAYOUTS = 64
 
 
 def statement_id(payload: bytes) -> int:
     """Of any command about a prepared statement."""
-    if len(payload) < 5:
-        raise ProtocolError("a statement's id is missing")
-    return payload[1] | payload[2] << 8 | payload[3] << 16 | payload[4] << 24
+    try:
+        number: int = _statement_id(payload)[0]
+    except struct.error:
+        raise ProtocolError("a statement's id is missing") from None
+    return number
 
 
 class Bindings:
@@ -33,18 +39,18 @@ class Bindings:
     def read(self, payload: bytes, long_data: Mapping[int, bytearray], codec: str) -> Sequence[Value]:
         """The values in a COM_STMT_EXECUTE. One that names no types has those of the last that did."""
         integers = self._integers
-        if integers and not long_data and payload[_EXECUTE.size : -integers.size] == self._lead:
-            return integers.unpack_from(payload, -integers.size)
+        if integers and not long_data and payload[_EXECUTE_BYTES : (start := -integers.size)] == self._lead:
+            return integers.unpack_from(payload, start)
         if not self.count:
             return ()
-        self._integers, reader = None, Reader(payload, _EXECUTE.size)
+        self._integers, reader = None, Reader(payload, _EXECUTE_BYTES)
         nulls = reader.take((self.count + 7) // 8)
         if reader.take(1)[0]:
             self._types = struct.unpack(f"<{self.count}H", reader.take(2 * self.count))
         if not self._types:
             raise ProtocolError("a statement's first execution names no parameter types")
         if not any(nulls):
-            self._lead, self._integers = payload[_EXECUTE.size : reader.position], integer_layout(self._types)
+            self._lead, self._integers = payload[_EXECUTE_BYTES : reader.position], integer_layout(self._types)
         values: list[Value] = []
         for index, wire_type in enumerate(self._types):
             if index in long_data:
@@ -58,6 +64,11 @@ def write_parameters(values: Sequence[Value]) -> tuple[bytes, bytes]:
     """Their types alone, and the whole tail of a COM_STMT_EXECUTE."""
     if not values:
         return b"", b""
+    longlongs, lead, pack = _integer_execution(len(values))
+    try:
+        return longlongs, lead + pack(*values)
+    except struct.error:
+        pass  # not all are such
     types: list[bytes] = []
     encoded, nulls = [], bytearray(len(values) + 7 >> 3)
     for value in values:
@@ -68,6 +79,13 @@ def write_parameters(values: Sequence[Value]) -> tuple[bytes, bytes]:
         encoded.append(data)
     all_types = b"".join(types)
     return all_types, b"".join([nulls, b"\1", all_types, *encoded])
+
+
+@lru_cache(_REMEMBERED_LAYOUTS)
+def _integer_execution(count: int) -> tuple[bytes, bytes, Callable[..., bytes]]:
+    """For values that all fit a signed BIGINT: their types, all that leads them, and what packs them."""
+    types = write_value(0)[0] * count
+    return types, bytes(count + 7 >> 3) + b"\1" + types, struct.Struct(f"<{count}q").pack
 
 
 def execute(statement: int, parameters: bytes) -> bytes:

@@ -35,7 +35,6 @@ _DECIMAL = re.compile(rb"[-+]?(?:[0-9]{1,81}\.?[0-9]{0,81}|\.[0-9]{1,81})(?:[eE]
 _INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
 _pack_type = struct.Struct("<H").pack
 _LONGLONG, _STRING = _pack_type(FieldType.LONGLONG), _pack_type(FieldType.STRING)
-_pack_longlong = struct.Struct("<q").pack
 
 
 def read_value(reader: Reader, wire_type: int, codec: str) -> Value:
@@ -73,7 +72,7 @@ def write_value(value: Value) -> tuple[bytes, bytes]:
     """A parameter's type and its bytes. Text is sent as UTF-8."""
     if isinstance(value, int):
         if -(1 << 63) <= value < 1 << 63:
-            return _LONGLONG, _pack_longlong(value)
+            return _LONGLONG, value.to_bytes(8, "little", signed=True)
         if 0 < value < 1 << 64:
             return _pack_type(FieldType.LONGLONG | UNSIGNED), value.to_bytes(8, "little")
         value = Decimal(value)
