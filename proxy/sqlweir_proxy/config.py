@@ -268,6 +268,8 @@ def read_accounts(document: Document, folder: Path, findings: Findings) -> dict[
         if len(given) == 1:
             with _settings_of(key, findings):
                 accounts[name] = Account(principal_of(name, user), _verifier(user, given[0], folder))
+                if oddity := Secret.locate(user.password_env, user.password_file, folder).oddity():
+                    findings.warn((*key, given[0]), oddity)
         elif given or not findings.has_fault(key):
             findings.fault(key, f"Give exactly one of {', '.join(PASSWORD_KEYS)}.")
     return accounts

@@ -1,4 +1,4 @@
-"""What a user gets wrong at the command line ends in a message that names the cause."""
+"""At the command line, a mistake ends in a message that names the cause, and long work shows progress."""
 
 import gzip
 import os
@@ -145,9 +145,25 @@ def test_check_finds_what_serve_could_not_use(said, configure, reader, tmp_path,
     assert status == 1 and cause in text
 
 
+def test_check_points_out_a_password_that_nobody_would_type(said, tmp_path):
+    (tmp_path / "user.secret").write_text("secret\n# for acme\n")
+    status, text = said("check")
+    assert status == 0 and "user.secret has several lines" in text
+
+
 def test_check_reads_a_rotated_log(said, tmp_path):
     record = (
         b'{"subject": "gone", "verdict": "allowed", "fingerprint": "f", "trace_id": "t", "tables": ["mistakes.orders"]}'
     )
     (tmp_path / "audit.jsonl.1.gz").write_bytes(gzip.compress(record))
     assert "1 of 1 allowed reads" in said("check", "--audit", "audit.jsonl.1.gz")[1]
+
+
+def test_a_terminal_shows_what_takes_long_and_a_file_gets_only_the_result(configure, root, tmp_path):
+    line = ["-c", '"$0" "$1" check --data > result', sys.executable, str(SQLWEIR)]
+    rows(root, "LOCK TABLES mistakes.order_items WRITE")
+    with pexpect.spawn("sh", line, encoding="utf-8", timeout=120, env=os.environ | {"TERM": "xterm"}) as terminal:
+        terminal.expect(r"\[[1-9]\d* s\] Count \d+ of \d+")
+        rows(root, "UNLOCK TABLES")
+        terminal.expect(pexpect.EOF)
+    assert (tmp_path / "result").read_text().startswith("sqlweir.toml is valid")

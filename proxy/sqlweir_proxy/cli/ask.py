@@ -19,6 +19,7 @@ from sqlweir_proxy.ask.choose import add_model_arguments, endpoint_model, local_
 from sqlweir_proxy.ask.model import ModelError
 from sqlweir_proxy.ask.printing import answer_lines, printable
 from sqlweir_proxy.cli.main import CommandError
+from sqlweir_proxy.cli.progress import progress
 from sqlweir_proxy.client import ProxyError, add_login_arguments, client_options, reaching
 
 MAX_QUESTION = 2000
@@ -52,7 +53,9 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         with httpx2.Client(**client_options(arguments)) as proxy, reaching(proxy.base_url):
             asking = Asking(proxy, question, terms, lambda text: print(printable(text), file=sys.stderr))
-            answered = asking.answer(endpoint_model(arguments) if arguments.endpoint else local_model(arguments))
+            model = endpoint_model(arguments) if arguments.endpoint else local_model(arguments)
+            with progress("Asking the model"):
+                answered = asking.answer(model)
     except (ProxyError, ModelError, Unanswered) as error:
         raise CommandError(printable(str(error))) from None
     print(printable(answered.query), "", *answer_lines(answered.answer), sep="\n")

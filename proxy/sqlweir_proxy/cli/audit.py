@@ -8,6 +8,7 @@ example:
 """
 
 import argparse
+import itertools
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -24,6 +25,7 @@ from sqlweir_proxy.audit.reading import UnreadableLog, files_of, in_order, lines
 from sqlweir_proxy.audit.report import Report, Section
 from sqlweir_proxy.audit.verify import Remark, Verification
 from sqlweir_proxy.cli.main import CommandError, add_action, counted
+from sqlweir_proxy.cli.progress import progress
 from sqlweir_proxy.files import read_document
 from sqlweir_proxy.settings import Server, SettingError
 
@@ -72,8 +74,8 @@ def _verify(arguments: argparse.Namespace) -> int:
     files = _files(arguments)  # after the head, which is then never ahead of them
     verification = Verification(signing_keys, head, excerpt=arguments.excerpt, wanted=arguments.includes)
     told = {True: 0, False: 0}
-    for source in (verification.follow(files), remarks):
-        for remark in source:
+    with progress("Verifying", lambda: f": {counted(verification.records, 'record')}"):
+        for remark in itertools.chain(verification.follow(files), remarks):
             told[remark.is_break] += 1
             if told[remark.is_break] <= _MOST_REMARKS:
                 print(f"{remark.where}: {'break' if remark.is_break else 'note'}: {remark.text}")
@@ -115,9 +117,10 @@ def _head(server: Server, signing_keys: list[bytes]) -> tuple[Position | None, l
 
 def _report(arguments: argparse.Namespace) -> int:
     report = Report(arguments.since, arguments.top)
-    for path in _files(arguments):
-        for line in lines_of(path):
-            report.add(line)
+    with progress("Reading", lambda: f": {counted(report.statements, 'statement')}"):
+        for path in _files(arguments):
+            for line in lines_of(path):
+                report.add(line)
     if report.unreadable and not report.statements:
         raise CommandError(
             f"No statement was found, and {counted(report.unreadable, 'line')} could not be read as records."

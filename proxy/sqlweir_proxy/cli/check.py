@@ -23,6 +23,7 @@ from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_proxy import keys
 from sqlweir_proxy.audit.reading import UnreadableLog, lines_of
 from sqlweir_proxy.cli.main import CommandError, add_config_argument, counted
+from sqlweir_proxy.cli.progress import progress
 from sqlweir_proxy.config import SCHEMA_TIMEOUT_SECONDS, Config, assemble, catalog_of, connected, read_accounts
 from sqlweir_proxy.files import Document, included_files, read_document
 from sqlweir_proxy.gateway.copies import unfit_tables
@@ -47,11 +48,12 @@ def run(arguments: argparse.Namespace) -> int:
     path, findings = arguments.config, Findings()
     try:
         document = read_document(path, findings)
-        config = assemble(document, path.parent, findings, accounts=read_accounts(document, path.parent, findings))
-        advise(document, config.catalog, findings)
-        _check_certificate(config.server, findings)
-        findings.raise_faults()
-        _check_copies(config, findings)
+        with progress(f"Checking {path} against the database"):
+            config = assemble(document, path.parent, findings, accounts=read_accounts(document, path.parent, findings))
+            advise(document, config.catalog, findings)
+            _check_certificate(config.server, findings)
+            findings.raise_faults()
+            _check_copies(config, findings)
         if arguments.data:
             _count(config, findings)
     except PolicyError as error:
@@ -108,9 +110,10 @@ def _count(config: Config, findings: Findings) -> None:
             cursor.execute(
                 f"SET transaction_read_only = ON, sql_mode = '', max_execution_time = {COUNT_SECONDS * 1000}"
             )
-            for count in wanted:
+            for number, count in enumerate(wanted, 1):
                 if count.source == name:
-                    _run_count(cursor, count, findings)
+                    with progress(f"Count {number} of {len(wanted)}: {count.what}"):
+                        _run_count(cursor, count, findings)
 
 
 def _run_count(cursor: pymysql.cursors.Cursor, count: Count, findings: Findings) -> None:
@@ -149,8 +152,9 @@ def _compare(old_path: Path, path: Path, document: Document, catalog: Catalog) -
 
 def _replay(log: Path, replay: Replay) -> None:
     try:
-        for line in lines_of(log):
-            replay.add(line)
+        with progress(f"Reading {log}", lambda: f": {counted(replay.records, 'record')}"):
+            for line in lines_of(log):
+                replay.add(line)
     except UnreadableLog as error:
         raise CommandError(str(error)) from None
     if replay.unreadable and not replay.records:

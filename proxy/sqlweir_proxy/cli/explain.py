@@ -22,6 +22,7 @@ from sqlweir_policy.principal import Principal
 from sqlweir_policy.session import CallQuery, Client, Explain, Session, SpecCall
 from sqlweir_proxy import worker
 from sqlweir_proxy.cli.main import CommandError, add_config_argument
+from sqlweir_proxy.cli.progress import progress
 from sqlweir_proxy.cli.revoked import revoked_by_command
 from sqlweir_proxy.config import Config, assemble
 from sqlweir_proxy.files import decoded, read_document
@@ -73,7 +74,8 @@ def session_of(path: Path, name: str, database: str | None = None) -> tuple[Conf
     """The file, and a session of one of its users."""
     findings = Findings()
     document = read_document(path, findings)
-    config = assemble(document, path.parent, findings, accounts={})
+    with progress(f"Checking {path} against the database"):
+        config = assemble(document, path.parent, findings, accounts={})
     findings.raise_faults()
     for finding in findings:
         print(finding, file=sys.stderr)  # drift is often why a table or column is unknown

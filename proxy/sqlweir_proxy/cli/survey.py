@@ -19,6 +19,7 @@ from sqlweir_policy.authoring.grants import quote_name
 from sqlweir_policy.catalog.findings import quoted, suggestion
 from sqlweir_policy.catalog.schema import Schema, TableSchema, fold
 from sqlweir_proxy.cli.main import CommandError
+from sqlweir_proxy.cli.progress import progress
 from sqlweir_proxy.config import SCHEMA_TIMEOUT_SECONDS
 from sqlweir_proxy.settings import Address, Secret, SettingError, Source, SourceSection
 from sqlweir_proxy.upstream.fitness import unfitness, unsupported_server
@@ -72,7 +73,8 @@ class Login(Struct):
             os.environ[_TYPED_PASSWORD] = self.typed_password
             source = structs.replace(source, password=Secret(_TYPED_PASSWORD))
         try:
-            return source.connect(SCHEMA_TIMEOUT_SECONDS)
+            with progress(f"Connecting to {source.address}"):
+                return source.connect(SCHEMA_TIMEOUT_SECONDS)
         except SettingError as error:
             if error.key != "password_env" or source.password != Secret():
                 raise _in_options(error) from None
@@ -123,7 +125,7 @@ def survey(login: Login, databases: Sequence[str], also: Iterable[str] = ()) -> 
     """Without `databases`, all that the login can see. Those in `also` are read, but not proposed."""
     address = login.source.address
     try:
-        with login.connect() as connection, connection.cursor() as cursor:
+        with login.connect() as connection, connection.cursor() as cursor, progress("Reading the schema"):
             cursor.execute("SELECT VERSION(), @@version_comment, SUBSTRING_INDEX(USER(), '@', -1)")
             version, product, seen_as = cursor.fetchall()[0]
             if problem := unsupported_server(version, product):

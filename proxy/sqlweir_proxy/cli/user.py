@@ -29,6 +29,7 @@ from sqlweir_policy.catalog.findings import Findings, Level, PolicyError, quoted
 from sqlweir_policy.catalog.users import principal_of
 from sqlweir_policy.principal import Attribute
 from sqlweir_proxy.cli.main import CommandError, add_action
+from sqlweir_proxy.cli.progress import progress
 from sqlweir_proxy.cli.revoked import revoked_by_command
 from sqlweir_proxy.files import Document, read_document
 from sqlweir_proxy.settings import Server, SettingError, Verifier
@@ -129,7 +130,8 @@ def _vet(name: str, user: UserEntry, document: Document, folder: Path) -> None:
 
     document, findings = structs.replace(document, users={name: user}), Findings()
     try:
-        assemble(document, folder, findings, accounts={})
+        with progress("Checking the entry against the database"):
+            assemble(document, folder, findings, accounts={})
     except PolicyError:
         print("The database cannot be read from here, so run `sqlweir check` where it can.", file=sys.stderr)
         catalog_of(document, {source: Schema({}, {}) for source in document.sources or ["main"]}, findings)
