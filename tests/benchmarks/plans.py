@@ -4,12 +4,14 @@ Both run directly on MySQL, and cost the CPU time of its thread, which other wor
 """
 
 import statistics
+import time
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 from sqlweir_policy.errors import Refusal
 from sqlweir_policy.principal import Principal
+from sqlweir_proxy.gateway.verdicts import IDENTICAL_NS
 from tests.benchmarks import corpus, tpch
 from tests.benchmarks.rows import Figure, Unavailable, add, cost, row
 from tests.benchmarks.stage import shared
@@ -117,16 +119,21 @@ for each in tpch.LAYOUTS:
 def tpch_served(stage):
     queries, layout, number = tpch_queries(stage), tpch.LAYOUTS[0], tenant_number(stage)
     direct = analyst(stage, layout).connection
-    outcomes = []
     with (
         stage.serve(tpch.config(layout, number), layout.database) as proxy,
         proxy.connect("ana", database=layout.database, ssl_disabled=True) as served,
     ):
-        sides = [((served, query["sql"]), (direct, tpch.written_in(query["sql"], layout, number))) for query in queries]
-        # A round takes longer than an admission is remembered, so each statement pays for its EXPLAIN.
-        rounds = [[[timed(rows, *side) for side in pair] for pair in sides] for _ in range(stage.options.rounds)]
-    for query, turns in zip(queries, zip(*rounds, strict=True), strict=True):
-        outcomes.append(Outcome(query["id"], *map(statistics.median, zip(*turns, strict=True))))
+        asked = [query["sql"] for query in queries]
+        written = [tpch.written_in(sql, layout, number) for sql in asked]
+
+        def one_pass(connection, texts):
+            """The sides run apart, or the second would find each statement's pages in the processor's cache."""
+            time.sleep(IDENTICAL_NS / 1e9)  # no admission is remembered for longer, so each pays for its EXPLAIN
+            return [timed(rows, connection, sql) for sql in texts]
+
+        _, *rounds = [(one_pass(served, asked), one_pass(direct, written)) for _ in range(2 * stage.options.rounds + 2)]
+    ours, peer = (map(statistics.median, zip(*side, strict=True)) for side in zip(*rounds, strict=True))
+    outcomes = [Outcome(query["id"], *times) for query, *times in zip(queries, ours, peer, strict=True)]
     return summary(outcomes, statistics.geometric_mean)
 
 

@@ -115,17 +115,18 @@ def items(item, number):
     return ", ".join([item] * number)
 
 
+def sums(count):
+    return as_text(lambda turn: f"SELECT {items('id + 1', count)} AS n{turn} FROM events WHERE id = 1")
+
+
 def subqueries(number):
     return as_text(lambda turn: f"SELECT {items('(SELECT 1 FROM order_items WHERE order_id = 0)', number)} AS n{turn}")
 
 
 for name, title, disturb in (
     ("list", "an IN list of 40,000 items", as_text(lambda turn: in_list(40_000, 100_000 + turn))),
-    (
-        "sums",
-        "600 sums, which are reviewed in place",
-        as_text(lambda turn: f"SELECT {items('id + 1', 600)} AS n{turn} FROM events WHERE id = 1"),
-    ),
+    ("sums", "390 sums, which are reviewed in place", sums(390)),
+    ("more_sums", "600 sums", sums(600)),
     ("subqueries", "30 subqueries, which are reviewed in place", subqueries(30)),
     ("more_subqueries", "200 subqueries", subqueries(200)),
     (

@@ -102,6 +102,18 @@ def test_a_verdict_is_recalled_only_for_all_that_it_depended_on(lookup):
         assert recall(remembered, replace(query, **context), 0) is None
 
 
+def test_a_plan_is_read_again_only_if_it_or_the_budget_has_changed():
+    def judge(rows, query=QUERY):
+        plan = b'{"query_block": {"table": {"table_name": "t", "access_type": "ALL", "rows_examined_per_scan": %d}}}'
+        return remembered.judge(COURSES.of(query), query, plan % rows, 0)
+
+    remembered = verdicts.Verdicts()
+    first = judge(5)
+    assert first.verdict is Verdict.ALLOW and judge(5) is first
+    assert judge(10**12).verdict is Verdict.REJECT
+    assert judge(5, replace(QUERY, budget=Budget(max_scan_rows=1))).verdict is Verdict.REJECT
+
+
 def test_probes_are_not_remembered_and_the_rest_is_bounded():
     remembered = verdicts.Verdicts()
     remember(remembered, QUERY, Admission(Verdict.ALLOW, "", True, Refusal(Reason.PLAN, "")), 0)

@@ -21,12 +21,12 @@ T = TypeVar("T")
 _FIRST_FREE_DESCRIPTOR = 3
 _REAP_SECONDS = 0.002
 _MOST_CHARACTERS = 16_384
-_MOST_TOKENS = 2500
-_MOST_READS = 30  # a table costs as much to review as 80 tokens
+_MOST_TOKENS = 1200  # commas cost next to nothing, and are not counted
+_MOST_READS = 30  # a table costs as much to review as 40 tokens
 _ALWAYS_SHORT = 800
 _MOST_PARAMETER_LENGTH = 1 << 20
 _READ = re.compile(r"\b(?:FROM|JOIN|TABLE)\b", re.IGNORECASE | re.ASCII)
-_TOKEN = re.compile(r"\w+|\S")
+_TOKEN = re.compile(r"\w+|[^\s,]")
 
 
 def is_long(text: str) -> bool:

@@ -17,7 +17,7 @@ from sqlweir_policy.budget import Budget
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.checked import CheckedQuery, Shape
 from sqlweir_policy.errors import Reason, Refusal
-from sqlweir_policy.plan.admit import Admission, Verdict, admit
+from sqlweir_policy.plan.admit import Admission, Verdict
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.review import Reviewer
 from sqlweir_policy.session import Command, Outcome, Session, lists_every_table
@@ -374,9 +374,8 @@ class Gateway:
         # EXPLAIN runs parts of a statement, so it has a slot, a deadline and a way to be stopped, as execution has.
         run.enter("plan", query.budget.plan_ms)
         plan = await planner.explain(lease.connection, query, prepared=run.request.parameters is not None)
-        admission = admit(plan.decode(results.results_codec(query.settings), "replace").encode(), query)
-        self._verdicts.remember(course, query, admission, run.started)
-        return admission
+        in_utf8 = plan.decode(results.results_codec(query.settings), "replace").encode()
+        return self._verdicts.judge(course, query, in_utf8, run.started)
 
     async def _govern(self, run: Run, steps: Awaitable[T]) -> T:
         self.running.add(run)

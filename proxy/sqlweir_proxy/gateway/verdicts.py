@@ -2,9 +2,10 @@
 
 from collections import OrderedDict
 from collections.abc import Hashable
+from hashlib import sha256
 
 from sqlweir_policy.checked import CheckedQuery
-from sqlweir_policy.plan.admit import Admission
+from sqlweir_policy.plan.admit import Admission, admit
 from sqlweir_proxy.gateway.courses import Course
 
 CAPACITY = 4096
@@ -15,18 +16,25 @@ _LONGEST_KEY = 4096
 
 class Verdicts:
     def __init__(self) -> None:
-        self._admissions: OrderedDict[Hashable, tuple[Admission, int]] = OrderedDict()
+        self._admissions: OrderedDict[Hashable, tuple[Admission, int, bytes]] = OrderedDict()
 
     def recall(self, course: Course, query: CheckedQuery, now: int) -> Admission | None:
         found = self._admissions.get(_key(course, query))
         return found[0] if found and now < found[1] else None
 
-    def remember(self, course: Course, query: CheckedQuery, admission: Admission, now: int) -> None:
-        """Only a plain yes is kept."""
+    def judge(self, course: Course, query: CheckedQuery, plan: bytes, now: int) -> Admission:
+        """A plan that has not changed since the last time need not be read again, however long ago that was."""
+        digest, last = sha256(plan).digest(), self._admissions.get(_key(course, query))
+        admission = last[0] if last and last[2] == digest else admit(plan, query)
+        self.remember(course, query, admission, now, digest)
+        return admission
+
+    def remember(self, course: Course, query: CheckedQuery, admission: Admission, now: int, plan: bytes = b"") -> None:
+        """Only a plain yes is kept. `plan` is a digest."""
         key = _key(course, query)
         if key is None or admission.refusal is not None:
             return
-        self._admissions[key] = (admission, now + (BOUNDED_NS if query.bounded else IDENTICAL_NS))
+        self._admissions[key] = (admission, now + (BOUNDED_NS if query.bounded else IDENTICAL_NS), plan)
         self._admissions.move_to_end(key)
         if len(self._admissions) > CAPACITY:
             self._admissions.popitem(last=False)
