@@ -3,6 +3,7 @@
 import gzip
 import os
 import signal
+import socket
 import subprocess
 import sys
 
@@ -56,8 +57,8 @@ def test_a_full_disk_is_named():
     assert shell("schema > /dev/full") == (1, "Cannot go on: No space left on device.\n")
 
 
-def test_closed_streams_count_as_empty(configure):
-    assert shell("schema >&-") == (0, "")
+def test_a_closed_output_fails_and_a_closed_input_is_empty(configure):
+    assert shell("schema >&-") == (1, "Cannot go on: Bad file descriptor.\n")
     assert "The statement is empty" in shell("explain --user acme - <&-")[1]
 
 
@@ -120,6 +121,15 @@ def test_other_commands_know_of_a_revocation(said, configure, store, request, mo
     assert "still revoked" in said("user", "add", "acme", "--tenant", "acme")[1]
     assert said("user", "restore", "acme")[0] == 0
     assert "final SQL" in said("explain", "--user", "acme", f"EXPLAIN {COUNT}")[1]
+
+
+def test_a_store_that_never_answers_is_given_up_on(said, configure, monkeypatch):
+    monkeypatch.setattr("sqlweir_proxy.state.valkey.CONNECT_SECONDS", 0.2)
+    monkeypatch.setenv("KEY", "k" * 32)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        configure(server={"state": f"redis://127.0.0.1:{silent.getsockname()[1]}", "signing_key_env": "KEY"})
+        status, text = said("user", "revoke", "acme")
+    assert status == 1 and "Cannot use the store at" in text
 
 
 def test_explain_reads_a_statement_that_windows_saved(configure, tmp_path):

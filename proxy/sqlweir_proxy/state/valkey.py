@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from coredis.connection import BaseConnection
 
 CALL_SECONDS = 2
+CONNECT_SECONDS = 6  # a resolver asks again after 5
 _NONCE_BYTES = 12
 # Times come from the store's clock, since those of replicas differ. Lua would print large numbers rounded.
 _PRELUDE = """
@@ -67,10 +69,15 @@ class Valkey:
                 ssl_context=settings.tls_context(),
                 retry_policy=NoRetryPolicy(),
             )
-            # A request on the connection itself costs half of what a command of the client does.
-            async with client, client.connection_pool.acquire() as connection:
-                self._connection = connection
-                yield
+            with trio.move_on_after(CONNECT_SECONDS) as opening:
+                # A request on the connection itself costs half of what a command of the client does.
+                async with client, client.connection_pool.acquire() as connection:
+                    opening.deadline = math.inf
+                    await trio.lowlevel.checkpoint_if_cancelled()
+                    self._connection = connection
+                    yield
+            if opening.cancelled_caught:
+                raise Unreachable(f"no answer within {CONNECT_SECONDS} s")
         except* Exception as errors:
             cause = _cause_of(errors)  # raised here, it would be grouped with a cancellation that came with it
         else:
