@@ -69,4 +69,4 @@ class CheckedQuery(Struct, frozen=True, gc=False):
     budget: Budget
     policy_version: str
     catalog_version: str
-    bounded: bool = False  # it is a lookup, or reads a narrow range of a unique key
+    bounded: bool = False  # it is a lookup, or reads a narrow range of a unique key, or only a few virtual rows

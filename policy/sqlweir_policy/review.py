@@ -80,18 +80,18 @@ class Reviewer:
         return template.fill(statement.literals, statement.parameters)
 
     def recall(self, text: str, caller: Caller, parameters: Sequence[Value] | None) -> CheckedQuery | None:
-        """What `review` gives, if that is remembered."""
+        """What `review` gives, if that is remembered and takes only a moment."""
         if len(text) > templates.MAX_TEXT_LENGTH:
             return None
         statement = templates.split(text, (caller.principal, caller.settings, False), parameters)
         template = self._templates.find(statement)
-        return template.fill(statement.literals, statement.parameters) if template else None
+        return template.fill_quickly(statement.literals, statement.parameters) if template else None
 
     def prepare(self, text: str, caller: Caller) -> CheckedQuery:
         """Reviews a statement whose placeholders have no values yet, for its result's columns. Never run it."""
         statement = templates.split(text, (caller.principal, caller.settings, "prepare"), None)
         template = self._templates.find(statement) or self._review(text, statement, caller, None, False)
-        return template.fill(statement.literals, [None] * template.query.shape.parameter_count)
+        return template.fill_without_rows(statement.literals, [None] * template.query.shape.parameter_count)
 
     def vet(self, text: str, caller: Caller) -> None:
         """Raises what the policy has against a statement, without making anything that could be run."""
@@ -183,9 +183,11 @@ class Reviewer:
         versions = catalog.policy_version, catalog.catalog_version
         marked = CheckedQuery(shape, marked_sql, (), principal, settings, judged.budget, *versions, lookup)
         template, pins = templates.build(split, emitter.slots, statement.labelled_spans, key_range or (), marked)
-        final = template.fill(split.literals, split.parameters or [None] * judged.placeholders)
+        if inlays := emitter.inlays:
+            template = templates.with_inlays(template, split, inlays, describe.reads_only_inlays(statement, emitter))
+        final = template.fill_without_rows(split.literals, split.parameters or [None] * judged.placeholders)
         self._verifier.verify(final.sql, emitter.wrappers, len(final.parameters), principal)
-        if not (statement.reads_session or emitter.known_rows or judged.follows_clock):
+        if not (statement.reads_session or judged.follows_clock) and all(each.table.follows_view for each in inlays):
             self._templates.remember(split, template, pins)
         return template
 
@@ -213,7 +215,11 @@ def _use_names(uses: Use) -> tuple[str, ...]:
 
 def _is_volatile(statement: Statement) -> bool:
     groups = {functions.SIGNATURES[name].group for name in statement.functions}
-    return statement.reads_session or functions.CLOCK in groups or "RAND" in statement.functions
+    return (
+        statement.reads_session
+        or not groups.isdisjoint((functions.CLOCK, functions.SESSION))
+        or "RAND" in statement.functions
+    )
 
 
 def fingerprint(text: str) -> str:

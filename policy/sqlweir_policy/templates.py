@@ -5,18 +5,21 @@ text around the literals, each literal's type, and the value of each literal tha
 not in the key, as each catalog has its own templates.
 """
 
+import math
 import re
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from sqlweir_policy.checked import CheckedQuery
+from sqlweir_policy.checked import CheckedQuery, Shape
 from sqlweir_policy.sql.emit import SLOT_MARK
+from sqlweir_policy.sql.inline import Inlay
 from sqlweir_policy.sql.literals import value_type
 from sqlweir_policy.sql.scan import LETTER
+from sqlweir_policy.sql.sources import Cell, Wanted
 from sqlweir_policy.sql.tree import Literal
 from sqlweir_policy.sql.types import number_type, text_type
 from sqlweir_policy.values import Value
@@ -24,6 +27,8 @@ from sqlweir_policy.values import Value
 MAX_TEXT_LENGTH = 16_384
 MAX_REMEMBERED_CHARACTERS = 8_000_000
 _OVERHEAD_CHARACTERS = 1000
+_FEW_INLAYS = 6
+_REMEMBERED_SIZES = 1024
 _REMEMBERED_PREPARED = 1024
 _USUAL_LENGTH = 2000
 
@@ -55,7 +60,7 @@ class Split(Struct, gc=False):
 
 
 class Template(Struct):
-    query: CheckedQuery  # its SQL has `%s` for literals of the text
+    query: CheckedQuery  # its SQL has `%s` for literals of the text, and for any inlays, which count as further ones
     literals_of: Callable[[Sequence[str]], tuple[str, ...]]  # those that the SQL takes, in its order
     parameters_of: Callable[[Sequence[Value]], tuple[Value, ...]]
     key_range: tuple[int, ...]  # the places of its two ends among the literals and then the parameters, if it has one
@@ -69,9 +74,60 @@ class Template(Struct):
             bounded=self._is_narrow([*literals, *parameters]) if self.key_range else query.bounded,
         )
 
+    fill_quickly: ClassVar[Callable[..., CheckedQuery | None]] = fill
+
+    def fill_without_rows(self, literals: Sequence[str], parameters: Sequence[Value]) -> CheckedQuery:
+        return self.fill(literals, parameters)
+
     def _is_narrow(self, values: Sequence[Value]) -> bool:
         low, high = values[self.key_range[0]], values[self.key_range[1]]
         return isinstance(low, (str, int)) and isinstance(high, (str, int)) and int(high) - int(low) < NARROW_RANGE
+
+
+class _InlaidTemplate(Template):
+    """Of a statement that carries the rows of virtual tables. Its values decide which."""
+
+    inlays: tuple[Inlay, ...]
+    reads_only_inlays: bool
+
+    def fill(self, literals: Sequence[str], parameters: Sequence[Value]) -> CheckedQuery:
+        rows = [inlay.table.rows(wanted) for inlay, wanted in self._wanted(literals, parameters)]
+        return self._with_rows(literals, parameters, rows)
+
+    def fill_quickly(self, literals: Sequence[str], parameters: Sequence[Value]) -> CheckedQuery | None:
+        if len(self.inlays) > _FEW_INLAYS:
+            return None
+        rows = []
+        for inlay, wanted in self._wanted(literals, parameters):
+            if (few := inlay.table.few_rows(wanted)) is None:
+                return None
+            rows.append(few)
+        return self._with_rows(literals, parameters, rows)
+
+    def fill_without_rows(self, literals: Sequence[str], parameters: Sequence[Value]) -> CheckedQuery:
+        return self._with_rows(literals, parameters, [()] * len(self.inlays))
+
+    def _wanted(self, literals: Sequence[str], parameters: Sequence[Value]) -> list[tuple[Inlay, Wanted]]:
+        values = [*[literal[1:-1] if literal[0] == "'" else None for literal in literals], *parameters]
+        return [(inlay, inlay.wanted(values)) for inlay in self.inlays]
+
+    def _with_rows(
+        self, literals: Sequence[str], parameters: Sequence[Value], rows: Sequence[Sequence[Sequence[Cell]]]
+    ) -> CheckedQuery:
+        query = super().fill([*literals, *map(Inlay.written, self.inlays, rows)], parameters)
+        sizes = tuple([(inlay.alias, len(own) or 1) for inlay, own in zip(self.inlays, rows, strict=True)])
+        most = min(NARROW_RANGE, query.budget.max_scan_rows, query.budget.max_examined_rows)
+        bounded = self.reads_only_inlays and math.prod([size for _, size in sizes]) < most
+        return replace(query, shape=_sized(query.shape, sizes), bounded=bounded)
+
+
+@lru_cache(_REMEMBERED_SIZES)
+def _sized(shape: Shape, sizes: tuple[tuple[str, int], ...]) -> Shape:
+    """A plan does not know how many rows an inlay has. Executions with the same numbers share a shape."""
+    reads = dict(shape.reads)
+    for alias, rows in sizes:
+        reads[alias] = reads[f"{alias}j"] = replace(reads[alias], rows=rows)
+    return replace(shape, reads=reads)
 
 
 def split(text: str, context: Hashable, parameters: Sequence[Value] | None) -> Split:
@@ -115,15 +171,15 @@ def build(
     query: CheckedQuery,
 ) -> tuple[Template, "Pins"]:
     """`query` has marks in place of its `slots`. `spans` are the parts of the text that count as they stand."""
-    places, position = {}, 0
-    for index, piece in enumerate(statement.pieces):
-        if index % 2 and not any(start <= position < end for start, end in spans):
-            places[position] = index // 2
-        position += len(piece)
+    places = _places(statement, spans)
     parts = query.sql.replace("%", "%%").split(SLOT_MARK)
     free, order = [], []
     for index in range(1, len(parts), 2):
-        literal = slots[int(parts[index])]
+        if (number := int(parts[index])) < 0:
+            free.append(len(statement.literals) + ~number)
+            parts[index] = "%s"
+            continue
+        literal = slots[number]
         place = None if literal.revealed or literal.start is None else places.get(literal.start)
         if literal.parameter is not None:
             order.append(literal.parameter)
@@ -144,6 +200,34 @@ def build(
     known_ends = tuple(end for end in ends if end is not None and None not in ends)
     takers = _taking(free, len(statement.literals)), _taking(order, query.shape.parameter_count)
     return Template(replace(query, sql="".join(parts)), *takers, known_ends), pins
+
+
+def with_inlays(template: Template, statement: Split, inlays: Sequence[Inlay], reads_only_inlays: bool) -> Template:
+    places = _places(statement, [])
+
+    def place_of(operand: Literal | int) -> Literal | int:
+        """A literal without a place is the same in every statement that finds this template."""
+        assert isinstance(operand, Literal)
+        if operand.parameter is not None:
+            return len(statement.literals) + operand.parameter
+        place = places.get(operand.start or -1)
+        return place if place is not None and statement.literals[place] == operand.sql else operand
+
+    def placed(inlay: Inlay) -> Inlay:
+        demands = (replace(demand, operands=tuple(map(place_of, demand.operands))) for demand in inlay.demands)
+        return replace(inlay, demands=tuple(demands))
+
+    return _InlaidTemplate(**asdict(template), inlays=tuple(map(placed, inlays)), reads_only_inlays=reads_only_inlays)
+
+
+def _places(statement: Split, spans: list[tuple[int, int]]) -> dict[int, int]:
+    """The number of each literal outside the spans, by where it starts."""
+    places, position = {}, 0
+    for index, piece in enumerate(statement.pieces):
+        if index % 2 and not any(start <= position < end for start, end in spans):
+            places[position] = index // 2
+        position += len(piece)
+    return places
 
 
 class Pins(Struct, frozen=True):

@@ -88,9 +88,13 @@ class Listed(Struct, frozen=True):
     columns: Sequence[ColumnSchema]
     cells: Sequence[Sequence[Cell]]
     name: str = "SHOWN"
+    follows_view: bool = False
 
     def rows(self, wanted: Wanted) -> Sequence[Sequence[Cell]]:
         return self.cells
+
+    def few_rows(self, wanted: Wanted) -> None:
+        return None
 
 
 def lists_every_table(command: Command) -> bool:

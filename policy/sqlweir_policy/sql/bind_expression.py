@@ -103,9 +103,10 @@ class ExpressionBinder(ABC):
             return settle(call)
         self.functions.add(call.name)
         if signature.group == functions.SESSION:
-            self.reads_session = True
+            fact = _SAME_FACT.get(call.name, call.name)
+            self.reads_session |= fact != "DATABASE"  # which is one of the settings
             settle(call)
-            return session_constant(self.caller.fact(_SAME_FACT.get(call.name, call.name)))
+            return session_constant(self.caller.fact(fact))
         if call.window or signature.group == functions.WINDOW:
             self._windowed(call, scope)
         elif signature.aggregate:

@@ -83,6 +83,14 @@ def _is_own_index(column: ColumnRef) -> bool:
     return any(index.unique and index.kind == "BTREE" and index.columns in orders for index in table.schema.indexes)
 
 
+def reads_only_inlays(statement: Statement, emitter: Emitter) -> bool:
+    """Whether the work is bounded by the product of the numbers of rows that the proxy writes in."""
+    inlaid = {inlay.alias for inlay in emitter.inlays}
+    return all(
+        block.relations and inlaid.issuperset(each.alias for each in block.relations) for block in statement.blocks
+    )
+
+
 def first_look(statement: Statement, emitter: Emitter) -> FirstLook | None:
     block, scoper = statement.blocks[0], emitter.scoper
     if len(statement.queries) > 1 or len(block.relations) != 1 or not _stops_early(block):
@@ -112,13 +120,9 @@ def reads(statement: Statement, emitter: Emitter) -> dict[str, Read]:
                 found |= _stored_reads(
                     relation, relation.table, emitter, limited=block in limited or bool(relation.first_by)
                 )
-            rows = emitter.known_rows.get(relation) or _json_rows(relation)
-            rows = 1 if rows is None and relation in emitter.known_rows else rows
             found[relation.alias] = Read(
-                relation.name, rows=rows, recursive=relation.recursive, limited=block in limited
+                relation.name, rows=_json_rows(relation), recursive=relation.recursive, limited=block in limited
             )
-            if relation in emitter.known_rows:
-                found[f"{relation.alias}j"] = found[relation.alias]
     return found
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from sqlweir_policy.catalog.model import ByParent, ByReferrers
 from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.catalog.view import VisibleTable
-from sqlweir_policy.sql.inline import inline
+from sqlweir_policy.sql.inline import Inlay, inline
 from sqlweir_policy.sql.keywords import INFIX
 from sqlweir_policy.sql.scope import FLAG, Scoper
 from sqlweir_policy.sql.tree import (
@@ -34,7 +34,7 @@ from sqlweir_policy.sql.tree import (
     Window,
 )
 
-# Stands on both sides of a slot's number. No other NUL is ever emitted.
+# Stands on both sides of a slot's number, or of the complement of an inlay's. No other NUL is ever emitted.
 SLOT_MARK = "\0"
 
 
@@ -43,7 +43,7 @@ class Emitter:
         self.scoper = scoper
         self.slots: list[Literal] = []
         self.wrappers: list[str] = []
-        self.known_rows: dict[Relation, int] = {}
+        self.inlays: list[Inlay] = []
         self._blocks: list[Block] = []
 
     def query(self, query: Query) -> str:
@@ -139,7 +139,8 @@ class Emitter:
             )
             return f"JSON_TABLE({self.expression(source.document)}, {source.path} {columns})"
         assert not isinstance(source, tuple | VisibleTable)
-        sql, self.known_rows[relation] = inline(source, relation, self._blocks[-1])
+        sql, inlay = inline(source, relation, self._blocks[-1], f"{SLOT_MARK}{~len(self.inlays)}{SLOT_MARK}")
+        self.inlays.append(inlay)
         return sql
 
     def _sealed(self, relation: Relation, wrapper: str) -> str:

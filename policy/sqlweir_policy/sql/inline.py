@@ -1,53 +1,103 @@
-"""Writes a virtual table into the statement: the columns that are used, of the rows that can match."""
+"""Writes a virtual table into the statement: the columns that are used, of the rows that can match.
+
+Review leaves a gap for the rows, inside a string. So it holds for any values, and each execution fills the gap.
+"""
+
+from collections.abc import Iterator, Sequence
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from sqlweir_policy.catalog.schema import ColumnSchema, fold
 from sqlweir_policy.sql import literals
 from sqlweir_policy.sql.keys import equated
-from sqlweir_policy.sql.sources import Like, VirtualTable
-from sqlweir_policy.sql.tree import EVERY_ROW, Block, Call, ColumnRef, Relation, sites
+from sqlweir_policy.sql.sources import Cell, Like, VirtualTable, Wanted
+from sqlweir_policy.sql.tree import EVERY_ROW, Block, Call, ColumnRef, Expr, Literal, Relation, sites
+from sqlweir_policy.values import Value
+
+_ROWS_AT_ONCE = 1000  # no other thread runs during one call of the encoder
+_encode = msgspec.json.Encoder().encode
 
 
-def inline(table: VirtualTable, relation: Relation, block: Block) -> tuple[str, int]:
-    """The derived table, and its number of rows."""
+class Demand(Struct, frozen=True):
+    """That a column equals one of some constants, or is like one."""
+
+    column: str
+    operands: tuple[Literal | int, ...]  # a number is a place among the values of an execution
+    is_pattern: bool = False
+
+
+class Inlay(Struct, frozen=True):
+    table: VirtualTable
+    alias: str
+    used: tuple[int, ...]  # the positions of its columns
+    demands: tuple[Demand, ...]  # for each column the first counts that has only texts
+
+    def wanted(self, values: Sequence[Value]) -> Wanted:
+        wanted: dict[str, frozenset[str] | Like] = {}
+        for demand in self.demands:
+            given = [values[each] if isinstance(each, int) else each.reveal() for each in demand.operands]
+            texts = [text for text in given if isinstance(text, str)]
+            if len(texts) < len(given) or demand.column in wanted:
+                continue
+            if not demand.is_pattern:
+                wanted[demand.column] = frozenset(texts)
+            elif texts[0] and texts[0].isascii():
+                wanted[demand.column] = Like(texts[0])
+        return wanted
+
+    def written(self, rows: Sequence[Sequence[Cell]]) -> str:
+        """What goes into the gap."""
+        used, pieces = self.used, []
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            array = _encode([[row[index] for index in used] for row in rows[start : start + _ROWS_AT_ONCE]])
+            pieces.append(literals.quote_text(array.decode())[2:-2])
+        return ",".join(pieces)
+
+
+def inline(table: VirtualTable, relation: Relation, block: Block, gap: str) -> tuple[str, Inlay]:
+    """The derived table, and what fills its gap."""
     used = [(index, column) for index, column in enumerate(table.columns) if relation.fields[fold(column.name)].used]
     used = used or [(0, table.columns[0])]
-    rows = table.rows(_wanted(relation, block, follow=True))
-    document = msgspec.json.encode([[row[index] for index, _ in used] for row in rows]).decode()
     names = [relation.fields[fold(column.name)].sql for _, column in used]
     columns = ", ".join(
         f"{name} {_declaration(column)} PATH _utf8mb4'$[{place}]'"
         for place, (name, (_, column)) in enumerate(zip(names, used, strict=True))
     )
     alias = f"{relation.alias}j"
-    source = f"JSON_TABLE({literals.constant(document).sql}, _utf8mb4'$[*]' COLUMNS ({columns})) AS {alias}"
-    return f"(SELECT {', '.join(f'{alias}.{name}' for name in names)} FROM {source} LIMIT {EVERY_ROW})", len(rows)
+    source = f"JSON_TABLE(_utf8mb4'[{gap}]', _utf8mb4'$[*]' COLUMNS ({columns})) AS {alias}"
+    demands = [*_demands(relation, block), *_demands_on_equals(relation, block)]
+    demands.sort(key=lambda demand: demand.is_pattern)
+    inlay = Inlay(table, relation.alias, tuple(index for index, _ in used), tuple(demands))
+    return f"(SELECT {', '.join(f'{alias}.{name}' for name in names)} FROM {source} LIMIT {EVERY_ROW})", inlay
 
 
 def _declaration(column: ColumnSchema) -> str:
     return f"{column.column_type} COLLATE {column.collation}" if column.collation else column.column_type
 
 
-def _wanted(relation: Relation, block: Block, *, follow: bool) -> dict[str, frozenset[str] | Like]:
-    """The texts that conditions require of the relation's columns, directly or through a column set equal."""
-    wanted: dict[str, frozenset[str] | Like] = {}
-    for site in sites(block):
-        for test in site.conjuncts if relation in site.filtered else ():
-            if isinstance(test, Call) and test.name in ("=", "IN"):
-                column, *values = (
-                    sorted(test.args, key=lambda arg: not isinstance(arg, ColumnRef)) if test.name == "=" else test.args
-                )
-                texts = [literals.text(value) for value in values]
-                if isinstance(column, ColumnRef) and column.relation is relation and None not in texts:
-                    wanted[column.field.name] = frozenset(text for text in texts if text is not None)
-            elif isinstance(test, Call) and test.name == "LIKE" and "ESCAPE" not in "".join(test.form or ()):
-                column, pattern = test.args[0], literals.text(test.args[1])
-                if isinstance(column, ColumnRef) and column.relation is relation and pattern and pattern.isascii():
-                    wanted.setdefault(column.field.name, Like(pattern))
-            for column, other in equated(test) if follow else ():
-                if column.relation is relation and isinstance(other, ColumnRef) and other.relation in block.relations:
-                    known = _wanted(other.relation, block, follow=False).get(other.field.name)
-                    if known and other.type.collation == column.type.collation:
-                        wanted.setdefault(column.field.name, known)
-    return wanted
+def _tests(relation: Relation, block: Block) -> Iterator[Expr]:
+    return (test for site in sites(block) if relation in site.filtered for test in site.conjuncts)
+
+
+def _demands(relation: Relation, block: Block) -> Iterator[Demand]:
+    for test in _tests(relation, block):
+        if not isinstance(test, Call) or test.name not in ("=", "IN", "LIKE") or "ESCAPE" in "".join(test.form or ()):
+            continue
+        is_reversed = test.name == "=" and not isinstance(test.args[0], ColumnRef)
+        column, *others = test.args[::-1] if is_reversed else test.args
+        operands = tuple(other for other in others if isinstance(other, Literal))
+        if isinstance(column, ColumnRef) and column.relation is relation and len(operands) == len(others):
+            yield Demand(column.field.name, operands, is_pattern=test.name == "LIKE")
+
+
+def _demands_on_equals(relation: Relation, block: Block) -> Iterator[Demand]:
+    for test in _tests(relation, block):
+        for column, other in equated(test):
+            if column.relation is not relation or not isinstance(other, ColumnRef):
+                continue
+            if other.relation in block.relations and other.type.collation == column.type.collation:
+                for demand in _demands(other.relation, block):
+                    if demand.column == other.field.name:
+                        yield replace(demand, column=column.field.name)

@@ -30,8 +30,15 @@ class VirtualTable(Protocol):
     @property
     def columns(self) -> Sequence[ColumnSchema]: ...
 
+    @property
+    def follows_view(self) -> bool:
+        """Whether its columns and rows depend on nothing but the role's view."""
+
     def rows(self, wanted: Wanted) -> Sequence[Sequence[Cell]]:
         """At least the rows whose named columns equal a wanted text, or match the pattern, under their collation."""
+
+    def few_rows(self, wanted: Wanted) -> Sequence[Sequence[Cell]] | None:
+        """`rows`, unless making them would take more than a moment."""
 
 
 class Caller(Protocol):

@@ -1,5 +1,6 @@
 """The databases and tables that exist for one role, each described once."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from sqlweir_policy.catalog.schema import TableSchema, ViewSchema, fold
@@ -11,6 +12,7 @@ from sqlweir_policy.virtual.like import like
 from sqlweir_policy.virtual.redact import redact
 
 INFORMATION_SCHEMA = "information_schema"
+_PLAIN_PATTERN = re.compile(r"(?:[^%_\\]|\\[%_]){1,64}")  # without a wildcard
 
 
 def is_information_schema(database: str) -> bool:
@@ -33,6 +35,8 @@ class Names:
         """At least those that MySQL finds equal to a wanted one, or like it. None wants them all."""
         if wanted is None:
             return self._names
+        if isinstance(wanted, Like) and _PLAIN_PATTERN.fullmatch(wanted.pattern):
+            wanted = [wanted.pattern.replace("\\", "")]
         if isinstance(wanted, Like):
             matches = like(wanted.pattern, ignore_case=True)
             return [name for name in self._names if not name.isascii() or matches(name)]
@@ -71,6 +75,11 @@ class Dictionary:
 
     def names(self, database: str) -> Names:
         return self._names[database]
+
+    def width(self, database: str, name: str) -> int:
+        """The number of columns of one of `names`, without describing it."""
+        visible = self.view.table(database, name)
+        return len(visible.table.schema.columns if visible else layout(name))
 
     def table(self, database: str, name: str) -> TableSchema:
         """`database` is one of `databases`."""

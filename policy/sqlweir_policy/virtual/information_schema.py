@@ -11,6 +11,8 @@ from sqlweir_policy.virtual.dictionary import INFORMATION_SCHEMA, Dictionary
 from sqlweir_policy.virtual.layouts import layout
 from sqlweir_policy.virtual.rows import CATALOG, ROWS_OF_TABLE, Row
 
+_FEW_COLUMNS = 300  # describing one for the first time takes 10 microseconds
+
 
 class SystemTable(Struct, frozen=True):
     name: str  # one of LAYOUTS
@@ -22,9 +24,23 @@ class SystemTable(Struct, frozen=True):
     def columns(self) -> Sequence[ColumnSchema]:
         return layout(self.name, self.dictionary.view.folds_table_names)
 
+    @property
+    def follows_view(self) -> bool:
+        return self.name in ROWS_OF_TABLE
+
+    def few_rows(self, wanted: Wanted) -> Sequence[Sequence[Cell]] | None:
+        if not self.follows_view:
+            return None
+        places, room = [], _FEW_COLUMNS
+        for place in self._places(wanted):
+            places.append(place)
+            if (room := room - self.dictionary.width(*place)) < 0:
+                return None
+        return self._rows_at(places)
+
     def rows(self, wanted: Wanted) -> Sequence[Sequence[Cell]]:
         if self.name in ROWS_OF_TABLE:
-            return [row for table in self._tables(wanted) for row in self._rows_of(table)]
+            return self._rows_at(self._places(wanted))
         match self.name:
             case "SCHEMATA":
                 return self._laid_out(self._schemata())
@@ -40,17 +56,20 @@ class SystemTable(Struct, frozen=True):
         names = [column.name for column in self.columns]
         return [tuple(map(row.get, names)) for row in rows]
 
+    def _rows_at(self, places: Iterable[tuple[str, str]]) -> Sequence[Sequence[Cell]]:
+        return [row for place in places for row in self._rows_of(self.dictionary.table(*place))]
+
     def _rows_of(self, table: TableSchema) -> Sequence[Sequence[Cell]]:
         key, made = (self.name, table.database, table.name), self.dictionary.rows
         if key not in made:
             made[key] = self._laid_out(ROWS_OF_TABLE[self.name](table, self.dictionary))
         return made[key]
 
-    def _tables(self, wanted: Wanted) -> Iterator[TableSchema]:
+    def _places(self, wanted: Wanted) -> Iterator[tuple[str, str]]:
         databases = wanted.get("TABLE_SCHEMA", wanted.get("CONSTRAINT_SCHEMA"))
         for database in self.dictionary.databases.among(databases):
             for name in self.dictionary.names(database).among(wanted.get("TABLE_NAME")):
-                yield self.dictionary.table(database, name)
+                yield database, name
 
     def _schemata(self) -> Iterator[Row]:
         for database in self.dictionary.databases:
