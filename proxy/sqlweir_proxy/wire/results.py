@@ -177,6 +177,8 @@ class ResultReader(Struct, eq=False, gc=False):
         return any(len(cell) > self.caps.max_value_bytes for cell in self.cells(row) if cell)
 
     def _finish(self, data: bytearray, start: int, length: int) -> int:
+        if not length:  # what was taken for its kind belongs to the next packet
+            raise ProtocolError("a packet of a result is empty")
         end = start + HEADER_BYTES + length
         if end > len(data):
             return self._hold(data, start, end - start)
