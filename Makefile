@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --disable-pip-version-check --quiet --constraint requirements.lock --editable
 
-.PHONY: install demo test test-clients test-models test-deploy test-versions soak lint bench lock
+.PHONY: install demo test test-clients test-models test-deploy test-versions fuzz soak lint bench lock
 
 install: .venv/.dev
 
@@ -28,6 +28,10 @@ test-versions: .venv/.dev
 	for version in 8.0 9; do \
 		SQLWEIR_MYSQL_VERSION=$$version $(BIN)/pytest tests/serve tests/proof tests/operations $(ARGS) || exit; \
 	done
+
+# In an environment of its own, since atheris is not built for every Python.
+fuzz: .venv/fuzz/.installed
+	.venv/fuzz/bin/python -m tests.fuzz $(ARGS)
 
 soak: .venv/.dev
 	$(BIN)/python -m tests.operations.soak $(ARGS)
@@ -65,4 +69,10 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv/models
 	.venv/models/bin/pip install --disable-pip-version-check --quiet --constraint requirements.lock \
 		--requirement tests/models/requirements.txt --editable '.[model]'
+	@touch $@
+
+.venv/fuzz/.installed: pyproject.toml requirements.lock tests/fuzz/requirements.txt | $(BIN)/pip
+	$(PYTHON) -m venv .venv/fuzz
+	.venv/fuzz/bin/pip install --disable-pip-version-check --quiet --constraint requirements.lock \
+		--requirement tests/fuzz/requirements.txt --editable .
 	@touch $@
