@@ -10,6 +10,7 @@ from sqlweir_proxy.jobs.embedded import SqliteJobs
 from sqlweir_proxy.jobs.model import CANCELLED, Job, JobState
 from sqlweir_proxy.jobs.shared import SharedJobs
 from sqlweir_proxy.jobs.store import Load
+from sqlweir_proxy.jobs.waiting import Waiting
 from tests.support.valkey import join
 
 ANA = Principal("ana", "analyst", ("7", 7), (("teams", ("a", 1)), ("rate", 1.0), ("senior", True)), "billing")
@@ -50,8 +51,21 @@ async def test_jobs_fall_due_in_order_and_count_for_their_subject(store):
     for each in (job("late", 30.0), job("second", 20.0), job("first", 10.0, Principal("gil", "analyst"))):
         await store.add(each, b"")
     await store.swap(job("late"), job("late", 30.0).changed(state=JobState.CANCELLED))
-    assert [each.id for each in await store.due(20.0)] == ["first", "second"]
+    assert await store.due(20.0) == ["first", "second"]
     assert await store.load("ana") == Load(unfinished=1, size=10)
+
+
+def test_waiting_jobs_are_taken_earliest_first_and_a_full_line_is_looked_at_once():
+    waiting, gil, bo, asked = Waiting(), Principal("gil", "analyst"), Principal("bo", "analyst"), []
+    for each in (job("a2", 2.0), job("gone", 3.0), job("a5", 5.0), job("g4", 4.0, gil), job("a1", 1.0)):
+        waiting.add(each)
+    flood = {f"b{number}" for number in range(1000)}
+    for job_id in flood:
+        waiting.add(job(job_id, 0.5, bo))
+    assert waiting.keep({"a1", "a2", "g4", "a5", "new"} | flood) == {"a1", "a2", "g4", "a5"} | flood
+    taken = waiting.take(lambda principal: asked.append(principal) or principal != bo)
+    assert [each.id for each in taken] == ["a1", "a2", "g4", "a5"]
+    assert asked.count(bo) == 1
 
 
 async def test_a_folder_that_cannot_be_written_refuses_jobs_until_it_can(tmp_path):

@@ -79,9 +79,9 @@ class SqliteJobs:
         found = await self._select("SELECT content FROM pages WHERE job = ? AND number = ?", job_id, number)
         return found[0][0] if found else None
 
-    async def due(self, now: float) -> list[Job]:
-        found = await self._select("SELECT record FROM jobs WHERE due_at <= ? ORDER BY due_at", now)
-        return [_decode(record) for (record,) in found]
+    async def due(self, now: float) -> list[str]:
+        found = await self._select("SELECT id FROM jobs WHERE due_at <= ? ORDER BY due_at", now)
+        return [job_id for (job_id,) in found]
 
     async def load(self, subject: str) -> Load:
         found = await self._select("SELECT SUM(unfinished), SUM(size) FROM jobs WHERE subject = ?", subject)

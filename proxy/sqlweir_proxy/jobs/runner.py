@@ -22,6 +22,7 @@ from sqlweir_proxy.gateway.results import NotStarted, Unconfirmed
 from sqlweir_proxy.identity import user_key
 from sqlweir_proxy.jobs.model import CANCELLED, QUESTION_PAGE, RECORD_BYTES, Job, JobState, Result
 from sqlweir_proxy.jobs.store import JobStore
+from sqlweir_proxy.jobs.waiting import Waiting
 from sqlweir_proxy.logs import log_fault
 from sqlweir_proxy.state.valkey import Unreachable
 
@@ -55,14 +56,18 @@ class Runner:
         self._store = store
         self._retention = retention
         self._attempts: dict[str, _Attempt] = {}
+        self._waiting = Waiting()
         self._woken = trio.Event()
 
     @property
     def is_idle(self) -> bool:
         return not self._attempts
 
-    def wake(self) -> None:
-        self._woken.set()
+    def offer(self, job: Job) -> None:
+        """Hurries the start of a job that is in the store already."""
+        if job.state is JobState.QUEUED:
+            self._waiting.add(job)
+            self._woken.set()
 
     def stop(self, job_id: str) -> None:
         """Hurries a cancellation that is in the store already."""
@@ -71,25 +76,39 @@ class Runner:
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._follow_store)
             while True:
+                await self._woken.wait()
                 self._woken = trio.Event()
                 with _contained():
-                    for job in await self._store.due(time()):
-                        if job.id not in self._attempts and not self._gateway.closing:
+                    for job in self._waiting.take(self._has_turn):
+                        if job.id not in self._attempts:
                             with _contained():
-                                await self._act_on(job, nursery)
-                with trio.move_on_after(TICK_SECONDS):
-                    await self._woken.wait()
+                                await self._start(job, nursery)
 
-    async def _act_on(self, job: Job, nursery: trio.Nursery) -> None:
+    async def _follow_store(self) -> None:
+        """Reads only the due jobs that are not known to wait."""
+        while True:
+            with _contained():
+                due = await self._store.due(time())
+                known = self._waiting.keep(set(due))
+                self._woken.set()
+                for job_id in due:
+                    if job_id not in known and job_id not in self._attempts and not self._gateway.closing:
+                        with _contained():
+                            if (job := await self._store.get(job_id)) and job.due_at <= time():
+                                await self._act_on(job)
+            await trio.sleep(TICK_SECONDS)
+
+    async def _act_on(self, job: Job) -> None:
         match job.state:
             case JobState.QUEUED:
-                await self._start(job, nursery)
+                self.offer(job)
             case JobState.RUNNING if job.cancelling or job.crashes + 1 >= MAX_CRASHES:
                 await self._store.swap(job, job.ended(JobState.FAILED_UNCERTAIN, _LOST, time(), self._retention), ())
             case JobState.RUNNING:
-                await self._store.swap(job, job.requeued(job.crashes + 1))
-                self.wake()
+                if await self._store.swap(job, requeued := job.requeued(job.crashes + 1)):
+                    self.offer(requeued)
             case JobState.SUCCEEDED:
                 await self._store.swap(job, job.expired(time(), self._retention), ())
             case _:
@@ -106,11 +125,20 @@ class Runner:
                     await self._desk.vet_job(Asker(job.principal), decode_question(question), job.id, job.submitted_at)
             return
         budget = self._gateway.budget(job.principal)
-        if self._has_room_for(job.principal, budget):
-            held = job.changed(state=JobState.RUNNING, attempt=job.attempt + 1, due_at=time() + HOLD_SECONDS)
-            if await self._store.swap(job, held):
-                attempt = self._attempts[job.id] = _Attempt(held, trio.current_time() + budget.job_ms / 1000)
-                nursery.start_soon(self._attend, attempt)
+        held = job.changed(state=JobState.RUNNING, attempt=job.attempt + 1, due_at=time() + HOLD_SECONDS)
+        if await self._store.swap(job, held):
+            attempt = self._attempts[job.id] = _Attempt(held, trio.current_time() + budget.job_ms / 1000)
+            nursery.start_soon(self._attend, attempt)
+
+    def _has_turn(self, principal: Principal) -> bool:
+        """To be started or, without access, to be cancelled."""
+        if self._gateway.closing:
+            return False
+        try:
+            self._gateway.permit(principal)
+        except Refusal as refusal:
+            return refusal.reason is Reason.ACCESS
+        return self._has_room_for(principal, self._gateway.budget(principal))
 
     def _has_room_for(self, principal: Principal, budget: Budget) -> bool:
         """Jobs leave most of the pool to those who wait for an answer, and one tenant's leave room for another's."""
@@ -132,7 +160,7 @@ class Runner:
                     await self._settle(attempt, refusal)
         finally:
             del self._attempts[attempt.job.id]
-            self.wake()
+            self._woken.set()
 
     async def _hold(self, attempt: _Attempt) -> None:
         while True:

@@ -63,7 +63,7 @@ class Jobs:
         if job.question_digest != digest:
             advice = "This Idempotency-Key was used for another question. Give each question a key of its own."
             raise Declined(HTTPStatus.CONFLICT, "conflict", advice)
-        self.runner.wake()
+        self.runner.offer(job)
         return _status(job)
 
     async def status(self, principal: Principal, job_id: str) -> Status:

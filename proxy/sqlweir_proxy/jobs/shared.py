@@ -38,14 +38,12 @@ redis.call('ZREM', key('jobs-due'), id)
 redis.call('HDEL', load, id)
 """)
 _FIELD = Script("return redis.call('HGET', key('job', ARGV[1]), ARGV[2])")
-_DUE = Script("""
-local found = {}
-for _, id in ipairs(redis.call('ZRANGEBYSCORE', key('jobs-due'), '-inf', ARGV[1])) do
-  local record = redis.call('HGET', key('job', id), 'record')
-  if record then table.insert(found, {id, record}) else redis.call('ZREM', key('jobs-due'), id) end
-end
-return found
+_RECORD = Script("""
+local record = redis.call('HGET', key('job', ARGV[1]), 'record')
+if not record then redis.call('ZREM', key('jobs-due'), ARGV[1]) end
+return record
 """)
+_DUE = Script("return table.concat(redis.call('ZRANGEBYSCORE', key('jobs-due'), '-inf', ARGV[1]), ' ')")
 _LOAD = Script("return redis.call('HVALS', key('job-load', ARGV[1]))")
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Job).decode
@@ -62,7 +60,7 @@ class SharedJobs:
         return stored
 
     async def get(self, job_id: str) -> Job | None:
-        return self._job(job_id, await self._call(_FIELD, job_id, "record"))
+        return self._job(job_id, await self._call(_RECORD, job_id))
 
     async def swap(self, old: Job, new: Job, pages: Sequence[bytes] | None = None) -> bool:
         return bool(await self._call(_SWAP, *self._arguments(old, new, pages)))
@@ -73,9 +71,9 @@ class SharedJobs:
     async def page(self, job_id: str, number: int) -> bytes | None:
         return self._seal.open(f"page:{job_id}:{number}", await self._call(_FIELD, job_id, f"page:{number}"))
 
-    async def due(self, now: float) -> list[Job]:
-        found = (self._job(job_id.decode(), record) for job_id, record in await self._call(_DUE, now))
-        return [job for job in found if job]
+    async def due(self, now: float) -> list[str]:
+        ids: bytes = await self._call(_DUE, now)
+        return ids.decode().split()
 
     async def load(self, subject: str) -> Load:
         loads = [each.split() for each in await self._call(_LOAD, subject)]

@@ -31,7 +31,7 @@ class JobStore(Protocol):
 
     async def page(self, job_id: str, number: int) -> bytes | None: ...
 
-    async def due(self, now: float) -> list[Job]:
-        """Those whose `due_at` has come, the earliest first."""
+    async def due(self, now: float) -> list[str]:
+        """The ids of those whose `due_at` has come, the earliest first."""
 
     async def load(self, subject: str) -> Load: ...
