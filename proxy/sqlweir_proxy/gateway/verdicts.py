@@ -43,6 +43,8 @@ class Verdicts:
 def _key(course: Course, query: CheckedQuery) -> Hashable:
     if query.bounded:
         return course
+    if len(query.sql) > _LONGEST_KEY:
+        return None
     if any(isinstance(value, str | bytes) and len(value) > _LONGEST_KEY for value in query.parameters):
         return None
     parameters = repr(query.parameters)  # 1, 1.0 and Decimal(1) are equal, but are planned differently

@@ -75,9 +75,11 @@ class Replies:
 
     def prepared(self, statement_id: int, parameter_count: int, columns: tuple[Column, ...]) -> None:
         status = self._session.status
+        last = responses.column_list((responses.PARAMETER,) * min(1, parameter_count), status, self._deprecate_eof)
         self.messages(
             Prepared(statement_id, len(columns), parameter_count).encode(),
-            *responses.column_list((responses.PARAMETER,) * parameter_count, status, self._deprecate_eof),
+            *last[:1] * (parameter_count - 1),  # all parameters are described alike
+            *last,
             *responses.column_list(columns, status, self._deprecate_eof),
         )
 

@@ -51,6 +51,8 @@ class Bindings:
             raise ProtocolError("a statement's first execution names no parameter types")
         if not any(nulls):
             self._lead, self._integers = payload[_EXECUTE_BYTES : reader.position], integer_layout(self._types)
+            if (integers := self._integers) and not long_data and len(payload) == reader.position + integers.size:
+                return integers.unpack_from(payload, reader.position)
         values: list[Value] = []
         for index, wire_type in enumerate(self._types):
             if index in long_data:

@@ -59,9 +59,12 @@ def read_value(reader: Reader, wire_type: int, codec: str) -> Value:
 
 def integer_layout(wire_types: Sequence[int]) -> struct.Struct | None:
     """Of such values one after another, if all are integers."""
-    codes = [_INTEGER_CODES.get(INTEGER_WIDTHS.get(wire_type & 0xFF, 0), "") for wire_type in wire_types]
-    signed = (code.upper() if wire_type & UNSIGNED else code for code, wire_type in zip(codes, wire_types, strict=True))
-    return struct.Struct("<" + "".join(signed)) if all(codes) else None
+    codes = {}
+    for wire_type in set(wire_types):
+        if not (code := _INTEGER_CODES.get(INTEGER_WIDTHS.get(wire_type & 0xFF, 0))):
+            return None
+        codes[wire_type] = code.upper() if wire_type & UNSIGNED else code
+    return struct.Struct("<" + "".join(map(codes.__getitem__, wire_types)))
 
 
 def string_value(data: bytes, wire_type: int, codec: str) -> str | bytes:
