@@ -142,7 +142,7 @@ class Runner:
 
     def _has_room_for(self, principal: Principal, budget: Budget) -> bool:
         """Jobs leave most of the pool to those who wait for an answer, and one tenant's leave room for another's."""
-        in_all = max(1, self._gateway.smallest_pool // 4)
+        in_all = max(1, self._gateway.lender.smallest_pool // 4)
         for_tenant = max(1, min(in_all, budget.concurrency) // 2)
         lanes = [_lane(attempt.job.principal) for attempt in self._attempts.values()]
         return len(lanes) < in_all and lanes.count(_lane(principal)) < for_tenant
