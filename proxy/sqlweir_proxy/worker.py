@@ -75,7 +75,7 @@ class Worker:
         self._access = Access(config.roster, config.catalog)
         self._has_revocations = False
 
-        fleet = self._fleet = Fleet(server.valkey, key) if server.valkey else None
+        fleet = self._fleet = Fleet(server.valkey, key, RevocationFile(server.state)) if server.valkey else None
         jobs: JobStore = SharedJobs(fleet) if fleet else stack.enter_context(closing(SqliteJobs(server.state)))
         cache: CacheStore = SharedCache(fleet, server.cache_bytes) if fleet else MemoryCache(server.cache_bytes)
         quotas = Quotas(server.concurrency, server.max_queue, fleet)

@@ -19,6 +19,7 @@ from sqlweir_proxy.demo.launcher import free_port, run_mysql, run_valkey
 from sqlweir_proxy.settings import ServerSection
 from tests.operations import world
 from tests.operations.world import COUNT, DATABASE, ENDLESS_ROWS, HELD, RUNAWAY, command, frozen, held, policy, send
+from tests.serve.raw import OK, Raw
 from tests.serve.shop import Watch
 from tests.support.database import create_reader, load, rows, wait_for
 from tests.support.proxy import serve, write_config
@@ -140,6 +141,22 @@ def test_valkey_freezes_and_then_dies_with_all_that_it_held(running_reader, conn
             ):
                 newcomer.connect("bo")
     assert "internal error" not in proxy.log()
+
+
+def test_a_revocation_outlives_every_process_and_a_change_of_store(running_reader, valkey, tmp_path):
+    def with_access(server, env, *commands):
+        """Once the proxy has started, and before the commands."""
+        with serve(tmp_path, policy(server), running_reader, env) as proxy, ExitStack() as stack:
+            users = [name for name in ("ana", "bo", "gil") if stack.enter_context(Raw(proxy)).log_in(name) == OK]
+            assert [command(tmp_path, "user", *words, env=env).returncode for words in commands] == [0] * len(commands)
+        return users
+
+    assert with_access({}, {}, ("revoke", "ana")) == ["ana", "bo", "gil"]
+    assert with_access(*shared_state(valkey), ("revoke", "bo"), ("restore", "ana")) == ["bo", "gil"]
+    server, env = shared_state(valkey)  # it is empty again
+    assert with_access(server, env, ("revoke", "gil")) == ["ana", "gil"]
+    assert command(tmp_path, "user", "restore", "bo", env=env).returncode == 0  # while the proxy is down
+    assert with_access(server, env) == with_access({}, {}) == ["ana", "bo"]
 
 
 def test_the_store_is_reached_over_verified_tls(running_reader, connect, tmp_path):

@@ -2,6 +2,7 @@
 
 Ten times a second it says that it lives, learns of revocations and takes its messages. Nothing is pushed to it, so
 nothing is missed while it is away. Each member remembers the revocations, and gives them to a store that lost them.
+It also keeps them in its state folder, so they outlive a restart of everything, and a move to or from a shared store.
 """
 
 import secrets
@@ -15,6 +16,7 @@ from msgspec import Struct
 
 from sqlweir_proxy.logs import log
 from sqlweir_proxy.settings import SettingError, SharedState
+from sqlweir_proxy.state.folder import RevocationFile
 from sqlweir_proxy.state.limits import LEASE_MS, SharedLimits
 from sqlweir_proxy.state.revocations import CONFIRM_SECONDS, Listener, Reach, Revocation
 from sqlweir_proxy.state.valkey import CALL_SECONDS, Script, Seal, Unreachable, Valkey
@@ -82,7 +84,7 @@ _decode_message = msgspec.msgpack.Decoder(Question | Reply).decode
 
 
 class Fleet:
-    def __init__(self, settings: SharedState, signing_key: bytes) -> None:
+    def __init__(self, settings: SharedState, signing_key: bytes, copy: RevocationFile | None = None) -> None:
         self.valkey = Valkey(settings)
         self.seal = Seal(signing_key)
         self.limits = SharedLimits(self.valkey)
@@ -90,7 +92,8 @@ class Fleet:
         # What this member says to a question, given when it was asked, by this process's monotonic clock.
         self.answer: Callable[[bytes, int], bool] = lambda _, __: False
         self._owner = secrets.token_hex(8)
-        self._entries: dict[bytes, int] = {}
+        self._copy = copy
+        self._entries = {msgspec.json.encode(each): time for each, time in (copy.dated() if copy else {}).items()}
         self._applied: int | None = None  # the version of the revocations; None while they are not known
         self._replies: dict[str, trio.MemorySendChannel[bool]] = {}
         self._freed = trio.Event()
@@ -165,7 +168,9 @@ class Fleet:
 
     async def _learn_revocations(self, listener: Listener) -> None:
         self._applied, self._entries = await _merge(self.valkey, self._entries)
-        listener(_in_force(self._entries))
+        listener(in_force := _in_force(self._entries))
+        if self._copy:
+            await trio.to_thread.run_sync(self._copy.mirror, in_force, self._applied)
 
     async def _take(self, message: Question | Reply, sent_at: int) -> None:
         if isinstance(message, Question):

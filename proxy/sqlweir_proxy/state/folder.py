@@ -8,7 +8,7 @@ import os
 import secrets
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -36,8 +36,13 @@ class RevocationFile:
 
     def change(self, revocation: Revocation, *, revoked: bool) -> Reach:
         """Blocks until it is on the disk, and the running proxies have applied it or had their time."""
+
+        def changed(old: _List) -> _List:
+            version = max(time.time_ns(), old.version + 1)
+            return _List(version, old.revoked | {revocation} if revoked else old.revoked - {revocation})
+
         try:
-            version = self._write(revocation, revoked)
+            version = self._write(changed).version
             deadline = time.monotonic() + CONFIRM_SECONDS
             while (reach := self._reach(version)).silent and time.monotonic() < deadline:
                 time.sleep(POLL_SECONDS / 4)
@@ -47,6 +52,19 @@ class RevocationFile:
 
     def revoked(self) -> frozenset[Revocation]:
         return self._read().revoked
+
+    def dated(self) -> dict[Revocation, int]:
+        """Each with a time, in microseconds, at which it held."""
+        known = self._read()
+        return dict.fromkeys(known.revoked, known.version // 1000)
+
+    def mirror(self, revoked: frozenset[Revocation], microseconds: int) -> None:
+        """Blocks while it takes over a shared store's list."""
+        try:
+            if self._read().revoked != revoked:
+                self._write(lambda _: _List(1000 * microseconds, revoked))
+        except (OSError, SettingError) as error:
+            log.error("cannot keep a copy of the revocations: %s", error)
 
     async def follow(self, listener: Listener, task_status: trio.TaskStatus[None]) -> None:
         """It has started once the listener has the list. A list that cannot be read then is a `SettingError`."""
@@ -83,14 +101,12 @@ class RevocationFile:
             advice = "Restore it, or delete it and revoke again."
             raise SettingError("state", f"{self.path} is damaged, so nobody knows who is revoked. {advice}") from None
 
-    def _write(self, revocation: Revocation, revoked: bool) -> int:
+    def _write(self, changed: Callable[[_List], _List]) -> _List:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder = os.open(self.path.parent, os.O_RDONLY)
         try:
             fcntl.flock(folder, fcntl.LOCK_EX)
-            old = self._read()
-            version = max(time.time_ns(), old.version + 1)
-            new = _List(version, old.revoked | {revocation} if revoked else old.revoked - {revocation})
+            new = changed(self._read())
             with tempfile.NamedTemporaryFile(dir=self.path.parent, delete=False) as draft:
                 draft.write(msgspec.json.format(msgspec.json.encode(new, order="deterministic")) + b"\n")
                 draft.flush()
@@ -100,7 +116,7 @@ class RevocationFile:
             os.fsync(folder)
         finally:
             os.close(folder)
-        return version
+        return new
 
     def _reach(self, version: int) -> Reach:
         applied = [int(content or 0) >= version for content in self._confirmations()]
