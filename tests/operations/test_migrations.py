@@ -1,5 +1,7 @@
 """A migration that keeps every name shows no other tenant's rows, even before the proxy has noticed it."""
 
+import pytest
+
 from tests.operations.world import events, policy
 from tests.support.database import ask, create_reader, load, rows, wait_for
 from tests.support.proxy import serve
@@ -109,6 +111,25 @@ def test_an_unchanged_column_of_any_type_passes(mysql, root, tmp_path):
     load(mysql, f"USE migrating; ALTER TABLE wide {additions}; CREATE VIEW viewed AS SELECT * FROM wide")
     with serve(tmp_path, config, create_reader(mysql, "migrating")) as proxy, proxy.connect("ana") as ana:
         assert rows(ana, "SELECT n FROM migrating.wide UNION ALL SELECT n FROM migrating.viewed") == [(7,), (7,)]
+
+
+@pytest.mark.parametrize("tenant", ["a.k", "same(a.k)"])
+def test_a_views_tenant_column_is_held_to_its_type_too(mysql, tmp_path, tenant):
+    config = config_for(mysql, {"number": TABLES["number"]})
+    load(
+        mysql,
+        f"""USE migrating; CREATE FUNCTION same(k INT) RETURNS INT DETERMINISTIC RETURN k;
+        CREATE VIEW joined AS SELECT {tenant} AS k, b.n FROM number a JOIN number b USING (org)""",
+    )
+    config["tables"]["migrating.joined"] = BY_K
+    config["roles"]["usual"]["tables"]["migrating.joined"] = {"public": ["n"]}
+    reader = create_reader(mysql, "migrating")
+    with serve(tmp_path, config, reader) as proxy, proxy.connect("ana", database="migrating") as ana:
+        assert rows(ana, "SELECT n FROM joined") == [(7,)]
+        load(
+            mysql, f"USE migrating; ALTER USER {reader.user} ACCOUNT LOCK;" + migration("number", "VARCHAR(9)", "'1x'")
+        )
+        assert ask(ana, "SELECT n FROM joined").reason == "sql_error"
 
 
 def test_a_changed_type_has_the_schema_read_at_once(mysql, tmp_path):

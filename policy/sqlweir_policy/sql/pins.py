@@ -22,8 +22,8 @@ def type_pins(alias: str, columns: Iterable[ColumnSchema]) -> list[str]:
 
 
 def _pin(sql: str, column: ColumnSchema) -> str | None:
-    if column.computed:  # an expression's character set need not follow from its type
-        return None
+    if column.computed:  # its character set need not follow from its type: a stored function's number is in latin1
+        return f"{sql} COLLATE latin1_bin" if column.data_type in keys.NUMBERS else None
     if column.data_type in keys.NUMBERS or column.data_type in keys.TIMES:
         return f"{sql} COLLATE {UNUSED_CHARSET}_bin"
     # Text keeps its own character set here, and a number takes the constant's.
