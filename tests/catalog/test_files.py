@@ -79,6 +79,11 @@ def test_included_files_are_merged_at_every_depth(tmp_path):
     assert [join.child for join in document.joins] == ["1", "2"]
 
 
+def test_a_number_in_quotes_is_told_from_a_wrong_number(tmp_path):
+    _, (fault,) = read(write(tmp_path, {"main.toml": '[roles.r.budget]\nmax_rows = "1000"'}))
+    assert fault.endswith("above 0, without quotes.")
+
+
 def test_an_included_file_that_is_empty_is_pointed_out(tmp_path):
     _, (warning,) = read(write(tmp_path, {"main.toml": 'include = ["a.toml"]', "a.toml": "\n"}))
     assert warning.startswith("warning: include") and "a.toml is empty" in warning

@@ -40,7 +40,9 @@ def _decode(value: Any, kind: Any, key: Key, findings: Findings) -> Any:
             return tuple(items[: items.index(None)] if None in items else items)
     # Only a value that should be one of a few words is repeated: any other might be a misplaced secret.
     is_word = isinstance(value, str) and any(get_origin(option) is Literal for option in _options(kind))
-    findings.fault(key, f"This must be {_describe(kind)}{f', not {quoted(value[:40])}' if is_word else ''}.")
+    is_quoted = isinstance(value, str) and any(option in (int, float, bool) for option in _options(kind))
+    instead = f", not {quoted(value[:40])}" if is_word else ", without quotes" * is_quoted
+    findings.fault(key, f"This must be {_describe(kind)}{instead}.")
     return None
 
 
