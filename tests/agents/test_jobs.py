@@ -4,6 +4,7 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import msgspec
 import pytest
 import trio
 
@@ -139,6 +140,18 @@ def test_a_rate_limit_only_delays_an_accepted_job(http):
     client = http("slow")
     accepted = wait_for(lambda: (response := client.post("/v1/jobs", json={"sql": TOTAL})).is_success and response)
     assert finished(client, accepted.headers["location"])["state"] == "SUCCEEDED"
+
+
+def test_a_result_outlives_a_release_that_writes_other_sql(agents_reader, http, tmp_path):
+    with serve(tmp_path, shop.policy(), agents_reader) as proxy:
+        job = submit(http(proxy=proxy), "SELECT id FROM orders")
+        assert finished(http(proxy=proxy), job)["state"] == "SUCCEEDED"
+    with closing(sqlite3.connect(tmp_path / "state" / "jobs.sqlite3")) as stored, stored:
+        record = msgspec.msgpack.decode(stored.execute("SELECT record FROM jobs").fetchone()[0])
+        record["result"]["basis"] = b"of other SQL"
+        stored.execute("UPDATE jobs SET record = ?", [msgspec.msgpack.encode(record)])
+    with serve(tmp_path, shop.policy(), agents_reader) as proxy:
+        assert http(proxy=proxy).get(f"{job}/result").json()["rows"] == [[10], [11]]
 
 
 def test_a_result_is_deleted_after_its_time_and_then_the_job(agents_reader, http, tmp_path):

@@ -44,6 +44,7 @@ class Result(Struct, frozen=True):
     page_count: int
     basis: bytes
     address: str | None = None  # of the source that it was read from
+    versions: tuple[str, str] | None = None  # of the policy and the catalog that it ran under
 
 
 class Job(Struct, frozen=True):

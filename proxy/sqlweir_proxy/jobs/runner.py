@@ -196,7 +196,7 @@ class Runner:
         query, pages = receipt.query, table.pages()
         if query.catalog_version == self._gateway.catalog.catalog_version:  # it may have waited through a reload
             addresses = self._gateway.catalog.addresses
-        origin = basis_of(query), addresses.get(query.shape.source, "")
+        origin = basis_of(query), addresses.get(query.shape.source, ""), (query.policy_version, query.catalog_version)
         result = Result(table.columns, receipt.truncated, meta_of(receipt), table.row_count, len(pages), *origin)
         return _Success(result, [question, *pages])
 
