@@ -191,6 +191,18 @@ class Raw:
             payload += b"".join(data or b"" for _, data in parameters)
         return self.command(payload)
 
+    def open_cursor(self, statement):
+        """A Result without rows. Its status says whether there is a cursor."""
+        self.send(struct.pack("<BIBI", 0x17, statement.id, 1, 1))
+        first = self.read()
+        if first[0] in (0x00, 0xFF):
+            return self._failure(first) or OK
+        return self.rest_of_list([self.read() for _ in range(first[0])])
+
+    def fetch(self, statement, count):
+        self.send(struct.pack("<BII", 0x1C, statement.id, count))
+        return self.rest_of_list()
+
     def send_long_data(self, statement, index, data):
         self.send(struct.pack("<BIH", 0x18, statement.id, index) + data)
 

@@ -81,7 +81,7 @@ def test_a_refusal_leaves_the_connection_usable(connect):
         assert client.query(sql).code == code
         assert client.query("SHOW WARNINGS").cells[0][:2] == [b"Error", b"%d" % code]
         assert client.query("SELECT 1").cells == [[b"1"]]
-    for unknown in (b"\x08", b"\x0a", b"\x12\0\0\0\0", b"\x1c\x01\0\0\0\x01\0\0\0", b"\xf0", b"\x1b\x07\0"):
+    for unknown in (b"\x08", b"\x0a", b"\x12\0\0\0\0", b"\xf0", b"\x1b\x07\0"):
         assert client.command(unknown).code == 1047
     assert client.ping() == OK
 
@@ -189,3 +189,10 @@ def test_long_rows_arrive_intact_within_the_caps(mysql, connect, size):
         client = connect(user)
         assert client.query(sql).reason == "limit"
         assert client.ping() == OK
+
+
+@pytest.mark.parametrize("name", ["x" * 900, "東" * 300, "a" + "東" * 300], ids=["ascii", "wide", "shifted"])
+def test_a_long_refusal_fits_the_buffer_of_mysqls_client_library(connect, name):
+    message = connect().query(f"SELECT `{name}` FROM regions").message
+    assert len(message.encode()) < 512 and "\ufffd" not in message
+    assert message.startswith("[unknown_column]") and message.endswith("label.")

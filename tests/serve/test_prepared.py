@@ -123,11 +123,21 @@ def test_closing_has_no_reply_and_an_unknown_statement_is_an_error(connect):
     assert client.execute(statement).code == client.command(struct.pack("<BI", 0x1A, statement.id)).code == 1243
 
 
-def test_a_request_for_a_cursor_gets_the_whole_result(connect):
+def test_a_refused_execution_still_sets_the_types_of_the_next(connect):
     client = connect()
-    answer = client.execute(client.prepare("SELECT id FROM orders ORDER BY id"), flags=1)
-    assert ids(answer) == [10, 11]
-    assert not answer.status & 0x40
+    statement = client.prepare("SELECT id FROM kinds WHERE body = ?")
+    assert client.execute(statement, (252, counted(b"x"))).rows == []
+    client.send_long_data(statement, 1, b"x")
+    assert client.execute(statement, text(b"x")).code == 1210
+    assert ids(client.execute(statement, text("ZOË".encode()), with_types=False)) == [1]
+
+
+def test_an_execution_that_is_too_long_to_read_leaves_no_statement_with_stale_types(connect):
+    client = connect()
+    statement = client.prepare("SELECT ?")
+    assert client.execute(statement, integer(1)).rows
+    assert client.execute(statement, text(bytes(1 << 25))).reason == "limit"
+    assert client.execute(statement, text(b"7 bytes"), with_types=False).code == 1243
 
 
 def test_a_statement_stays_in_the_database_it_was_prepared_in(connect):

@@ -1,6 +1,6 @@
 """The commands of one logged-in client. Queries go to the gateway; what concerns only the session is answered here."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from datetime import UTC, datetime
 from time import monotonic_ns
 from typing import assert_never
@@ -40,6 +40,7 @@ from sqlweir_proxy.mysql.replies import Replies
 from sqlweir_proxy.mysql.statements import Statements, too_large
 from sqlweir_proxy.transport import Transport
 from sqlweir_proxy.wire import constants
+from sqlweir_proxy.wire.commands import asks_for_cursor
 from sqlweir_proxy.wire.framing import MessageTooLarge, always
 from sqlweir_proxy.wire.primitives import ProtocolError, Reader
 
@@ -105,6 +106,8 @@ class Conversation:
             except MessageTooLarge as error:
                 if error.first_byte == Code.STMT_SEND_LONG_DATA:
                     raise  # its sender reads no reply, so only closing can tell it
+                if error.first_byte == Code.STMT_EXECUTE:
+                    self._statements.clear()  # one of them has missed its new types, and would misread the next values
                 with self._gateway.local(self._request("")):
                     raise (too_large(MAX_COMMAND_BYTES) if error.size > MAX_COMMAND_BYTES else no_room()) from None
             if not payload:
@@ -132,8 +135,23 @@ class Conversation:
         except Refusal:
             with self._gateway.local(self._request(text)):
                 raise
+        if asks_for_cursor(payload):
+            self._replies.divert(self._statements.add_cursor(statement, self._basis))
         request = self._request(text, values, statement.caller(self._session))
         return self._command(request, statement.command) if statement.command else self._select(request)
+
+    def _fetch(self, payload: bytes) -> Awaitable[None]:
+        """The rows were audited at their execution, so only a refusal is."""
+        count = Reader(payload, 5).integer(4)
+        with self._gateway.local(self._request("")) as local:
+            cursor = self._statements.named_by(payload).cursor
+            if cursor is None or not cursor.is_open:
+                raise Refusal(Reason.SQL_ERROR, "The statement has no open cursor. Execute it again.", 1421, "HY000")
+            if cursor.basis != self._basis:
+                cursor.close()
+                raise Refusal(Reason.CANCELLED, "The policy has changed since the statement ran. Execute it again.")
+            local.passed_on = True
+        return self._replies.fetched(cursor, count)
 
     async def _prepare(self, payload: bytes) -> None:
         request = self._request(self._decode(payload[1:_SURELY_TOO_LONG]), ())
@@ -267,6 +285,10 @@ class Conversation:
     def _view(self) -> View:
         return self._gateway.catalog.view(self._session.principal.role)
 
+    @property
+    def _basis(self) -> Hashable:
+        return self._session.principal, self._gateway.catalog.policy_version
+
     def _decode(self, text: bytes) -> str:
         return text.decode(CODECS[self._session.settings.client_charset], "surrogateescape")
 
@@ -281,6 +303,7 @@ _HANDLERS: dict[int, Callable[[Conversation, bytes], Awaitable[None] | None]] = 
     Code.QUERY: Conversation._query,
     Code.STMT_PREPARE: Conversation._prepare,
     Code.STMT_EXECUTE: Conversation._execute,
+    Code.STMT_FETCH: Conversation._fetch,
     Code.STMT_SEND_LONG_DATA: Conversation._send_long_data,
     Code.STMT_CLOSE: Conversation._close_statement,
     Code.STMT_RESET: Conversation._reset_statement,

@@ -13,9 +13,16 @@ from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.sources import Cell
 from sqlweir_policy.values import Temporal
 from sqlweir_proxy.gateway.results import callers_columns, client_has_left, results_codec
+from sqlweir_proxy.mysql.cursors import Cursor
 from sqlweir_proxy.transport import Disconnected, Transport
 from sqlweir_proxy.wire import responses
-from sqlweir_proxy.wire.constants import BINARY_COLLATION, NULL_MARK, FieldType
+from sqlweir_proxy.wire.constants import (
+    BINARY_COLLATION,
+    NULL_MARK,
+    STATUS_CURSOR_EXISTS,
+    STATUS_LAST_ROW_SENT,
+    FieldType,
+)
 from sqlweir_proxy.wire.framing import frame, frame_one
 from sqlweir_proxy.wire.primitives import counted
 from sqlweir_proxy.wire.responses import Column, Prepared
@@ -27,6 +34,8 @@ WRITE_SECONDS = 60  # for a client that has stopped reading
 _MAX_WIDTH = (1 << 32) - 1
 _REMEMBERED_HEADERS = 1024
 _CELLS_IN_A_TURN = 2000  # of rows that the proxy makes itself; then the other clients have theirs
+_ROWS_IN_A_TURN = 2000  # of a cursor
+_MAX_ERROR_BYTES = 511  # as in MySQL. Its C library cuts a longer text, even within a character.
 
 Encodings = Mapping[str, tuple[int, int]]  # by collation or character set: a collation's id, its longest character
 
@@ -43,21 +52,46 @@ class Replies:
         self._queued = b""
         self._unsent_from: int | None = None  # the sequence id at which the queued part of a result starts
         self._shape: Shape | None = None  # of a result whose header has yet to come
+        self._cursor: Cursor | None = None  # it takes the result in the client's place
 
     def ok(self, *, with_warnings: bool = True) -> None:
+        self._cursor = self._unsent_from = None
         self.messages(responses.ok(self._session.status, self._session.warning_count if with_warnings else 0))
 
     def end(self) -> None:
         session = self._session
-        self._queued += _end(session.status, session.warning_count, self._deprecate_eof, self._framer.sequence)
+        status = session.status
+        if cursor := self._cursor:
+            cursor.keep(self._queued)
+            self._retract()
+            self.messages(*cursor.open(self._deprecate_eof))
+            status |= STATUS_CURSOR_EXISTS
+        self._queued += _end(status, session.warning_count, self._deprecate_eof, self._framer.sequence)
         self._unsent_from = None
+
+    def divert(self, cursor: Cursor) -> None:
+        """If the next reply is a result, only its header is sent."""
+        self._cursor, self._unsent_from = cursor, self._framer.sequence
+
+    async def fetched(self, cursor: Cursor, count: int) -> None:
+        while count and cursor.is_open:
+            self.messages(*cursor.take(step := min(count, _ROWS_IN_A_TURN)))
+            if count := count - step:
+                await trio.lowlevel.cancel_shielded_checkpoint()
+        status = self._session.status | (STATUS_CURSOR_EXISTS if cursor.is_open else STATUS_LAST_ROW_SENT)
+        self.messages(responses.eof(status, deprecated=self._deprecate_eof))
 
     def refusal(self, refusal: Refusal) -> None:
         """It takes the place of whatever part of a result is still queued."""
-        if self._unsent_from is not None:
-            self._queued = b""
-            self._framer.sequence, self._unsent_from = self._unsent_from, None
+        if self._cursor:
+            self._cursor.close()
+        self._retract()
         self.messages(error_message(refusal, results_codec(self._session.settings)))
+
+    def _retract(self) -> None:
+        if self._unsent_from is not None:
+            self._queued, self._framer.sequence = b"", self._unsent_from
+        self._cursor = self._unsent_from = None
 
     async def rows(self, rows: Rows, *, binary: bool) -> None:
         columns, codec = self.columns(rows.fields), results_codec(self._session.settings)
@@ -124,6 +158,9 @@ class Replies:
         self._framer.sequence = result.sequence & 0xFF
 
     async def flush(self) -> None:
+        if self._cursor:
+            packets, self._queued = self._queued, b""
+            return self._cursor.keep(packets)
         self._unsent_from = self._framer.sequence
         try:
             if not self.send_now():
@@ -140,7 +177,13 @@ def encodings_of(schema: Schema) -> Encodings:
 
 
 def error_message(refusal: Refusal, codec: str = "utf-8") -> bytes:
-    return responses.error(refusal.code, refusal.sqlstate, str(refusal).encode(codec, "replace"))
+    """A long text loses its middle, since it starts with the reason and ends with the advice."""
+    text, half = str(refusal), _MAX_ERROR_BYTES // 2
+    encoded = text.encode(codec, "replace")
+    while len(encoded) > _MAX_ERROR_BYTES:
+        half = min(half, len(text) // 2) - 4
+        encoded = f"{text[:half]}...{text[-half:]}".encode(codec, "replace")
+    return responses.error(refusal.code, refusal.sqlstate, encoded)
 
 
 @lru_cache(_REMEMBERED_HEADERS)

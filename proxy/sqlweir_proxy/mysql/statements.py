@@ -1,7 +1,8 @@
 """One client's prepared statements. They hold only text: each execution is reviewed as any statement is."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
 
 from msgspec import Struct, field, structs
 
@@ -13,8 +14,9 @@ from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.sources import Caller, VirtualTable
 from sqlweir_policy.values import Value
 from sqlweir_proxy.buffers import Holding, no_room
+from sqlweir_proxy.mysql.cursors import Cursor
 from sqlweir_proxy.wire.commands import Bindings, statement_id
-from sqlweir_proxy.wire.primitives import Reader
+from sqlweir_proxy.wire.primitives import ProtocolError, Reader
 
 MAX_STATEMENTS = 16_382  # as in MySQL, where drivers size their caches to it
 MAX_CHARACTERS = 1 << 24
@@ -32,6 +34,7 @@ class Statement(Struct):
     bindings: Bindings
     long_data: dict[int, bytearray] = field(default_factory=dict)
     refusal: Refusal | None = None  # COM_STMT_SEND_LONG_DATA has no reply, so its fault waits for the execution
+    cursor: Cursor | None = None
 
     @property
     def size(self) -> int:
@@ -73,14 +76,20 @@ class Statements:
         return statement
 
     def take_values(self, statement: Statement, payload: bytes, codec: str) -> Sequence[Value]:
-        """The parameters of a COM_STMT_EXECUTE, which uses up any long data."""
+        """The parameters of a COM_STMT_EXECUTE, which uses up any long data and closes any cursor."""
         try:
             if statement.refusal:
+                with suppress(ProtocolError, Refusal):  # for its types, which the next execution need not repeat
+                    statement.bindings.read(payload, statement.long_data, codec)
                 raise statement.refusal
             return statement.bindings.read(payload, statement.long_data, codec)
         finally:
-            if statement.long_data or statement.refusal:
+            if statement.long_data or statement.refusal or statement.cursor:
                 self.reset(statement)
+
+    def add_cursor(self, statement: Statement, basis: Hashable) -> Cursor:
+        cursor = statement.cursor = Cursor(self._holding, basis)
+        return cursor
 
     def add_long_data(self, payload: bytes) -> None:
         statement = self._statements.get(statement_id(payload))
@@ -103,7 +112,9 @@ class Statements:
         self._long_data_bytes -= size
         self._holding.add(-size - _LONG_VALUE_BYTES * len(statement.long_data))
         statement.long_data.clear()
-        statement.refusal = None
+        if statement.cursor:
+            statement.cursor.close()
+        statement.refusal = statement.cursor = None
 
     def close(self, payload: bytes) -> None:
         if statement := self._statements.pop(statement_id(payload), None):

@@ -13,6 +13,7 @@ _EXECUTE = struct.Struct("<BIBI")  # command, statement, cursor flags, iteration
 _EXECUTE_BYTES = _EXECUTE.size
 _statement_id = struct.Struct("<xI").unpack_from
 _REMEMBERED_LAYOUTS = 64
+_READ_ONLY_CURSOR = 1
 
 
 def statement_id(payload: bytes) -> int:
@@ -22,6 +23,10 @@ def statement_id(payload: bytes) -> int:
     except struct.error:
         raise ProtocolError("a statement's id is missing") from None
     return number
+
+
+def asks_for_cursor(execution: bytes) -> bool:
+    return len(execution) > 5 and execution[5] & _READ_ONLY_CURSOR != 0
 
 
 class Bindings:
