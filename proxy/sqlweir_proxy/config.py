@@ -15,6 +15,7 @@ from sqlweir_policy.catalog.load import compile_policy
 from sqlweir_policy.catalog.schema import Schema
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.catalog.users import attributes_in_rules, principal_of
+from sqlweir_policy.sql.edges import edges_of
 from sqlweir_proxy.files import Document, included_files, read_document
 from sqlweir_proxy.identity import Roster
 from sqlweir_proxy.issuer import Issuer
@@ -200,8 +201,9 @@ def _served_catalog(
 ) -> Catalog:
     """Its version also says where the tables are, so that no cached result outlives a move to another server."""
     catalog = catalog_of(document, schemas, findings)
-    if not findings.has_fault():
-        catalog.build_large_views()
+    # Or a role's first statement would build its view and its joins, and hold up everybody else's.
+    for view in () if findings.has_fault() else catalog.large_views():
+        edges_of(view)
     addresses = {name: str(source.address) for name, source in sources.items()}
     version = hashlib.sha256(ascii([catalog.catalog_version, *addresses.items()]).encode()).hexdigest()[:16]
     return structs.replace(catalog, catalog_version=version, addresses=addresses)

@@ -26,7 +26,7 @@ class Collector:
         self._started = 0.0
 
     async def run(self) -> None:
-        gc.freeze()
+        _freeze_all()
         gc.set_threshold(*_THRESHOLDS)
         gc.callbacks.append(self._follow)
         try:
@@ -37,7 +37,7 @@ class Collector:
                 if min(before, now) > 2 * in_use:  # a reload doubles it for a moment only
                     gc.unfreeze()
                     gc.collect()
-                    gc.freeze()
+                    _freeze_all()
                     in_use = now = sys.getallocatedblocks()
                 before = now
         finally:
@@ -50,6 +50,11 @@ class Collector:
             self._started = thread_time()
         elif thread_time() - self._started > self._longest_seconds:
             gc.freeze()
+
+
+def _freeze_all() -> None:
+    gc.freeze()
+    gc.collect()  # of nothing. Python puts off the next full collection in proportion to what the last one left.
 
 
 def take_apart(remains: list[object]) -> None:

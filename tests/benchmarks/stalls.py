@@ -125,9 +125,10 @@ def subqueries(number):
 
 for name, title, disturb in (
     ("list", "an IN list of 40,000 items", as_text(lambda turn: in_list(40_000, 100_000 + turn))),
-    ("sums", "390 sums, which are reviewed in place", sums(390)),
+    ("few_sums", "130 sums, which are reviewed in place", sums(130)),
+    ("sums", "390 sums, which are reviewed in a thread", sums(390)),
     ("more_sums", "600 sums", sums(600)),
-    ("subqueries", "30 subqueries, which are reviewed in place", subqueries(30)),
+    ("subqueries", "30 subqueries, which are reviewed in a thread", subqueries(30)),
     ("more_subqueries", "200 subqueries", subqueries(200)),
     (
         "explain",

@@ -46,11 +46,8 @@ class Catalog(Struct, frozen=True, eq=False, weakref=True):
             )
         return self._views[role]
 
-    def build_large_views(self) -> None:
-        """Or the first statement of such a role would do it, and hold up everybody else's."""
-        for name, role in self.roles.items():
-            if len(role.grants) > _MANY_TABLES:
-                self.view(name)
+    def large_views(self) -> list[View]:
+        return [self.view(name) for name, role in self.roles.items() if len(role.grants) > _MANY_TABLES]
 
     def datasets_of(self, role: str) -> Mapping[str, Dataset]:
         """The role's datasets, each with only the role's dimensions and metrics."""

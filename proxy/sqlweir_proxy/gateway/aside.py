@@ -46,7 +46,7 @@ class Aside:
         return outcome
 
     async def in_thread(self, run: Run, work: Callable[[], T]) -> T:
-        """For work on the schema: the tables that it describes stay described, which a fork would lose."""
+        """For bounded work: the tables that it describes and its review are remembered, which a fork would lose."""
         await self._threads.take(run.standing.lane, _AT_ONCE)
         try:
             outcome = await trio.to_thread.run_sync(work)

@@ -20,6 +20,8 @@ T = TypeVar("T")
 
 _FIRST_FREE_DESCRIPTOR = 3
 _REAP_SECONDS = 0.002
+# Receiving a long statement, forking, and sending it on each copy megabytes. Others' statements pass in between.
+_BREATH_SECONDS = 0.001
 _MOST_CHARACTERS = 16_384
 _MOST_TOKENS = 1200  # commas cost next to nothing, and are not counted
 _MOST_READS = 30  # a table costs as much to review as 40 tokens
@@ -30,12 +32,19 @@ _TOKEN = re.compile(r"\w+|[^\s,]")
 
 
 def is_long(text: str) -> bool:
-    """Whether reviewing it in the proxy's own process would hold up the other clients."""
+    """Whether its review must be one that can be stopped."""
+    return len(text) > _MOST_CHARACTERS or _exceeds(text, _MOST_TOKENS, _MOST_READS)
+
+
+def is_sizeable(text: str) -> bool:
+    """Whether reviewing a text that is not long would still hold up the event loop."""
+    return _exceeds(text, _MOST_TOKENS // 3, _MOST_READS // 3)
+
+
+def _exceeds(text: str, tokens: int, reads: int) -> bool:
     if len(text) <= _ALWAYS_SHORT:
         return False
-    if len(text) > _MOST_CHARACTERS or len(_READ.findall(text)) > _MOST_READS:
-        return True
-    return len(text) > _MOST_TOKENS and len(_TOKEN.findall(text)) > _MOST_TOKENS
+    return len(_READ.findall(text)) > reads or (len(text) > tokens and len(_TOKEN.findall(text)) > tokens)
 
 
 def are_long(parameters: Sequence[Value]) -> bool:
@@ -47,6 +56,7 @@ def are_long(parameters: Sequence[Value]) -> bool:
 
 
 async def run_forked(function: Callable[[], T]) -> T:
+    await trio.sleep(_BREATH_SECONDS)
     reading, writing = os.pipe()
     async with trio.lowlevel.FdStream(reading) as pipe:
         try:
@@ -60,6 +70,7 @@ async def run_forked(function: Callable[[], T]) -> T:
         finally:
             await _end(child)
     answer: T = pickle.loads(b"".join(pieces))  # it fails if the child did
+    await trio.sleep(_BREATH_SECONDS)
     return answer
 
 

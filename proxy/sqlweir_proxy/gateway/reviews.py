@@ -9,7 +9,7 @@ from sqlweir_policy.checked import CheckedQuery
 from sqlweir_policy.review import Reviewer
 from sqlweir_policy.spec import compile_spec, decode_spec
 from sqlweir_proxy.gateway.aside import Aside, may_read_schema
-from sqlweir_proxy.gateway.forked import are_long, is_long
+from sqlweir_proxy.gateway.forked import are_long, is_long, is_sizeable
 from sqlweir_proxy.gateway.runs import Run
 
 Place = Callable[[Run, Callable[[], CheckedQuery]], Awaitable[CheckedQuery]]
@@ -36,7 +36,7 @@ class Reviews:
             text = run.compiled.sql
         if is_long(text) or (request.parameters and are_long(request.parameters)):
             return await self._check_aside(run, self._aside.in_process)
-        if may_read_schema(request):
+        if may_read_schema(request) or is_sizeable(request.text):
             return await self._check_aside(run, self._aside.in_thread)
         return self._check(run)
 
