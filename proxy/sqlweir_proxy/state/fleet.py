@@ -25,14 +25,15 @@ BEAT_SECONDS = 0.1
 MAX_MEMBERS = 2047  # a member's number is the upper part of its connections' ids
 _GATHER_SECONDS = 0.002  # under load, the next statements carry the news of freed slots
 
+# A full store runs a script only if its first write takes no memory. Without beats, no job could ever be deleted.
 _BEAT = Script(f"""
 local number, member, inbox = ARGV[1], key('member', ARGV[1]), key('inbox', ARGV[1])
 if (redis.call('HGET', member, 'owner') or ARGV[2]) ~= ARGV[2] then return false end
+local messages = redis.call('LRANGE', inbox, 0, -1)
+redis.call('DEL', inbox)
 redis.call('HSET', member, 'owner', ARGV[2], 'applied', ARGV[3])
 redis.call('PEXPIRE', member, {LEASE_MS})
 redis.call('SADD', key('members'), number)
-local messages = redis.call('LRANGE', inbox, 0, -1)
-redis.call('DEL', inbox)
 return {{redis.call('HGET', key('revoked'), 'version') or '0', messages, whole(now_us)}}
 """)
 _LEAVE = Script("redis.call('DEL', key('member', ARGV[1])); redis.call('SREM', key('members'), ARGV[1])")
