@@ -13,6 +13,7 @@ class Worlds:
     name: str
     a: Guarded
     b: Guarded
+    mysql: object
 
 
 @pytest.fixture(scope="package")
@@ -35,7 +36,7 @@ def oracle(mysql):
 @pytest.fixture(scope="package")
 def every_layout(mysql, connection):
     return [
-        Worlds(layout.name, *(worlds.guarded(mysql, connection, layout, world) for world in "ab"))
+        Worlds(layout.name, *(worlds.guarded(mysql, connection, layout, world) for world in "ab"), mysql)
         for layout in worlds.LAYOUTS
     ]
 

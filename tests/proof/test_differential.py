@@ -1,9 +1,19 @@
 """Generated queries give the same rows, types and labels as on a MySQL that holds only the caller's view."""
 
-from tests.proof.guarded import outcome
+import re
+from dataclasses import replace
+
+from tests.proof.guarded import bag, outcome
 from tests.proof.queries import SCALE, Generator
+from tests.proof.respelling import respelled
 from tests.proof.worlds import TABLES, VISIBLE_ROWS
 from tests.support.database import Answer, ask
+
+
+def second_opinion(oracle, sql, first):
+    """The oracle's rows for a spelling that avoids its own faults. Labels and types stay those of the first."""
+    second = ask(oracle, respelled(sql))
+    return replace(first, rows=second.rows) if isinstance(second, Answer) else first
 
 
 def test_each_shape_of_ownership_shows_exactly_the_visible_rows(pair):
@@ -19,7 +29,16 @@ def test_generated_queries_match_the_oracle(pair, oracle):
         # MySQL rejects a few odd subqueries under one of its strategies and not under another.
         if isinstance(expected, Answer) and getattr(got, "code", None) not in (1055, 1235):
             compared += 1
-            if outcome(got) != outcome(expected):
+            if outcome(got) != outcome(expected) and outcome(got) != outcome(second_opinion(oracle, sql, expected)):
                 wrong.append(f"{sql}\n  got {str(got)[:300]}\n  expected {str(expected)[:300]}")
     assert not wrong, f"{len(wrong)} of {compared} differ. The shortest:\n{min(wrong, key=len)}"
     assert compared > 180 * SCALE
+
+
+def test_a_second_opinion_changes_no_answer_that_was_right(every_layout, oracle):
+    generator = Generator("respelling")
+    statements = [generator.statement() for _ in range(150)]
+    for sql in statements:
+        if re.search(r"INTERSECT|EXCEPT|\) < \(", sql) and isinstance(got := every_layout[1].b.ask(sql), Answer):
+            first = ask(oracle, sql)
+            assert not isinstance(first, Answer) or bag(second_opinion(oracle, sql, first)) == bag(got), sql

@@ -1,16 +1,19 @@
 """Two databases that differ only in hidden rows and columns cannot be told apart.
 
 MySQL's own warnings are compared too, although the proxy never passes them on: no expression may meet a hidden row.
+One difference is known and allowed: hidden rows count in statistics, and the plan that follows from those decides
+whether a visible row's error or warning is reached. It is told from a leak by making the hidden rows unreadable.
 """
 
 import random
 from itertools import product
 from pathlib import Path
 
+from sqlweir_policy.review import Reviewer
 from tests.proof.calls import calls
 from tests.proof.guarded import bag
 from tests.proof.queries import FINDS_HIDDEN_ROW, ON_HIDDEN_ROW, SCALE, SEED, TRAPS, Generator
-from tests.proof.worlds import HIDDEN_K, HIDDEN_TAG, SCOPED
+from tests.proof.worlds import HIDDEN_K, HIDDEN_TAG, SCOPED, only_counted
 from tests.support.database import Answer
 
 SHAPES = [line for line in (Path(__file__).parent / "shapes.sql").read_text().splitlines() if line[:1].isalpha()]
@@ -24,12 +27,25 @@ def observed(world, sql):
     return answer.code
 
 
+def differences(pair, statements):
+    return {sql: (a, b) for sql in statements if (a := observed(pair.a, sql)) != (b := observed(pair.b, sql))}
+
+
+def leaks_among(pair, found):
+    """All but those that have the same rows, if any, and stay as they are when no hidden row can be read."""
+    if not found:
+        return {}
+    with only_counted(pair.mysql, pair.a), only_counted(pair.mysql, pair.b):
+        unread = differences(pair, found)
+    return {sql: (a, b) for sql, (a, b) in found.items() if unread.get(sql) != (a, b) or differ_in_answer(a, b)}
+
+
+def differ_in_answer(a, b):
+    return isinstance(a, tuple) and isinstance(b, tuple) and a[:-1] != b[:-1]
+
+
 def assert_alike(pair, statements):
-    leaks = [
-        f"{sql}\n  a: {a}\n  b: {b}"
-        for sql in statements
-        if (a := observed(pair.a, sql)) != (b := observed(pair.b, sql))
-    ]
+    leaks = [f"{sql}\n  a: {a}\n  b: {b}" for sql, (a, b) in leaks_among(pair, differences(pair, statements)).items()]
     assert not leaks, f"{len(leaks)} leaks. The shortest:\n{min(leaks, key=len)}"
 
 
@@ -51,6 +67,26 @@ def test_the_traps_spring_without_the_guard(pair, mysql):
             except unguarded.Error:
                 continue
             assert cursor.warning_count, trap
+
+
+def test_no_leak_of_an_unguarded_rewrite_is_put_down_to_statistics(every_layout, monkeypatch):
+    pair = every_layout[1]
+    monkeypatch.setattr("sqlweir_policy.review.guard", lambda *_: None)
+    for world in (pair.a, pair.b):
+        monkeypatch.setattr(world, "reviewer", Reviewer(world.reviewer.catalog))
+    statements = [
+        filled(shape, table, trap, FINDS_HIDDEN_ROW[2], ON_HIDDEN_ROW[0])
+        for shape in SHAPES
+        for table, trap in (("direct", TRAPS[0]), ("child", TRAPS[3]))
+    ]
+    found = differences(pair, statements)
+    assert len(found) > 20
+    assert leaks_among(pair, found) == found
+
+
+def test_a_visible_row_may_warn_under_one_plan_only(every_layout):
+    sql = "SELECT x.amount FROM child x JOIN sibling y ON y.id = x.tag WHERE x.tag LIKE 'ma%' AND y.id < 3"
+    assert_alike(every_layout[3], [sql])
 
 
 def test_every_place_for_an_expression(pair):

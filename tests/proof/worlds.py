@@ -5,13 +5,14 @@ Every table has the same columns and another shape of ownership, so that any que
 
 import json
 import uuid
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from pymysql.converters import escape_item
 
 from sqlweir_policy.principal import Principal
 from tests.proof.guarded import Guarded, reviewer_for
-from tests.support.database import load
+from tests.support.database import load, rows
 
 COLUMNS = {
     "id": "INT NOT NULL",
@@ -103,10 +104,10 @@ def _visible(number, salt):
 
 def _hidden(world):
     """Both worlds hide as many rows, so that their statistics stay alike."""
-    rows = [_visible(number, 0) | {"id": number, "ref": number, "k": 30, "tag": "zeta"} for number in range(500, 512)]
+    alike = [_visible(number, 0) | {"id": number, "ref": number, "k": 30, "tag": "zeta"} for number in range(500, 512)]
     if world == "b":
-        return [*rows, rows[0] | {"id": HIDDEN_ID, "ref": HIDDEN_ID, "k": HIDDEN_K, "tag": HIDDEN_TAG}]
-    return [*rows, rows[0] | {"id": 800, "ref": 800}]
+        return [*alike, alike[0] | {"id": HIDDEN_ID, "ref": HIDDEN_ID, "k": HIDDEN_K, "tag": HIDDEN_TAG}]
+    return [*alike, alike[0] | {"id": 800, "ref": 800}]
 
 
 def _rows(table, layout, world):
@@ -150,7 +151,7 @@ def _table(table, layout, world):
         ]
         keys += layout.tenant_keys * (table in WITH_TENANT)
     inserted = ", ".join(f"({', '.join(cells)})" for cells in values)
-    return f"CREATE TABLE {table} ({', '.join(columns)}, {keys}); INSERT INTO {table} VALUES {inserted}; ANALYZE TABLE {table};"
+    return f"CREATE TABLE {table} ({', '.join(columns)}, {keys}) STATS_AUTO_RECALC = 0; INSERT INTO {table} VALUES {inserted}; ANALYZE TABLE {table};"
 
 
 def create(mysql, layout, world):
@@ -167,3 +168,25 @@ def guarded(mysql, connection, layout, world):
     database = create(mysql, layout, world)
     reviewer = reviewer_for(connection, policy(database, layout), database)
     return Guarded(connection, reviewer, Principal(SUBJECT, "reader", layout.own), database)
+
+
+@contextmanager
+def only_counted(mysql, world):
+    """Within this, a world's hidden rows shape its statistics as before, but nothing can read them.
+
+    They are uncommitted. MySQL would still test a pushed-down condition on their index entries, so it pushes none.
+    """
+    stored = [table for table in TABLES if table != "lens"]
+    with mysql.connect(database=world.session.settings.database) as writer:
+        for table in stored:
+            rows(writer, f"CREATE TEMPORARY TABLE kept_{table} AS SELECT * FROM {table} WHERE id > {VISIBLE_ROWS}")
+            rows(writer, f"DELETE FROM {table} WHERE id > {VISIBLE_ROWS}")
+        rows(writer, "BEGIN")
+        for table in stored:
+            rows(writer, f"INSERT INTO {table} SELECT * FROM kept_{table}")
+        rows(world.connection, "SET optimizer_switch = 'index_condition_pushdown=off'")
+        try:
+            yield
+        finally:
+            rows(writer, "COMMIT")
+            rows(world.connection, "SET optimizer_switch = 'index_condition_pushdown=default'")

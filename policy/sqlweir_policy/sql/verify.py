@@ -42,6 +42,7 @@ _GENERATED = re.compile(r"_[a-z]\d+[a-z]?")
 _STORED_ALIAS = re.compile(r"_b\d+")
 _COLUMN = re.compile(r"(_b\d+)\.`([^`]+)`")
 _PLAIN_COLUMNS = re.compile(rf"\(SELECT {_COLUMN.pattern}(?:, {_COLUMN.pattern})*+(?=, | FROM )")
+_TYPE_PIN = re.compile(r" AND \(TRUE OR _b\d+\.`\w+` COLLATE \w+\)\Z")  # it is always true, so it need not be parsed
 _CHECKED_PART = "_x0"
 _SETTINGS = Settings()
 
@@ -82,7 +83,7 @@ class Verifier:
     @staticmethod
     def _check_wrapper(catalog: Catalog, wrapper: str, principal: Principal) -> tuple[str, Mapping[str, Use]]:
         _require(wrapper.startswith("(SELECT ") and wrapper.endswith(")"))
-        parsed = _parse(wrapper[1:-1])
+        parsed = _parse(_TYPE_PIN.sub("", wrapper[1:-1]))
         if parsed.placeholders or not isinstance(block := parsed.query, Block):
             raise _Unverified
         granted = _Inspection(catalog, principal).exposed(block)

@@ -1,0 +1,31 @@
+"""An equivalent spelling of a query, without the constructs to which MySQL itself is known to give wrong rows."""
+
+import sqlglot
+from sqlglot import exp
+
+
+def respelled(sql):
+    query = sqlglot.parse_one(sql, "mysql")
+    for node in reversed(list(query.walk())):  # inner ones first
+        if isinstance(node, exp.LT) and isinstance(node.left, exp.Tuple):
+            node.replace(_column_by_column(node.left.expressions, node.right.expressions))
+        elif isinstance(node, exp.Except | exp.Intersect) and _is_quantified(node) and not _is_correlated(node):
+            block = node.replace(exp.select("*"))
+            block.from_(node.subquery("enclosed"), copy=False)
+    return query.sql("mysql")
+
+
+def _column_by_column(left, right):
+    """Over an outer join, MySQL can take a comparison of rows to reject NULLs that it accepts."""
+    (a, b), (c, d) = ([f"({item.sql('mysql')})" for item in row] for row in (left, right))
+    return sqlglot.parse_one(f"({a} < {c} OR ({a} = {c} AND {b} < {d}))", "mysql")
+
+
+def _is_quantified(query):
+    place = query.parent.parent if isinstance(query.parent, exp.Subquery) else query.parent
+    return isinstance(place, exp.In | exp.Any | exp.All)
+
+
+def _is_correlated(query):
+    own = {alias.name for alias in query.find_all(exp.TableAlias)}
+    return any(column.table not in own for column in query.find_all(exp.Column) if column.table)
