@@ -18,8 +18,7 @@ from sqlweir_policy.catalog.users import attributes_in_rules, principal_of
 from sqlweir_policy.sql.edges import edges_of
 from sqlweir_proxy.files import Document, included_files, read_document
 from sqlweir_proxy.identity import Roster
-from sqlweir_proxy.issuer import Issuer
-from sqlweir_proxy.settings import Account, Secret, Server, ServerSection, SettingError, Source, Verifier
+from sqlweir_proxy.settings import Account, Issuer, Secret, Server, ServerSection, SettingError, Source, Verifier
 from sqlweir_proxy.state.folder import stamp_of
 from sqlweir_proxy.upstream.fitness import unfitness
 from sqlweir_proxy.upstream.introspect import read_schema

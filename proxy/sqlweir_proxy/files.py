@@ -12,8 +12,7 @@ from msgspec import field
 from sqlweir_policy.catalog.decode import decode
 from sqlweir_policy.catalog.document import Limits, Names, Policy, about
 from sqlweir_policy.catalog.findings import Finding, Findings, Key, Level, PolicyError, quoted
-from sqlweir_proxy.issuer import TokensSection
-from sqlweir_proxy.settings import ServerSection, SourceSection
+from sqlweir_proxy.settings import ServerSection, SourceSection, TokensSection
 from sqlweir_proxy.state.revocations import Revocation
 
 MAX_FILE_BYTES = 64 << 20

@@ -11,9 +11,8 @@ from msgspec import Struct
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal, tenant_name
-from sqlweir_proxy.issuer import Issuer
 from sqlweir_proxy.logs import log
-from sqlweir_proxy.settings import Account, Verifier
+from sqlweir_proxy.settings import Account, Issuer, Verifier
 from sqlweir_proxy.state.revocations import Revocation, revocations_against
 from sqlweir_proxy.throttle import Throttle
 from sqlweir_proxy.wire import auth

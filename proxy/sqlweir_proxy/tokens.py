@@ -19,9 +19,8 @@ from msgspec import Struct
 
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Attribute, Principal, Tenant
-from sqlweir_proxy.issuer import Issuer
 from sqlweir_proxy.logs import log
-from sqlweir_proxy.settings import SettingError
+from sqlweir_proxy.settings import Issuer, SettingError
 
 MAX_TOKEN_BYTES = 16_384
 MAX_SUBJECT_CHARACTERS = 255

@@ -22,8 +22,7 @@ from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.errors import Refusal
 from sqlweir_proxy import throttle, tokens
 from sqlweir_proxy.identity import Access, Roster, by_password
-from sqlweir_proxy.issuer import TokensSection
-from sqlweir_proxy.settings import SettingError
+from sqlweir_proxy.settings import SettingError, TokensSection
 from tests.operations import world
 from tests.operations.world import COUNT, DATABASE, RUNAWAY, TOKENS, command, editing, job_state, submit, token
 from tests.support.database import ask, rows, wait_for

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
-from sqlweir_proxy.settings import Address, SettingError
+from sqlweir_proxy.settings.values import Address, SettingError
 
 Text = Annotated[str, Meta(min_length=1)]
 
@@ -65,8 +65,17 @@ class TokensSection(Struct, frozen=True, forbid_unknown_fields=True):
                 content = (folder / self.key_file).read_bytes().removeprefix(codecs.BOM_UTF8)
             except OSError as error:
                 raise SettingError("key_file", f"Cannot read {folder / self.key_file}: {error.strerror}.") from None
-        checks = self.jwks_url, self.max_lifetime_seconds, self.claims
-        return Issuer(self.issuer, self.audience, self.roles, content, *checks, attributes, has_tenants)
+        return Issuer(
+            name=self.issuer,
+            audience=self.audience,
+            roles=self.roles,
+            key_content=content,
+            jwks_url=self.jwks_url,
+            max_lifetime_seconds=self.max_lifetime_seconds,
+            claims=self.claims,
+            attributes=attributes,
+            has_tenants=has_tenants,
+        )
 
 
 def _is_trustworthy(url: str) -> bool:

@@ -1,0 +1,65 @@
+"""The kinds of value that several sections have. Each check names the key that is at fault."""
+
+import ipaddress
+import os
+import re
+from pathlib import Path
+from typing import Self
+
+from msgspec import Struct
+
+
+class SettingError(Exception):
+    """A setting that cannot be used. `key` is relative to its section."""
+
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(key, problem)
+        self.key = key
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.problem}"
+
+
+class Address(Struct, frozen=True):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, key: str, text: str) -> Self:
+        found = re.fullmatch(r"(?:\[([^\]]+)\]|([^:\[\]/\s]+)):([0-9]{1,5})", text)
+        if not found or int(found[3]) > 65535:
+            raise SettingError(key, f'"{text}" is not HOST:PORT. Write it like "127.0.0.1:6033" or "[::1]:6033".')
+        return cls(found[1] or found[2], int(found[3]))
+
+    @property
+    def is_local(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def from_environment(key: str, variable: str) -> bytes:
+    if variable not in os.environ:
+        raise SettingError(key, f"The environment variable {variable} is not set.")
+    return os.fsencode(os.environ[variable])
+
+
+def path_in(key: str, name: str, folder: Path) -> Path:
+    if "\0" in name:
+        raise SettingError(key, "A path cannot hold the character U+0000.")
+    if name.startswith("~/") and not os.path.isdir(folder / "~"):  # or a folder of that name would be made
+        raise SettingError(key, "Only a shell knows ~. Write the whole path, or one that starts at this file's folder.")
+    return folder / name
+
+
+def existing_file(key: str, name: str | None, folder: Path) -> Path | None:
+    if name is None:
+        return None
+    if not os.path.isfile(path := path_in(key, name, folder)):
+        raise SettingError(key, f"There is no file {path}.")
+    return path
