@@ -5,6 +5,7 @@ A message of 16 MiB - 1 or more spans several packets, and the first shorter one
 
 import struct
 from collections.abc import Callable, Iterable, Iterator
+from io import BytesIO
 
 from sqlweir_proxy.wire.primitives import ProtocolError
 
@@ -32,27 +33,25 @@ def always(_: int) -> bool:
 class Framer:
     """Reassembles messages, and numbers the packets of one side of a conversation."""
 
-    __slots__ = (
-        "_first_byte", "_is_skipping", "_parts", "_size", "_skip", "_skipping_last",
-        "buffer", "has_room", "max_message", "sequence",
-    )  # fmt: skip
+    __slots__ = ("_first_byte", "_is_last", "_kept", "_rest", "_size", "buffer", "has_room", "max_message", "sequence")
 
     def __init__(self, max_message: int) -> None:
         self.max_message = max_message
         self.has_room: Callable[[int], bool] = always  # for a long message, at its size so far
         self.sequence = 0  # of the next packet, in either direction; each command starts again at 0
         self.buffer = bytearray()  # received, and not yet given out
-        self._parts: list[bytes] = []
-        self._size = 0
-        self._skip = 0
-        self._is_skipping = self._skipping_last = False
-        self._first_byte = 0  # of the message that is being skipped
+        # Of a message that is long, or too large:
+        self._size = 0  # as its packets have announced so far
+        self._first_byte = 0
+        self._kept: BytesIO | None = None  # None if it is being skipped
+        self._rest = 0  # of its present packet
+        self._is_last = False
 
     @property
     def missing(self) -> int:
         """How many bytes can be read without passing the end of the present packet."""
-        if self._skip:
-            return self._skip
+        if self._rest:
+            return self._rest
         if len(self.buffer) < HEADER_BYTES:
             return HEADER_BYTES - len(self.buffer)
         return HEADER_BYTES + int.from_bytes(self.buffer[:3], "little") - len(self.buffer)
@@ -67,51 +66,49 @@ class Framer:
                 return data[HEADER_BYTES:]
         buffer += data
         while True:
-            if self._is_skipping and not self._skip_packet():
-                return None
+            if self._size and self._gather() and self._is_last:
+                return self._finish()
             if len(buffer) < HEADER_BYTES:
                 return None
             if buffer[3] != self.sequence:
                 raise ProtocolError("packets are out of order")
             length = buffer[0] | buffer[1] << 8 | buffer[2] << 16
-            end = HEADER_BYTES + length
             size = self._size + length
-            too_large = self._is_skipping or size > self.max_message or (size >= _SHORT and not self.has_room(size))
-            if len(buffer) < (min(end, HEADER_BYTES + 1) if too_large else end):
+            is_skipping = self._size > 0 and self._kept is None
+            too_large = is_skipping or size > self.max_message or (size >= _SHORT and not self.has_room(size))
+            is_short = size < _SHORT and not too_large
+            if len(buffer) < HEADER_BYTES + (length if is_short else min(length, 1)):
                 return None
             self.sequence = self.sequence + 1 & 0xFF
+            if is_short:
+                payload = bytes(memoryview(buffer)[HEADER_BYTES : HEADER_BYTES + length])
+                del buffer[: HEADER_BYTES + length]
+                return payload
+            if not self._size:
+                self._first_byte, self._kept = buffer[HEADER_BYTES], BytesIO()
             if too_large:
-                if not self._is_skipping:
-                    self._first_byte = self._parts[0][0] if self._parts else buffer[HEADER_BYTES]
-                self._size, self._is_skipping = size, True
-                self._skip, self._skipping_last = end, length < FULL_PACKET
-                self._parts.clear()
-                continue
-            payload = bytes(memoryview(buffer)[HEADER_BYTES:end])
-            del buffer[:end]
-            if length < FULL_PACKET:
-                return self._join(payload) if self._parts else payload
-            self._parts.append(payload)
-            self._size += length
+                self._kept = None
+            self._size, self._rest, self._is_last = size, length, length < FULL_PACKET
+            del buffer[:HEADER_BYTES]
 
     def frame(self, *messages: bytes) -> bytes:
         packets, self.sequence = frame(messages, self.sequence)
         return packets
 
-    def _join(self, last: bytes) -> bytes:
-        parts, self._parts, self._size = self._parts, [], 0
-        return b"".join([*parts, last])
-
-    def _skip_packet(self) -> bool:
-        count = min(self._skip, len(self.buffer))
+    def _gather(self) -> bool:
+        """Whether the present packet has ended. Copying it as it comes spares the other clients one long copy."""
+        count = min(self._rest, len(self.buffer))
+        if self._kept is not None:
+            self._kept.write(memoryview(self.buffer)[:count])
         del self.buffer[:count]
-        self._skip -= count
-        if self._skip:
-            return False
-        if self._skipping_last:
-            size, self._size, self._is_skipping = self._size, 0, False
+        self._rest -= count
+        return not self._rest
+
+    def _finish(self) -> bytes:
+        kept, size, self._kept, self._size = self._kept, self._size, None, 0
+        if kept is None:
             raise MessageTooLarge(self._first_byte, size)
-        return True
+        return kept.getvalue()  # which copies nothing
 
 
 def frame(messages: Iterable[bytes], sequence: int) -> tuple[bytes, int]:
