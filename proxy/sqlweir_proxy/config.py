@@ -144,6 +144,7 @@ def stamps_of(path: Path, document: Document) -> dict[Path, object]:
     """Of every file that a reload reads."""
     path = path.absolute()
     names = {user.password_file for user in document.users.values()}
+    names |= {source.tls_ca for source in document.sources.values()}
     names |= {document.server.tls_cert, document.server.tls_key, document.tokens.key_file if document.tokens else None}
     files = [path, *included_files(path, document.include, Findings()), *(path.parent / name for name in names if name)]
     return {file: stamp_of(file) for file in files}

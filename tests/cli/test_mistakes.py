@@ -10,7 +10,9 @@ import sys
 import pexpect
 import pytest
 
+from sqlweir_policy.catalog.findings import PolicyError
 from sqlweir_proxy.cli.main import INTERRUPTED, main
+from sqlweir_proxy.config import load_config
 from sqlweir_proxy.demo.shop import load_shop
 from tests.support.database import create_reader, rows, wait_for
 from tests.support.proxy import SQLWEIR, write_config
@@ -144,6 +146,9 @@ def test_explain_reads_a_statement_that_windows_saved(configure, tmp_path):
         ({"server": {"state": "user.secret"}}, "Name a folder"),
         ({"server": {"state": "~/state"}}, "Only a shell knows ~"),
         ({"server": {"audit": "a\0b"}}, "U+0000"),
+        ({"server": {"tls_cert": "a\0b", "tls_key": "a\0b"}}, "U+0000"),
+        ({"sources": {"main": {"url": "mysql://reader@localhost?socket=~/mysql.sock"}}}, "Only a shell knows ~"),
+        ({"tokens": {"issuer": "i", "audience": "a", "roles": [], "key_file": "a\0b"}}, "U+0000"),
         ({"sources": {"main": {"url": "mysql://reader@a..b"}}}, "not a host's name"),
         ({"sources": {"main": {"password_file": "pasted"}}}, "pasted starts or ends with a space"),
     ],
@@ -153,6 +158,12 @@ def test_check_finds_what_serve_could_not_use(said, configure, reader, tmp_path,
     configure(**sections)
     status, text = said("check")
     assert status == 1 and cause in text
+
+
+def test_serve_names_a_path_that_no_file_can_have(configure):
+    path = configure(users={"acme": {"role": "analyst", "tenant": "acme", "password_file": "a\0b"}})
+    with pytest.raises(PolicyError, match=r"U\+0000"):
+        load_config(path)
 
 
 def test_check_points_out_a_password_that_nobody_would_type(said, tmp_path):

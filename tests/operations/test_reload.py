@@ -249,3 +249,23 @@ def test_drift_is_noticed_and_exposes_nothing(mysql, tmp_path):
         assert after("ALTER TABLE notes DROP tenant_id") == set()
         assert "drifting.notes" in events(proxy, "drift")[-1]["withdrawn"]
     assert "internal error" not in proxy.log()
+
+
+def test_a_reload_takes_up_a_sources_new_authority(mysql, running_reader, tmp_path):
+    authority, right = tmp_path / "ca.pem", (mysql.data / "ca.pem").read_bytes()
+    authority.write_bytes(right)
+    config = policy() | {"sources": {"main": {"tls": "verify-ca", "tls_ca": "ca.pem"}}}
+    with serve(tmp_path, config, running_reader) as proxy, mysql.connect() as root:
+        another = (tmp_path / "state" / "tls.crt").read_bytes()
+        with proxy.connect("ana", database=DATABASE) as ana:
+            count = rows(ana, COUNT)
+            authority.write_bytes(another)
+            assert reload(proxy, proxy.config.read_text()) == "reload_failed"
+            assert "was not accepted" in proxy.log()
+
+            ours = "SELECT id FROM information_schema.processlist WHERE user = %s"
+            before = set(rows(root, ours, [running_reader.user]))
+            authority.write_bytes(another + right)
+            assert reload(proxy, proxy.config.read_text()) == "reloaded"
+            assert rows(ana, COUNT) == count
+            wait_for(lambda: before - set(rows(root, ours, [running_reader.user])))

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
-from sqlweir_proxy.settings.values import Address, SettingError
+from sqlweir_proxy.settings.values import Address, SettingError, content_of, path_in
 
 Text = Annotated[str, Meta(min_length=1)]
 
@@ -61,10 +61,7 @@ class TokensSection(Struct, frozen=True, forbid_unknown_fields=True):
             raise SettingError("jwks_url", "Give an https:// URL. Only a local one may be http://.")
         content = b""
         if self.key_file is not None:
-            try:
-                content = (folder / self.key_file).read_bytes().removeprefix(codecs.BOM_UTF8)
-            except OSError as error:
-                raise SettingError("key_file", f"Cannot read {folder / self.key_file}: {error.strerror}.") from None
+            content = content_of("key_file", path_in("key_file", self.key_file, folder)).removeprefix(codecs.BOM_UTF8)
         return Issuer(
             name=self.issuer,
             audience=self.audience,

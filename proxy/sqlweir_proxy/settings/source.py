@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from msgspec import Meta, Struct
 
 from sqlweir_proxy.settings.passwords import Secret
-from sqlweir_proxy.settings.values import Address, SettingError, existing_file
+from sqlweir_proxy.settings.values import Address, SettingError, content_of, existing_file, path_in
 
 if TYPE_CHECKING:
     import pymysql
@@ -27,6 +27,7 @@ class Source(Struct, frozen=True):
     pool_size: int = 16
     tls: TlsMode = "off"
     tls_ca: Path | None = None
+    tls_ca_content: bytes = b""  # only compared, so that a reload tells a renewed file from the former one
 
     def tls_context(self) -> ssl.SSLContext | None:
         if self.tls == "off":
@@ -98,7 +99,9 @@ class SourceSection(Struct, frozen=True, forbid_unknown_fields=True):
         if tls != "off" and isinstance(address, Path):
             raise SettingError("tls", "A Unix socket needs no TLS. Remove this key.")
         password = Secret.locate(self.password_env, self.password_file, folder)
-        return Source(name, address, user, password, self.pool_size, tls, existing_file("tls_ca", self.tls_ca, folder))
+        authority = existing_file("tls_ca", self.tls_ca, folder)
+        content = content_of("tls_ca", authority) if authority else b""
+        return Source(name, address, user, password, self.pool_size, tls, authority, content)
 
 
 def _parse_url(url: str, folder: Path) -> tuple[str, Address | Path]:
@@ -116,4 +119,5 @@ def _parse_url(url: str, folder: Path) -> tuple[str, Address | Path]:
     options = dict(parse_qsl(parts.query, keep_blank_values=True))
     if options.keys() - {"socket"}:
         raise SettingError("url", "The only option of the URL is socket=PATH. TLS is set by the keys tls and tls_ca.")
-    return unquote(parts.username), folder / options["socket"] if options else Address(parts.hostname, port)
+    address = path_in("url", options["socket"], folder) if options else Address(parts.hostname, port)
+    return unquote(parts.username), address

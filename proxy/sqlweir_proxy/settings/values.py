@@ -63,3 +63,10 @@ def existing_file(key: str, name: str | None, folder: Path) -> Path | None:
     if not os.path.isfile(path := path_in(key, name, folder)):
         raise SettingError(key, f"There is no file {path}.")
     return path
+
+
+def content_of(key: str, path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise SettingError(key, f"Cannot read {path}: {error.strerror}.") from None

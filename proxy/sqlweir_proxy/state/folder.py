@@ -156,6 +156,8 @@ def stamp_of(path: Path) -> object:
         status = path.stat()
     except OSError as error:
         return error.errno
+    except ValueError:  # no file can have that name
+        return None
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
