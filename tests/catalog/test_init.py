@@ -1,5 +1,6 @@
 """`sqlweir init`, followed as an administrator would."""
 
+import os
 import re
 import tomllib
 from pathlib import Path
@@ -144,6 +145,18 @@ def test_update_adds_what_is_new_as_comments_and_keeps_all_else(sqlweir, mysql, 
 
     assert "no table or column that is new" in sqlweir("init", admin, "--update").err
     assert FILE.read_bytes().decode(encoding) == text
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_update_by_root_leaves_the_file_readable_for_the_proxy(sqlweir, mysql, admin):
+    load(mysql, "CREATE TABLE notes (id INT PRIMARY KEY, account_id INT)", "init_owned")
+    sqlweir("init", f"{admin}/init_owned")
+    os.chown(FILE, 10001, 10002)
+    FILE.chmod(0o640)
+    load(mysql, "ALTER TABLE init_owned.notes ADD body TEXT")
+    assert "1 column" in sqlweir("init", admin, "--update").err
+    status = FILE.stat()
+    assert (status.st_uid, status.st_gid, status.st_mode & 0o777) == (10001, 10002, 0o640)
 
 
 def test_update_leaves_a_heading_inside_a_string_alone(sqlweir, admin, helpdesk):

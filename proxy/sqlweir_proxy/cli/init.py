@@ -279,6 +279,10 @@ def _replace(path: Path, text: str) -> None:
     with _writing(path), tempfile.TemporaryDirectory(dir=target.parent) as folder:
         fresh = Path(folder, target.name)
         fresh.write_bytes(text.encode(json.detect_encoding(target.read_bytes())))
+        status = target.stat()
+        for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):  # the proxy may read it as either
+            with suppress(PermissionError):
+                os.chown(fresh, owner, group)
         shutil.copymode(target, fresh)
         fresh.replace(target)
 
