@@ -46,8 +46,8 @@ class _Supervisor:
     def __init__(self, config: Config, ports: Mapping[str, Port], folder: Path, note: IO[bytes]) -> None:
         self._config = config
         self._ports = ports
-        self._lifeline, self._held_end = os.pipe()  # however this process ends, the workers read the pipe's end
-        self._crew = Crew(folder, self._lifeline, note)
+        lifeline, self._held_end = os.pipe()  # however this process ends, the workers read the pipe's end
+        self._crew = Crew(folder, lifeline, note)
         self._workers: set[int] = set()
         self._received: list[int] = []
         self._last_problem = ""
@@ -69,6 +69,7 @@ class _Supervisor:
                 os.waitpid(worker, 0)
 
     def _tend(self) -> int:
+        """Passes SIGHUP on and replaces dead workers, until a signal to stop comes. Returns that signal."""
         retry_at = 0.0
         while True:
             time.sleep(_POLL_SECONDS)
@@ -98,28 +99,41 @@ class _Supervisor:
             self._last_problem = ""
 
     def _present_config(self) -> Config:
+        """The file as it is now or, while that has a fault, what the workers have in force."""
         in_force = self._crew.last_noted(self._config)
         try:
             return load_config(self._config.path, in_force or self._config)
         except PolicyError:
             if in_force is None:
                 raise
-            return with_revocations_of_file(follow_drift(in_force, next(iter(in_force.sources))))
+            # The note has no catalog. Following any one source's schema builds the whole of it.
+            rebuilt = follow_drift(in_force, next(iter(in_force.sources)))
+            return with_revocations_of_file(rebuilt)
 
     def _start(self) -> None:
+        """Returns once the new worker serves. It reports through a pipe: None, or the error that stopped it."""
         reading, writing = os.pipe()
-        signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # the worker takes them up when it can act on them
-        if (worker := os.fork()) == 0:
-            self._work(reading, writing)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
-        os.close(writing)
         with open(reading, "rb") as pipe:
-            word = pipe.read()
-        if error := pickle.loads(word) if word else SettingError("workers", "A worker ended as it started."):
+            worker = self._fork(reading, writing)
+            report = pipe.read()
+        error = pickle.loads(report) if report else SettingError("workers", "A worker ended as it started.")
+        if error:
             os.waitpid(worker, 0)
             raise error
         self._workers.add(worker)
         log.info("started worker %d", worker)
+
+    def _fork(self, reading: int, writing: int) -> int:
+        signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # the worker takes them up when it can act on them
+        try:
+            if (worker := os.fork()) == 0:
+                self._work(reading, writing)
+            return worker
+        except OSError as error:  # most likely just when a worker has died for want of memory
+            raise SettingError("workers", f"Cannot start a process: {error.strerror}.") from None
+        finally:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+            os.close(writing)
 
     def _work(self, reading: int, writing: int) -> NoReturn:
         status = 1

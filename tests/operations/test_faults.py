@@ -25,6 +25,17 @@ from tests.support.database import create_reader, load, rows, wait_for
 from tests.support.proxy import serve, write_config
 from tests.support.valkey import shared_state
 
+NO_FORK = """
+import errno, os
+
+def fork(real=os.fork):
+    if os.path.exists({flag!r}):
+        raise OSError(errno.EAGAIN, os.strerror(errno.EAGAIN))
+    return real()
+
+os.fork = fork
+"""
+
 
 def answers(client):
     return getattr(client.query(COUNT), "cells", None)
@@ -241,6 +252,23 @@ def test_workers_are_reloaded_replaced_and_drained(running_reader, valkey, conne
         assert on_third.reply().cells == [[b"20000"]]
         assert proxy.process.wait(60) == 0
     assert "internal error" not in proxy.log()
+
+
+def test_a_worker_that_cannot_be_forked_yet_leaves_the_others_serving(running_reader, valkey, connect, tmp_path):
+    full = tmp_path / "no more processes"
+    (tmp_path / "sitecustomize.py").write_text(NO_FORK.format(flag=str(full)))  # a limit would not bind root
+    server, env = shared_state(valkey)
+    env["PYTHONPATH"] = os.pathsep.join([str(tmp_path), *filter(None, [os.environ.get("PYTHONPATH")])])
+    with serve(tmp_path, policy(server | {"workers": 2}), running_reader, env) as proxy:
+        wait_for(lambda: "listening on" in proxy.log())
+        full.touch()
+        os.kill(workers_of(proxy)[0], signal.SIGKILL)
+        wait_for(lambda: "cannot start a worker yet" in proxy.log() or proxy.process.poll() is not None)
+        assert proxy.process.poll() is None and answers(connect(proxy, "ana"))
+        full.unlink()
+        wait_for(lambda: len(workers_of(proxy)) == 3)
+        proxy.process.terminate()
+        assert proxy.process.wait(60) == 0
 
 
 def test_a_worker_is_replaced_under_the_policy_in_force_while_the_file_is_at_fault(mysql, valkey, tmp_path):
