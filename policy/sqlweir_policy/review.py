@@ -23,7 +23,7 @@ from sqlweir_policy.sql.authorize import authorize
 from sqlweir_policy.sql.bind import Statement, bind
 from sqlweir_policy.sql.emit import Emitter
 from sqlweir_policy.sql.fanout import note_fan_out
-from sqlweir_policy.sql.grouping import complete_groups, shorten_extremes
+from sqlweir_policy.sql.grouping import complete_groups, defer_totals, shorten_extremes
 from sqlweir_policy.sql.guards import guard
 from sqlweir_policy.sql.joins import check_joins, equalities
 from sqlweir_policy.sql.keys import Keys
@@ -158,6 +158,7 @@ class Reviewer:
 
         complete_groups(statement, judged.keys, settings)
         shorten_extremes(statement)
+        defer_totals(statement, judged.keys)
         enclose_set_operations(statement)
         emitter = Emitter(Scoper(catalog, principal, settings))
         guard(statement, emitter.scoper)

@@ -4,7 +4,7 @@ from sqlweir_policy.catalog.model import ByColumn, Table
 from sqlweir_policy.catalog.view import VisibleTable
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.bind import Statement
-from sqlweir_policy.sql.keys import Fixed, Keys, column_of
+from sqlweir_policy.sql.keys import Fixed, Keys, column_of, equated
 from sqlweir_policy.sql.keywords import COMPARISONS
 from sqlweir_policy.sql.literals import constant
 from sqlweir_policy.sql.tree import (
@@ -83,6 +83,22 @@ def _is_compared(query: Block, statement: Statement) -> bool:
         if isinstance(test, Call) and (test.name in COMPARISONS or test.name == "BETWEEN")
         for operand in test.args
     )
+
+
+def defer_totals(statement: Statement, keys: Keys) -> None:
+    """At `total = (SELECT MAX(total) FROM summary)`, EXPLAIN would compute the summary, to look the value up in it.
+
+    IS TRUE prevents that, but hides how few rows are left. So it is added only where no later work multiplies them.
+    """
+    root = statement.query
+    if len(statement.blocks) < 3 or not isinstance(root, Block) or any(b.outer_references for b in statement.blocks):
+        return
+    for index, test in enumerate(root.where):
+        for column, value in equated(test):
+            is_total = any(isinstance(output.expr, Call) and output.expr.aggregate for output in column.field.outputs)
+            deferrable = is_total and isinstance(value, Subquery) and not test.fails
+            if deferrable and keys.fixed(root, [column.relation]).relations >= set(root.relations):
+                root.where[index] = postfix("IS TRUE", test)
 
 
 def _hides_its_key(relation: Relation) -> bool:
