@@ -4,6 +4,8 @@ import glob
 import json
 import re
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -12,7 +14,7 @@ from msgspec import field
 from sqlweir_policy.catalog.decode import decode
 from sqlweir_policy.catalog.document import Limits, Names, Policy, about
 from sqlweir_policy.catalog.findings import Finding, Findings, Key, Level, PolicyError, quoted
-from sqlweir_proxy.settings import ServerSection, SourceSection, TokensSection
+from sqlweir_proxy.settings import ServerSection, SettingError, SourceSection, TokensSection
 from sqlweir_proxy.state.revocations import Revocation
 
 MAX_FILE_BYTES = 64 << 20
@@ -131,3 +133,12 @@ def _merge(
         else:
             first = next(origins[key[:length]] for length in range(len(key), -1, -1) if key[:length] in origins)
             findings.fault(key, f"This is given in both {first} and {file}. Keep one.")
+
+
+@contextmanager
+def faults_under(section: Key, findings: Findings) -> Iterator[None]:
+    """Notes a `SettingError` of the block as a fault of this section, and goes on after the block."""
+    try:
+        yield
+    except SettingError as error:
+        findings.fault((*section, error.key), error.problem)

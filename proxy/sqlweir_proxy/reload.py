@@ -15,18 +15,11 @@ from msgspec import structs
 from sqlweir_policy.catalog.findings import Finding, Level, PolicyError
 from sqlweir_proxy import keys
 from sqlweir_proxy.audit import AuditLog
-from sqlweir_proxy.config import (
-    SCHEMA_TIMEOUT_SECONDS,
-    Config,
-    follow_drift,
-    load_config,
-    stamps_of,
-    with_revocations_of_file,
-    without_source,
-)
+from sqlweir_proxy.config import Config, follow_drift, load_config, stamps_of, with_revocations_of_file, without_source
 from sqlweir_proxy.gateway.faults import Doubts
 from sqlweir_proxy.heap import take_apart
 from sqlweir_proxy.logs import log, log_fault
+from sqlweir_proxy.schemas import SCHEMA_TIMEOUT_SECONDS
 from sqlweir_proxy.settings import SettingError
 from sqlweir_proxy.upstream.connection import Connection
 from sqlweir_proxy.upstream.control import UPSTREAM_FAILURES

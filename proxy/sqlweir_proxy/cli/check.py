@@ -24,9 +24,11 @@ from sqlweir_proxy import keys
 from sqlweir_proxy.audit.reading import UnreadableLog, lines_of
 from sqlweir_proxy.cli.main import CommandError, add_config_argument, counted
 from sqlweir_proxy.cli.progress import progress
-from sqlweir_proxy.config import SCHEMA_TIMEOUT_SECONDS, Config, assemble, catalog_of, connected, read_accounts
+from sqlweir_proxy.config import Config, assemble, catalog_of
 from sqlweir_proxy.files import Document, included_files, read_document
 from sqlweir_proxy.gateway.copies import unfit_tables
+from sqlweir_proxy.logins import read_accounts
+from sqlweir_proxy.schemas import SCHEMA_TIMEOUT_SECONDS, connected
 from sqlweir_proxy.settings import Server, SettingError
 from sqlweir_proxy.upstream.introspect import read_tables
 

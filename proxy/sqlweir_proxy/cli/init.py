@@ -38,8 +38,9 @@ from sqlweir_policy.catalog.schema import Schema, fold
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_proxy.cli.main import CommandError, add_config_argument, counted
 from sqlweir_proxy.cli.survey import Login, Survey, add_login_arguments, survey
-from sqlweir_proxy.config import catalog_of, databases_of, resolve_sources
+from sqlweir_proxy.config import catalog_of, resolve_sources
 from sqlweir_proxy.files import Document, included_files, parse, read_document, read_text
+from sqlweir_proxy.schemas import databases_of
 from sqlweir_proxy.settings import SettingError, Source
 
 ACCOUNT = "sqlweir"

@@ -20,7 +20,7 @@ from sqlweir_policy.catalog.findings import quoted, suggestion
 from sqlweir_policy.catalog.schema import Schema, TableSchema, fold
 from sqlweir_proxy.cli.main import CommandError
 from sqlweir_proxy.cli.progress import progress
-from sqlweir_proxy.config import SCHEMA_TIMEOUT_SECONDS
+from sqlweir_proxy.schemas import SCHEMA_TIMEOUT_SECONDS
 from sqlweir_proxy.settings import Address, Secret, SettingError, Source, SourceSection
 from sqlweir_proxy.upstream.fitness import unfitness, unsupported_server
 from sqlweir_proxy.upstream.introspect import read_schema, user_databases
