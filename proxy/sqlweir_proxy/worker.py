@@ -1,6 +1,5 @@
 """One serving process: it builds the proxy's parts from a configuration, and owns their tasks and its signals."""
 
-import secrets
 import signal
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -9,23 +8,18 @@ from functools import partial
 
 import trio
 
-from sqlweir_policy.checked import CheckedQuery
-from sqlweir_policy.errors import Refusal
-from sqlweir_policy.plan.admit import Admission
-from sqlweir_policy.sql.sources import Caller
 from sqlweir_proxy import keys
-from sqlweir_proxy.audit import AuditLog, discarding_log
+from sqlweir_proxy.audit import AuditLog
 from sqlweir_proxy.config import Config
 from sqlweir_proxy.crew import Crew
 from sqlweir_proxy.gateway.cache_store import CacheStore, MemoryCache
 from sqlweir_proxy.gateway.pipeline import Gateway
 from sqlweir_proxy.gateway.quotas import Quotas
-from sqlweir_proxy.gateway.runs import Request
 from sqlweir_proxy.gateway.shared_cache import SharedCache
 from sqlweir_proxy.heap import Collector
 from sqlweir_proxy.http.front import HttpFront
 from sqlweir_proxy.http.health import serve_admin
-from sqlweir_proxy.identity import Access, Roster
+from sqlweir_proxy.identity import Access
 from sqlweir_proxy.jobs.embedded import SqliteJobs
 from sqlweir_proxy.jobs.shared import SharedJobs
 from sqlweir_proxy.jobs.store import JobStore
@@ -34,7 +28,7 @@ from sqlweir_proxy.monitor import Monitor
 from sqlweir_proxy.mysql.front import Front
 from sqlweir_proxy.mysql.login import Door
 from sqlweir_proxy.reload import Reloader
-from sqlweir_proxy.settings import Account, SettingError, Verifier
+from sqlweir_proxy.settings import SettingError
 from sqlweir_proxy.sockets import Port
 from sqlweir_proxy.state.fleet import Fleet
 from sqlweir_proxy.state.folder import RevocationFile
@@ -200,27 +194,3 @@ class Worker:
 async def _end_with(lifeline: int) -> None:
     await trio.lowlevel.wait_readable(lifeline)
     signal.raise_signal(signal.SIGINT)
-
-
-def explain(config: Config, caller: Caller, text: str, spec: str | None = None) -> tuple[CheckedQuery, Admission]:
-    """Reviews and admits a statement, or a spec, as a running proxy would, without running or auditing it."""
-
-    async def judge(gateway: Gateway) -> tuple[CheckedQuery, Admission] | Refusal:
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(gateway.running.watch)
-            request = Request(0, caller, text, None, lambda: False, nursery.cancel_scope, spec=spec)
-            try:
-                return await gateway.explain(request)
-            except Refusal as refusal:
-                return refusal  # a nursery would wrap it in a group
-            finally:
-                nursery.cancel_scope.cancel()
-
-    account = Account(caller.principal, Verifier.of(secrets.token_bytes()))
-    access = Access(Roster({caller.principal.subject: account}, revoked=config.roster.revoked), config.catalog)
-    with discarding_log() as audit, closing(Pools(config.sources)) as pools:
-        gateway = Gateway(config.catalog, pools, audit, secrets.token_bytes(), access, Quotas(1, 0), MemoryCache(0), 0)
-        outcome = trio.run(judge, gateway)
-    if isinstance(outcome, Refusal):
-        raise outcome
-    return outcome

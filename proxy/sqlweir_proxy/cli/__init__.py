@@ -1,1 +1,1 @@
-"""The `sqlweir` command: `main` parses arguments, and each command is a sibling module."""
+"""The `sqlweir` command. `main` picks one of its `COMMANDS`; the other modules here serve those."""

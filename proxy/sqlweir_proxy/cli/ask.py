@@ -18,7 +18,7 @@ from sqlweir_proxy.ask.asking import Asking, Terms, Unanswered
 from sqlweir_proxy.ask.choose import add_model_arguments, endpoint_model, local_model
 from sqlweir_proxy.ask.model import ModelError
 from sqlweir_proxy.ask.printing import answer_lines, printable
-from sqlweir_proxy.cli.main import CommandError
+from sqlweir_proxy.cli.common import CommandError
 from sqlweir_proxy.cli.progress import progress
 from sqlweir_proxy.client import ProxyError, add_login_arguments, client_options, reaching
 

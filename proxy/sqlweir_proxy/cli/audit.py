@@ -10,6 +10,7 @@ example:
 import argparse
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -24,7 +25,7 @@ from sqlweir_proxy.audit.head import head_path, read_head
 from sqlweir_proxy.audit.reading import UnreadableLog, files_of, in_order, lines_of
 from sqlweir_proxy.audit.report import Report, Section
 from sqlweir_proxy.audit.verify import Remark, Verification
-from sqlweir_proxy.cli.main import CommandError, add_action, counted
+from sqlweir_proxy.cli.common import CommandError, add_action, counted
 from sqlweir_proxy.cli.progress import progress
 from sqlweir_proxy.files import read_document
 from sqlweir_proxy.settings import Server, SettingError
@@ -46,11 +47,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for action, act in ((verify, _verify), (report, _report)):
         action.set_defaults(act=act)
         action.add_argument("logs", nargs="*", type=Path, metavar="LOG", help="other files, or - for standard input")
-    for flag, kind, metavar, meaning in (
-        ("--key-file", Path, "FILE", "a signing key to use in place of the file's; repeat it for former keys"),
-        ("--includes", _positive, "N", "fail unless the record with this number is there; may be repeated"),
-    ):
-        verify.add_argument(flag, action="append", default=[], type=kind, metavar=metavar, help=meaning)
+    verify.add_argument(
+        "--key-file",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="FILE",
+        help="a signing key to use in place of the file's; repeat it for former keys",
+    )
+    verify.add_argument(
+        "--includes",
+        action="append",
+        default=[],
+        type=_positive,
+        metavar="N",
+        help="fail unless the record with this number is there; may be repeated",
+    )
     verify.add_argument("--excerpt", action="store_true", help="let it begin anywhere, as a collector's export does")
     report.add_argument("--since", type=_moment, metavar="WHEN", help="such as 90m, 24h, 7d or 2027-01-31 (in UTC)")
     report.add_argument("--top", type=_positive, default=10, metavar="N", help="rows in a ranking; default: 10")
@@ -73,14 +85,15 @@ def _verify(arguments: argparse.Namespace) -> int:
     head, remarks = (None, []) if arguments.logs else _head(_server(arguments.config), signing_keys)
     files = _files(arguments)  # after the head, which is then never ahead of them
     verification = Verification(signing_keys, head, excerpt=arguments.excerpt, wanted=arguments.includes)
-    told = {True: 0, False: 0}
+    told: Counter[str] = Counter()
     with progress("Verifying", lambda: f": {counted(verification.records, 'record')}"):
         for remark in itertools.chain(verification.follow(files), remarks):
-            told[remark.is_break] += 1
-            if told[remark.is_break] <= _MOST_REMARKS:
-                print(f"{remark.where}: {'break' if remark.is_break else 'note'}: {remark.text}")
+            kind = "break" if remark.is_break else "note"
+            told[kind] += 1
+            if told[kind] <= _MOST_REMARKS:
+                print(f"{remark.where}: {kind}: {remark.text}")
     size = f"{counted(verification.records, 'record')} in {counted(len(files), 'file')}"
-    if breaks := told[True]:
+    if breaks := told["break"]:
         shown = f", of which the first {_MOST_REMARKS} are shown" if breaks > _MOST_REMARKS else ""
         print(f"The chain is broken: {counted(breaks, 'break')}{shown}. Genuine: {size}.")
         return 1

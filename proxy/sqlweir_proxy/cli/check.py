@@ -22,7 +22,7 @@ from sqlweir_policy.catalog.findings import Finding, Findings, Level, PolicyErro
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_proxy import keys
 from sqlweir_proxy.audit.reading import UnreadableLog, lines_of
-from sqlweir_proxy.cli.main import CommandError, add_config_argument, counted
+from sqlweir_proxy.cli.common import CommandError, add_config_argument, counted
 from sqlweir_proxy.cli.progress import progress
 from sqlweir_proxy.config import Config, assemble, catalog_of
 from sqlweir_proxy.files import Document, included_files, read_document

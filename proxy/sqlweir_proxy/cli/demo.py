@@ -16,7 +16,7 @@ import sys
 import threading
 
 from sqlweir_proxy import supervisor
-from sqlweir_proxy.cli.main import CommandError
+from sqlweir_proxy.cli.common import CommandError
 from sqlweir_proxy.config import load_config
 from sqlweir_proxy.demo.install import LaunchError
 from sqlweir_proxy.demo.launcher import MySQL, is_free, run_mysql

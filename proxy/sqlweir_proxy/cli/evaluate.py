@@ -18,7 +18,7 @@ from pathlib import Path
 from sqlweir_policy.decode.doubt import THRESHOLD
 from sqlweir_proxy.ask.choose import DEFAULT_MODEL, add_model_arguments, endpoint_model, local_model
 from sqlweir_proxy.ask.model import Model, ModelError
-from sqlweir_proxy.cli.main import CommandError, counted
+from sqlweir_proxy.cli.common import CommandError, counted
 from sqlweir_proxy.demo.install import LaunchError
 from sqlweir_proxy.demo.launcher import run_mysql
 from sqlweir_proxy.evaluation.corpus import Corpus, CorpusError

@@ -10,26 +10,15 @@ example:
 import argparse
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
-from sqlweir_policy.catalog.findings import Findings, quoted, suggestion
-from sqlweir_policy.catalog.snapshot import Catalog
-from sqlweir_policy.catalog.users import principal_of
 from sqlweir_policy.checked import CheckedQuery
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.plan.admit import Admission, Verdict
-from sqlweir_policy.principal import Principal
-from sqlweir_policy.session import CallQuery, Client, Explain, Session, SpecCall
-from sqlweir_proxy import worker
-from sqlweir_proxy.cli.main import CommandError, add_config_argument
-from sqlweir_proxy.cli.progress import progress
-from sqlweir_proxy.cli.revoked import revoked_by_command
-from sqlweir_proxy.config import Config, assemble
-from sqlweir_proxy.files import decoded, read_document
-from sqlweir_proxy.settings import SettingError
-from sqlweir_proxy.state.revocations import Revocation, revocations_against
-
-UTF8MB4_0900_AI_CI = 255
+from sqlweir_policy.session import CallQuery, Explain, SpecCall
+from sqlweir_proxy.cli.common import CommandError, add_config_argument
+from sqlweir_proxy.cli.dry_run import dry_run
+from sqlweir_proxy.cli.sessions import session_of
+from sqlweir_proxy.files import decoded
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
         elif command:
             _show([("verdict", "no query: the proxy answers this itself, and nothing reaches the database")])
             return 0
-        query, admission = worker.explain(config, session, text, spec)
+        query, admission = dry_run(config, session, text, spec)
     except Refusal as refusal:
         _show([("verdict", "refused"), ("why", str(refusal))])
         if refusal.reason in (Reason.UNKNOWN_TABLE, Reason.UNKNOWN_COLUMN):
@@ -68,43 +57,6 @@ def _standard_input() -> str:
         return decoded(sys.stdin.buffer.read())
     except UnicodeDecodeError:
         raise CommandError("The statement is not UTF-8. Save it as UTF-8.") from None
-
-
-def session_of(path: Path, name: str, database: str | None = None) -> tuple[Config, Session]:
-    """The file, and a session of one of its users."""
-    findings = Findings()
-    document = read_document(path, findings)
-    with progress(f"Checking {path} against the database"):
-        config = assemble(document, path.parent, findings, accounts={})
-    findings.raise_faults()
-    for finding in findings:
-        print(finding, file=sys.stderr)  # drift is often why a table or column is unknown
-    if (user := document.users.get(name)) is None:
-        raise CommandError(f"There is no user {quoted(name)}.{suggestion(name, document.users)}")
-    principal = principal_of(name, user)
-    _refuse_if_revoked(principal, config)
-    return config, _session(principal, config.catalog, database)
-
-
-def _refuse_if_revoked(principal: Principal, config: Config) -> None:
-    by_command: frozenset[Revocation] = frozenset()
-    try:
-        by_command = revoked_by_command(config.server)
-    except SettingError as error:
-        print(f"Cannot tell whether `sqlweir user revoke` has barred this user. {error.problem}", file=sys.stderr)
-    for each in revocations_against(principal):
-        if each in config.roster.revoked or each in by_command:
-            where = "in the file" if each in config.roster.revoked else "until `sqlweir user restore`"
-            raise Refusal(Reason.ACCESS, f"The {each.kind} {each.name} is revoked {where}.")
-
-
-def _session(principal: Principal, catalog: Catalog, database: str | None) -> Session:
-    source, schema = next(iter(catalog.schemas.items()))
-    session = Session(principal, schema, Client(0, "localhost", UTF8MB4_0900_AI_CI), catalog.budget(principal, source))
-    view = catalog.view(principal.role)
-    if database or len(view.databases) == 1:
-        session.use(database or view.databases[0], view)
-    return session
 
 
 def _facts(query: CheckedQuery, admission: Admission) -> Iterator[tuple[str, str]]:

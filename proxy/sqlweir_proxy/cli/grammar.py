@@ -11,8 +11,8 @@ import sys
 
 from sqlweir_policy.decode.export import FORMATS, export, split_names
 from sqlweir_policy.errors import Refusal
-from sqlweir_proxy.cli.explain import session_of
-from sqlweir_proxy.cli.main import CommandError, add_config_argument
+from sqlweir_proxy.cli.common import CommandError, add_config_argument
+from sqlweir_proxy.cli.sessions import session_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

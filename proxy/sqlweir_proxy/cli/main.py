@@ -1,6 +1,6 @@
 """Picks the command, and turns what can go wrong for a user into a message.
 
-A command is the sibling module of its name, imported only when it is run. Its docstring is its help, and it has
+A command is the module or package of its name, imported only when it is run. Its docstring is its help, and it has
 `add_arguments(parser)` and `run(arguments) -> int`, which returns the exit status.
 """
 
@@ -10,9 +10,9 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from pathlib import Path
 
 from sqlweir_policy.catalog.findings import PolicyError
+from sqlweir_proxy.cli.common import CommandError
 
 COMMANDS = {
     "demo": "try it on a private MySQL with a sample shop",
@@ -35,32 +35,6 @@ EXAMPLE = """example:
 
 `sqlweir COMMAND --help` tells more."""
 INTERRUPTED = 130
-
-
-class CommandError(Exception):
-    """Ends the command with this message and the exit status 1."""
-
-
-def add_config_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-c", "--config", type=Path, default=Path("sqlweir.toml"), metavar="FILE", help="default: %(default)s"
-    )
-
-
-def add_action(
-    actions: "argparse._SubParsersAction[argparse.ArgumentParser]", name: str, summary: str, example: str
-) -> argparse.ArgumentParser:
-    """The second word of a command such as `user add`."""
-    description = f"{summary[0].upper()}{summary[1:]}.\n\nexample:\n  {example}"
-    action = actions.add_parser(
-        name, help=summary, description=description, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    add_config_argument(action)
-    return action
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def main(words: Sequence[str] | None = None) -> int:

@@ -12,7 +12,7 @@ import sys
 
 import trio
 
-from sqlweir_proxy.cli.main import CommandError
+from sqlweir_proxy.cli.common import CommandError
 from sqlweir_proxy.client import ProxyError, add_login_arguments, client_options
 
 

@@ -11,7 +11,7 @@ import logging
 import os
 
 from sqlweir_proxy import supervisor
-from sqlweir_proxy.cli.main import CommandError, add_config_argument
+from sqlweir_proxy.cli.common import CommandError, add_config_argument
 from sqlweir_proxy.config import load_config
 from sqlweir_proxy.logs import log
 from sqlweir_proxy.settings import Address, SettingError

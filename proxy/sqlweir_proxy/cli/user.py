@@ -28,7 +28,7 @@ from sqlweir_policy.catalog.document import UserEntry
 from sqlweir_policy.catalog.findings import Findings, Level, PolicyError, quoted, spell, suggestion
 from sqlweir_policy.catalog.users import principal_of
 from sqlweir_policy.principal import Attribute
-from sqlweir_proxy.cli.main import CommandError, add_action
+from sqlweir_proxy.cli.common import CommandError, add_action
 from sqlweir_proxy.cli.progress import progress
 from sqlweir_proxy.cli.revoked import revoked_by_command
 from sqlweir_proxy.files import Document, read_document

@@ -18,7 +18,7 @@ from msgspec import Struct, structs
 from sqlweir_policy.authoring.grants import quote_name
 from sqlweir_policy.catalog.findings import quoted, suggestion
 from sqlweir_policy.catalog.schema import Schema, TableSchema, fold
-from sqlweir_proxy.cli.main import CommandError
+from sqlweir_proxy.cli.common import CommandError
 from sqlweir_proxy.cli.progress import progress
 from sqlweir_proxy.schemas import SCHEMA_TIMEOUT_SECONDS
 from sqlweir_proxy.settings import Address, Secret, SettingError, Source, SourceSection
@@ -68,6 +68,7 @@ class Login(Struct):
         return self.source.user
 
     def connect(self) -> "pymysql.Connection[Any]":
+        """It prompts for a password only if none was given and the server wants one."""
         source = self.source
         if self.typed_password:
             os.environ[_TYPED_PASSWORD] = self.typed_password
@@ -115,10 +116,11 @@ class Survey(Struct, frozen=True):
     def create_user(self, user: str, password: str | None) -> str:
         if user in self.hosts:
             return "-- The account exists."
-        secret = (
-            "RANDOM PASSWORD" if password is None else "'{}'".format(password.replace("\\", "\\\\").replace("'", "''"))
-        )
-        return f"CREATE USER {self.account(user)} IDENTIFIED BY {secret}{' REQUIRE SSL' * self.needs_tls};"
+        secret = "RANDOM PASSWORD"
+        if password is not None:
+            secret = "'" + password.replace("\\", "\\\\").replace("'", "''") + "'"
+        requirement = " REQUIRE SSL" if self.needs_tls else ""
+        return f"CREATE USER {self.account(user)} IDENTIFIED BY {secret}{requirement};"
 
 
 def survey(login: Login, databases: Sequence[str], also: Iterable[str] = ()) -> Survey:
@@ -133,7 +135,8 @@ def survey(login: Login, databases: Sequence[str], also: Iterable[str] = ()) -> 
             visible = user_databases(connection)
             schema = read_schema(connection, {*(databases or visible), *also})
             cursor.execute("SELECT DISTINCT grantee FROM information_schema.user_privileges ORDER BY 1")
-            hosts = {user: host for (name,) in cursor.fetchall() for user, _, host in [name[1:-1].rpartition("'@'")]}
+            grantees = (name[1:-1].rpartition("'@'") for (name,) in cursor.fetchall())  # each is 'user'@'host'
+            hosts = {user: host for user, _, host in grantees}
             is_fit = not unfitness(connection, ())
     except pymysql.MySQLError as error:
         raise CommandError(f"Reading from {address} failed: {error.args[-1]}") from None
