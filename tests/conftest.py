@@ -1,7 +1,8 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from sqlweir_proxy.demo.launcher import run_mysql, run_valkey
+from sqlweir_proxy.demo.launcher import run_mysql
+from tests.support.valkey import run_valkey
 
 pytest.register_assert_rewrite("tests.support")
 

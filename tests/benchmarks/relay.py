@@ -14,7 +14,7 @@ from functools import partial
 import pymysql
 from pymysql.constants import COMMAND
 
-from sqlweir_proxy.demo.launcher import HOST, free_port, run_valkey
+from sqlweir_proxy.demo.launcher import HOST, free_port
 from tests.benchmarks.processes import cpu_seconds, output, serving
 from tests.benchmarks.rows import Figure, add, row, speed, within
 from tests.benchmarks.stage import program, shared
@@ -23,7 +23,7 @@ from tests.clients.installs import mysql_cli
 from tests.support.database import Failure, ask, load, rows
 from tests.support.proxy import PASSWORD
 from tests.support.shop import UNHURRIED
-from tests.support.valkey import shared_state
+from tests.support.valkey import run_valkey, shared_state
 
 DATABASE = "sbtest"
 USER = "relayed"

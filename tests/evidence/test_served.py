@@ -14,13 +14,13 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from starlette.responses import Response
 
-from sqlweir_proxy.demo.launcher import run_valkey
 from sqlweir_proxy.http.guard import Guard
 from sqlweir_proxy.settings import ServerSection
 from tests.evidence.staff import RUNAWAY, SALARY, policy, with_admin
 from tests.serve.forwarder import Forwarder
 from tests.support.database import ask, rows, wait_for
 from tests.support.proxy import SQLWEIR, serve
+from tests.support.valkey import run_valkey
 
 
 def get(url):

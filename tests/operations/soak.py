@@ -24,14 +24,14 @@ from tempfile import TemporaryDirectory
 import httpx2
 import pymysql
 
-from sqlweir_proxy.demo.launcher import run_mysql, run_valkey
+from sqlweir_proxy.demo.launcher import run_mysql
 from tests.operations import world
 from tests.operations.world import CACHED, COUNT, DATABASE, ENDLESS_ROWS, RUNAWAY, frozen, log_in, send, token
 from tests.serve.raw import integer
 from tests.serve.shop import Watch
 from tests.support.database import ask, create_reader, load, wait_for
 from tests.support.proxy import serve
-from tests.support.valkey import shared_state
+from tests.support.valkey import run_valkey, shared_state
 
 TENANTS = 10_000
 ORDERS_OF = {1: 2, 2: 1, 3: 1}

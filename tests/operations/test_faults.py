@@ -15,7 +15,7 @@ import pytest
 import tomlkit
 
 from sqlweir_proxy import keys
-from sqlweir_proxy.demo.launcher import free_port, run_mysql, run_valkey
+from sqlweir_proxy.demo.launcher import free_port, run_mysql
 from sqlweir_proxy.settings import ServerSection
 from tests.operations import world
 from tests.operations.world import COUNT, DATABASE, ENDLESS_ROWS, HELD, RUNAWAY, command, frozen, held, policy, send
@@ -23,7 +23,7 @@ from tests.serve.raw import OK, Raw
 from tests.serve.shop import Watch
 from tests.support.database import create_reader, load, rows, wait_for
 from tests.support.proxy import serve, write_config
-from tests.support.valkey import shared_state
+from tests.support.valkey import run_valkey, shared_state
 
 NO_FORK = """
 import errno, os

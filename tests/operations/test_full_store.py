@@ -1,10 +1,9 @@
 """A Valkey at its `maxmemory` refuses whatever would take more."""
 
-from sqlweir_proxy.demo.launcher import run_valkey
 from tests.operations.world import COUNT, job_state, policy, submit
 from tests.support.database import wait_for
 from tests.support.proxy import serve
-from tests.support.valkey import shared_state
+from tests.support.valkey import run_valkey, shared_state
 
 
 def test_a_job_can_be_deleted_while_the_store_is_full(running_reader, connect, tmp_path):

@@ -1,3 +1,5 @@
+"""Tell whether a process lives."""
+
 import os
 
 

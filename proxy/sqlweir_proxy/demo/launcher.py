@@ -1,4 +1,4 @@
-"""Start a private MySQL, or Valkey, on a free loopback port."""
+"""Start a private server, such as MySQL, on a free loopback port."""
 
 import json
 import os
@@ -25,13 +25,12 @@ from sqlweir_proxy.demo.install import LaunchError, fetch
 
 HOST = "127.0.0.1"
 DEFAULT_VERSION = "8.4"
-VALKEY_VERSION = "9"
 START_SECONDS = 180
 PORT_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
-class Server:
+class LocalServer:
     programs: Path
     folder: Path
     port: int
@@ -48,27 +47,10 @@ class Server:
         os.kill(self.pid, signal.SIGKILL)
 
 
-S = TypeVar("S", bound=Server)
+S = TypeVar("S", bound=LocalServer)
 
 
-class Valkey(Server):
-    """A running server, which keeps nothing on the disk."""
-
-    @property
-    def url(self) -> str:
-        return f"redis://{self.host}:{self.port}"
-
-    def run(self, *command: str) -> str:
-        """What valkey-cli prints for it."""
-        line = [str(self.programs / "valkey-cli"), "-h", self.host, "-p", str(self.port), *command]
-        environment = os.environ | {"REDISCLI_AUTH": self.password}
-        return subprocess.run(line, capture_output=True, env=environment).stdout.decode(errors="replace").strip()
-
-    def is_up(self) -> bool:
-        return (self.folder / "server.pid").exists() and self.run("PING") == "PONG"
-
-
-class MySQL(Server):
+class MySQL(LocalServer):
     """A running server. `password` is root's."""
 
     @property
@@ -135,28 +117,15 @@ def run_mysql(*options: str) -> Iterator[MySQL]:
         command = _command(mysqld, server, options)
         return [[*command, "--initialize-insecure"], command]
 
-    with _run(mysqld, MySQL, commands, MySQL.is_up) as server:
+    with run_server(mysqld, MySQL, commands, MySQL.is_up) as server:
         yield server
 
 
 @contextmanager
-def run_valkey(*options: str) -> Iterator[Valkey]:
-    program = fetch(f"valkey-server {VALKEY_VERSION}.*") / "valkey-server"
-
-    def commands(server: Valkey) -> list[list[str]]:
-        settings = server.folder / "valkey.conf"
-        settings.write_text(f'requirepass {server.password}\npidfile server.pid\nsave ""\n')
-        place = ["--dir", str(server.folder), "--bind", server.host, "--port", str(server.port)]
-        return [[str(program), str(settings), *place, *options]]
-
-    with _run(program, Valkey, commands, Valkey.is_up) as server:
-        yield server
-
-
-@contextmanager
-def _run(
+def run_server(
     program: Path, kind: type[S], commands: Callable[[S], list[list[str]]], is_up: Callable[[S], bool]
 ) -> Iterator[S]:
+    """The last of `commands` is the server, and those before it prepare its folder."""
     for _ in range(PORT_ATTEMPTS):
         folder = Path(tempfile.mkdtemp(prefix=f"sqlweir-{kind.__name__.lower()}-"))
         server = kind(program.parent, folder, free_port(), secrets.token_hex(16))
