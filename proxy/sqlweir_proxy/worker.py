@@ -77,8 +77,7 @@ class Worker:
         gateway = self._gateway = Gateway(
             config.catalog, self._pools, self._audit, key, self._access, quotas, cache, server.schema_check_ms
         )
-        self._monitor = Monitor(gateway, self._audit, self._pools, crew.folder if crew else None)
-        self._monitor.conditions["state"] = self._knows_revocations
+        self._monitor = Monitor(gateway, self._audit, self._access, self._pools, crew.folder if crew else None)
         self._front = Front(gateway, Door(self._access, self._tls, server.plaintext_from), server, fleet)
         self._http = HttpFront(gateway, self._access, jobs, server, self._tls, self._monitor)
         self._access.keys_changed = self._end_stale_logins
@@ -89,7 +88,8 @@ class Worker:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
             async with trio.open_nursery() as self._tasks:
                 try:
-                    await self._tasks.start((self._fleet or RevocationFile(self._server.state)).follow, self._hear)
+                    revocations = self._fleet or RevocationFile(self._server.state)
+                    await self._tasks.start(revocations.follow, self._adopt_revocations)
                     listeners = {key: port.listen() for key, port in ports.items()}
                     self._start_tasks(listeners.get("admin"))
                     received = await self._accept(listeners, ready, signals, hangup_stops)
@@ -102,6 +102,7 @@ class Worker:
 
     def _start_tasks(self, admin: list[trio.SocketListener] | None) -> None:
         self._tasks.start_soon(Collector().run)
+        self._tasks.start_soon(self._audit.keep_tending)
         for task in (self._gateway.running.watch, self._http.run, self._monitor.run, self._reloader.run):
             self._tasks.start_soon(task)
         for pool in self._pools.values():
@@ -109,7 +110,7 @@ class Worker:
         if admin:  # it answers while the others drain
             self._tasks.start_soon(serve_admin, self._monitor, self._tls, admin)
         if self._crew:
-            self._tasks.start_soon(_end_with, self._crew.lifeline)
+            self._tasks.start_soon(_stop_with_supervisor, self._crew.lifeline)
 
     async def _accept(
         self,
@@ -143,7 +144,7 @@ class Worker:
             await self._front.wait_until_idle()
             await self._http.wait_until_idle()
 
-    # Change while running. Neither of the two ways in awaits, so no statement sees half of a change.
+    # Changes while running: a reload, and a revocation by command. Neither awaits, so no statement sees half of one.
 
     def _adopt(self, config: Config) -> None:
         for pool in self._pools.adopt(config.sources):  # only this can fail, and it does so before any change
@@ -160,10 +161,13 @@ class Worker:
         self._front.follow(self._access)
         self._http.cut_off()
 
-    def _hear(self, revoked: frozenset[Revocation] | None) -> None:
+    def _adopt_revocations(self, revoked: frozenset[Revocation] | None) -> None:
+        """None means that the list cannot be read. The first list is no change, so it is not audited."""
         access = self._access
         before = access.revoked
-        access.revoked, access.is_current = before if revoked is None else revoked, revoked is not None
+        access.is_current = revoked is not None
+        if revoked is not None:
+            access.revoked = revoked
         self._enforce(before if self._has_revocations else access.revoked, access.revoked, "command")
         self._has_revocations = True
 
@@ -187,10 +191,7 @@ class Worker:
             "revoked", kind=kind, name=name, by=by, stopped=stopped, cut_off=cut_off, connections=connections
         )
 
-    async def _knows_revocations(self) -> bool:
-        return self._access.is_current
 
-
-async def _end_with(lifeline: int) -> None:
+async def _stop_with_supervisor(lifeline: int) -> None:
     await trio.lowlevel.wait_readable(lifeline)
     signal.raise_signal(signal.SIGINT)

@@ -17,6 +17,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import msgspec
+import trio
 
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_proxy.audit.chain import Position, Sealer, digest_of_torn
@@ -27,15 +28,14 @@ from sqlweir_proxy.audit.turns import Turns
 from sqlweir_proxy.logs import log
 from sqlweir_proxy.settings import SettingError
 
-TEND_SECONDS = 1
-
+_TEND_SECONDS = 1
 _STANDARD_OUTPUT = 1
 _MOST_WAITING_EVENTS = 10_000
 _encode = msgspec.json.Encoder(enc_hook=dict).encode
 
 
 class AuditLog:
-    """Each process opens its own, and calls `tend` every `TEND_SECONDS`. A path of None is standard output."""
+    """Each process opens its own, and runs `keep_tending`. A path of None is standard output."""
 
     def __init__(self, path: Path | None, state: Path, signing_key: bytes) -> None:
         self.failing = False
@@ -50,13 +50,13 @@ class AuditLog:
         self._unrecorded_before = 0
         self._saved: Head | None = None
         self._reopen_problem: str | None = None
-        with _naming("audit", path):
+        with _blaming("audit", path):
             self._use(self._open())
-        with _naming("state", state):
+        with _blaming("state", state):
             state.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._head = os.open(head_path(state, path), os.O_RDWR | os.O_CREAT, 0o600)
             self.turns = Turns(head_path(state, path))
-        with _naming("audit", path), self.turns:
+        with _blaming("audit", path), self.turns:
             head_lost = self._find_place()
             with suppress(OSError):  # on a full disk too, the workers must agree on one chain
                 self._save_head()
@@ -76,7 +76,7 @@ class AuditLog:
             if self.failing:
                 self._catch_up()
             elif self._is_file and lseek(self._descriptor, 0, SEEK_END) != self._end:
-                self._follow()
+                self._follow_other_writer()
             self._append(body)
         except OSError as error:
             self._fail(error)
@@ -102,6 +102,12 @@ class AuditLog:
         except OSError as error:
             self._fail(error)
 
+    async def keep_tending(self) -> None:
+        while True:
+            await trio.sleep(_TEND_SECONDS)
+            self.tend()
+            self.turns.keep_while_alone()
+
     def reopen(self) -> None:
         self._reopen_problem = None  # whoever asks is told again
         self.tend()
@@ -116,7 +122,7 @@ class AuditLog:
         self.turns.close()
 
     def _find_place(self) -> bool:
-        """Returns whether there are records, but no head to tell that they are all there."""
+        """Finds where the chain stands. Returns whether there are records, but no head to tell that all are there."""
         if not self._is_file:
             return False
         head = read_head(self._head, self._key)
@@ -134,7 +140,10 @@ class AuditLog:
         return head is None and tail.last is not None
 
     def _return_to_moved_file(self, head: Head) -> None:
-        """After a crash it can hold records that the head does not, and other workers may still be writing to it."""
+        """The head names a file that has been moved.
+
+        After a crash it can hold records that the head does not, and other workers may still be writing to it.
+        """
         assert self._path
         with suppress(OSError, StopIteration):
             moved = next(path for path in self._path.parent.iterdir() if path.lstat().st_ino == head.inode)
@@ -146,17 +155,18 @@ class AuditLog:
             else:
                 os.close(descriptor)
 
-    def _follow(self) -> None:
+    def _follow_other_writer(self) -> None:
         """Most often, another worker has only added a statement."""
         tail = self._read_tail()
         if tail.last and not (tail.last.event or tail.torn or tail.closing):
-            self._adopt(tail.last.position)
+            self._advance_to(tail.last.position)
         else:
             self._catch_up()
 
     def _catch_up(self) -> None:
+        """Deals with all that may have happened since our last line: a rotation, a torn end, a failure, events."""
         if was_moved := self._was_moved():
-            self._move_on()
+            self._switch_file()
         self._mend(self._read_tail())
         if was_moved or self.failing:
             self._save_head()
@@ -175,14 +185,14 @@ class AuditLog:
         except OSError:
             return True
 
-    def _move_on(self) -> None:
+    def _switch_file(self) -> None:
         """If no new file can be made, records go on into the old one, as long as somebody could still read them."""
         head = read_head(self._head, self._key)
         if head and head.inode != self._inode:  # another writer is a file ahead
             self._return_to_moved_file(head)
         exists = os.fstat(self._descriptor).st_nlink > 0
         tail = self._read_tail()
-        self._adopt(tail.last.position if tail.last else None)
+        self._advance_to(tail.last.position if tail.last else None)
         try:
             new = self._open()
         except OSError as error:
@@ -192,10 +202,10 @@ class AuditLog:
                 log.error("cannot reopen the audit log: %s", error.strerror)
             self._reopen_problem = error.strerror
             return
-        self._adopt(head.position if head else None)
-        is_first = tail.last and tail.last.position == self.position and tail.last.event != "rotated"
+        self._advance_to(head.position if head else None)
+        is_first_to_leave = tail.last and tail.last.position == self.position and tail.last.event != "rotated"
         with suppress(OSError):  # the old file's disk may be full
-            if exists and is_first and not os.fstat(new).st_size:
+            if exists and is_first_to_leave and not os.fstat(new).st_size:
                 self._mend(tail)
                 self._append(_event("rotated"))  # the other writers notice this, and follow
                 self._save_head()
@@ -208,13 +218,14 @@ class AuditLog:
         self._end = lseek(self._descriptor, 0, SEEK_END)
         return read_tail(self._descriptor, self._end, self._sealer)
 
-    def _adopt(self, position: Position | None) -> None:
+    def _advance_to(self, position: Position | None) -> None:
         """It never goes back: where records were cut off, the gap stays in the chain for all to see."""
         if position and position.chain == self.position.chain and position.seq > self.position.seq:
             self.position = position
 
     def _mend(self, tail: Tail) -> None:
-        self._adopt(tail.last.position if tail.last else None)
+        """Opens a file that has no record with `continued`, and closes a torn line with `repaired`."""
+        self._advance_to(tail.last.position if tail.last else None)
         torn = {"torn": digest_of_torn(tail.torn)} if tail.torn else {}
         if self._is_file and tail.last is None and self.position.seq:
             self._append(_event("continued", **torn), tail.closing)
@@ -228,11 +239,11 @@ class AuditLog:
             line = before + line
         length, written = len(line), os.write(self._descriptor, line)
         if written < length:
-            self._finish(line, written)
+            self._finish_line(line, written)
         self.position = position
         self._end += length
 
-    def _finish(self, line: bytes, written: int) -> None:
+    def _finish_line(self, line: bytes, written: int) -> None:
         """Writes the rest of a line, or else takes back its beginning if the file allows it."""
         try:
             while written < len(line):
@@ -284,7 +295,7 @@ def _event(name: EventName | OwnEventName, /, **details: object) -> bytes:
 
 
 @contextmanager
-def _naming(key: str, path: Path | None) -> Iterator[None]:
+def _blaming(key: str, path: Path | None) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,7 +1,7 @@
-"""Readiness, the metrics' text, and the chores of each second."""
+"""Answers whether the proxy is ready, and with its metrics."""
 
 import math
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import trio
@@ -9,14 +9,15 @@ from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import Metric
 
 from sqlweir_proxy.audit import AuditLog
-from sqlweir_proxy.audit.writer import TEND_SECONDS
 from sqlweir_proxy.gateway.pipeline import Gateway
-from sqlweir_proxy.monitor.pooling import Pooling
+from sqlweir_proxy.identity import Access
 from sqlweir_proxy.monitor.samples import measure
+from sqlweir_proxy.monitor.totals import Totals
 from sqlweir_proxy.upstream.pool import Pool
 from sqlweir_proxy.upstream.probe import Probe
 
-CONDITION_SECONDS = 2
+_PROBE_SECONDS = 2
+_PUBLISH_SECONDS = 1
 _REMEMBERED_SECONDS = 0.5  # anyone may ask, so asking must not be a way to load the database
 _OF_THE_PROCESS = ("process_cpu_seconds", "process_resident_memory_bytes", "process_open_fds")
 
@@ -25,14 +26,13 @@ class Monitor:
     """Workers add up their metrics through the folder `shared`."""
 
     def __init__(
-        self, gateway: Gateway, audit: AuditLog, pools: Mapping[str, Pool], shared: Path | None = None
+        self, gateway: Gateway, audit: AuditLog, access: Access, pools: Mapping[str, Pool], shared: Path | None
     ) -> None:
-        self._gateway, self._audit, self._pools = gateway, audit, pools
-        self._pooling = Pooling(shared) if shared else None
+        self._gateway, self._audit, self._access, self._pools = gateway, audit, access, pools
+        self._totals = Totals(shared) if shared else None
         self._process = ProcessCollector(registry=None)
         self._probe = Probe()
-        self.conditions: dict[str, Callable[[], Awaitable[bool]]] = {"database": self._reaches_a_source}
-        self._met: dict[str, bool] = {}
+        self._reaches_a_source = False
         self._checked_at = -math.inf
         self._checking = trio.Lock()
 
@@ -40,9 +40,7 @@ class Monitor:
         try:
             while True:
                 self._publish()
-                await trio.sleep(TEND_SECONDS)
-                self._audit.tend()
-                self._audit.turns.keep_while_alone()
+                await trio.sleep(_PUBLISH_SECONDS)
         finally:
             self._publish()
             self._probe.close()
@@ -51,21 +49,26 @@ class Monitor:
         """Each thing that a statement needs, and whether it is there."""
         async with self._checking:
             if trio.current_time() > self._checked_at + _REMEMBERED_SECONDS:
-                self._met = dict.fromkeys(self.conditions, False)
-                with trio.move_on_after(CONDITION_SECONDS):
-                    async with trio.open_nursery() as nursery:
-                        for name in self.conditions:
-                            nursery.start_soon(self._check, name)
+                self._reaches_a_source = False
+                with trio.move_on_after(_PROBE_SECONDS):
+                    sources = [pool.source for pool in self._pools.values()]
+                    self._reaches_a_source = await self._probe.reaches_any(sources)
                 self._checked_at = trio.current_time()
-        return {"accepting": not self._gateway.closing, "audit": not self._audit.failing, **self._met}
+        return {
+            "accepting": not self._gateway.closing,
+            "audit": not self._audit.failing,
+            "database": self._reaches_a_source,
+            "state": self._access.is_current,
+        }
 
     def exposition(self) -> bytes:
         return generate_latest(self)
 
     def collect(self) -> list[Metric]:
+        """prometheus-client calls this."""
         metrics = self._measure()
-        if self._pooling:
-            self._pooling.add_others_to(metrics)
+        if self._totals:
+            self._totals.add_others_to(metrics)
         return metrics
 
     def _measure(self) -> list[Metric]:
@@ -73,11 +76,5 @@ class Monitor:
         return measure(self._gateway, self._audit, self._pools) + process
 
     def _publish(self) -> None:
-        if self._pooling:
-            self._pooling.publish(self._measure())
-
-    async def _check(self, name: str) -> None:
-        self._met[name] = await self.conditions[name]()
-
-    async def _reaches_a_source(self) -> bool:
-        return await self._probe.reaches_any([pool.source for pool in self._pools.values()])
+        if self._totals:
+            self._totals.publish(self._measure())

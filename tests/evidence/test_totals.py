@@ -3,7 +3,7 @@ import sys
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from sqlweir_proxy.monitor.pooling import Pooling
+from sqlweir_proxy.monitor.totals import Totals
 
 
 def figures(statements, last_record):
@@ -18,14 +18,14 @@ def summed(pooling, metrics):
 
 
 def test_workers_add_up_and_no_counter_goes_back(tmp_path):
-    one, two = Pooling(tmp_path), Pooling(tmp_path)
+    one, two = Totals(tmp_path), Totals(tmp_path)
     two.publish(figures(5, 7))
     assert summed(one, figures(10, 15)) == [15, 2, 15]
     assert summed(two, figures(5, 7)) == [15, 2, 15]
 
 
 def test_a_dead_workers_counters_stay_and_its_gauges_go(tmp_path):
-    Pooling(tmp_path).publish(figures(5, 7))
+    Totals(tmp_path).publish(figures(5, 7))
     with subprocess.Popen([sys.executable, "-c", ""]) as dead:
         next(tmp_path.iterdir()).rename(tmp_path / f"{dead.pid}.0.metrics")
-    assert summed(Pooling(tmp_path), figures(10, 15)) == [15, 1, 15]
+    assert summed(Totals(tmp_path), figures(10, 15)) == [15, 1, 15]

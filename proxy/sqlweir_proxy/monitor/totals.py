@@ -18,7 +18,7 @@ _Figures = list[tuple[_Series, float]]
 _NOT_ADDED = "sqlweir_audit_last_record"  # the workers share one chain
 
 
-class Pooling:
+class Totals:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._file = folder / f"{os.getpid()}.{secrets.token_hex(4)}.metrics"
