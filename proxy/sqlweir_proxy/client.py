@@ -10,7 +10,8 @@ from typing import Any
 
 import httpx2
 
-from sqlweir_proxy.settings import Address, Secret, ServerSection, SettingError
+from sqlweir_proxy.settings import Secret, ServerSection, SettingError
+from sqlweir_proxy.urls import http_url, is_in_the_clear, is_local
 
 _CONNECT_SECONDS = 10
 
@@ -30,12 +31,12 @@ def add_login_arguments(parser: argparse.ArgumentParser) -> None:
 
 def client_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """For an httpx2 client, plain or async. The proxy keeps the deadlines, so a read has none here."""
-    url = _base_url(arguments.url)
-    is_local = Address(url.host, 0).is_local
-    if url.scheme == "http" and not is_local and not arguments.plaintext:
+    if (url := http_url(arguments.url, "/mcp")) is None:
+        raise ProxyError("Write --url like http://127.0.0.1:6080, without a user or a password.")
+    if is_in_the_clear(url) and not arguments.plaintext:
         raise ProxyError(f"{url} would carry your password in the clear. Use https://, or give --plaintext.")
     timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
-    options = {"base_url": url, "timeout": timeout, "trust_env": not is_local} | _credentials(arguments)
+    options = {"base_url": url, "timeout": timeout, "trust_env": not is_local(url)} | _credentials(arguments)
     if arguments.ca:
         try:
             options["verify"] = ssl.create_default_context(cafile=arguments.ca)
@@ -64,17 +65,6 @@ def json_of(response: httpx2.Response) -> Any:
     except (ValueError, LookupError, TypeError):
         message = f"{response.url} answered {response.status_code}, and not as sqlweir does. Check --url."
     raise ProxyError(message)
-
-
-def _base_url(text: str) -> httpx2.URL:
-    malformed = ProxyError("Write --url like http://127.0.0.1:6080, without a user or a password.")
-    try:
-        url = httpx2.URL(text.strip().rstrip("/").removesuffix("/mcp"))
-    except httpx2.InvalidURL:
-        raise malformed from None
-    if url.scheme not in ("http", "https") or not url.host or url.userinfo or (url.port or 0) > 65535:
-        raise malformed
-    return url
 
 
 def _credentials(arguments: argparse.Namespace) -> dict[str, Any]:

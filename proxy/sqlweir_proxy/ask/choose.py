@@ -8,7 +8,7 @@ import httpx2
 
 from sqlweir_proxy.ask.endpoint import EndpointModel
 from sqlweir_proxy.ask.model import ModelError
-from sqlweir_proxy.settings import Address
+from sqlweir_proxy.urls import http_url, is_in_the_clear, is_local
 
 if TYPE_CHECKING:
     from sqlweir_proxy.ask.local import LocalModel
@@ -42,17 +42,12 @@ def local_model(arguments: argparse.Namespace) -> "LocalModel":
 
 
 def endpoint_model(arguments: argparse.Namespace) -> EndpointModel:
-    malformed = ModelError("Write --endpoint like http://127.0.0.1:8080/v1.")
-    try:
-        url = httpx2.URL(arguments.endpoint.strip().rstrip("/").removesuffix("/chat/completions"))
-    except httpx2.InvalidURL:
-        raise malformed from None
-    if url.scheme not in ("http", "https") or not url.host or url.userinfo or (url.port or 0) > 65535:
-        raise malformed
-    is_local, key = Address(url.host, 0).is_local, os.environ.get("SQLWEIR_MODEL_KEY", "").strip()
-    if key and url.scheme == "http" and not is_local:
+    if (url := http_url(arguments.endpoint, "/chat/completions")) is None:
+        raise ModelError("Write --endpoint like http://127.0.0.1:8080/v1.")
+    key = os.environ.get("SQLWEIR_MODEL_KEY", "").strip()
+    if key and is_in_the_clear(url):
         raise ModelError(f"{url} would carry SQLWEIR_MODEL_KEY in the clear. Use https://.")
     headers = {b"authorization": b"Bearer " + os.fsencode(key)} if key else {}
     base = url.join("/v1") if url.path == "/" else url
-    client = httpx2.Client(base_url=base, headers=headers, timeout=_TIMEOUT, trust_env=not is_local)
+    client = httpx2.Client(base_url=base, headers=headers, timeout=_TIMEOUT, trust_env=not is_local(url))
     return EndpointModel(client, arguments.model)

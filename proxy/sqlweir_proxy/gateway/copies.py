@@ -3,6 +3,7 @@
 There may be thousands of copies, so each is read when it is first used, and again only when its checksum has changed.
 """
 
+import math
 from collections.abc import Mapping
 from time import monotonic
 
@@ -21,6 +22,7 @@ from sqlweir_proxy.settings import SettingError, Source
 from sqlweir_proxy.upstream.connection import Connection
 from sqlweir_proxy.upstream.introspect import read_tables
 from sqlweir_proxy.upstream.marks import Mark, read_mark
+from sqlweir_proxy.upstream.pool import unreachable
 
 _REMEMBERED = 20_000
 _READERS = 4
@@ -28,7 +30,7 @@ _READERS = 4
 
 class _Copy(Struct):
     mark: Mark = ()
-    checked_at: float = -1e9
+    checked_at: float = -math.inf
     unfit: Mapping[str, str] = {}
     turn: trio.Lock = field(default_factory=trio.Lock)
 
@@ -62,7 +64,8 @@ class Copies:
                 _read, source, database, abandon_on_cancel=True, limiter=self._readers
             )
             copy.mark, copy.unfit = mark, unfit_tables(self._catalog, model, database, tables)
-            for table_id, problem in list(copy.unfit.items())[:1]:
+            if copy.unfit:
+                table_id, problem = next(iter(copy.unfit.items()))  # one is enough to lead the operator there
                 log.warning("not serving %s from %s on %s: %s", table_id, database, source.name, problem)
         copy.checked_at = now
 
@@ -79,4 +82,4 @@ def _read(source: Source, database: str) -> Mapping[str, TableSchema]:
         with source.connect() as connection:
             return read_tables(connection, [database])
     except (SettingError, pymysql.MySQLError):
-        raise Refusal(Reason.UNAVAILABLE, "The database cannot be reached. Try again shortly.") from None
+        raise unreachable() from None

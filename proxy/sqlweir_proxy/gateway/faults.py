@@ -95,6 +95,14 @@ _CONNECTION_STATES = "08"
 _OF_DRIFT = {_UNKNOWN_COLUMN, _WRONG_CHARSET, *(code for code, advice in _ADVICE.items() if advice == _DRIFT)}
 
 
+class Unconfirmed(Refusal):
+    """The database has not confirmed the stop, so the statement may still be running there."""
+
+
+class NotStarted(Refusal):
+    """Something was unavailable before the statement reached the database, so it is safe to send again."""
+
+
 def is_cancellation(error: BaseException) -> bool:
     """It comes as a group where it has passed through a nursery, as in opening a TCP connection."""
     if isinstance(error, BaseExceptionGroup):
@@ -103,7 +111,7 @@ def is_cancellation(error: BaseException) -> bool:
 
 
 class Doubts:
-    """Tells of errors that a change of the schema would explain."""
+    """Wakes the schema check early, after an error that a change of the schema would explain."""
 
     def __init__(self) -> None:
         self._next = trio.Event()
@@ -153,3 +161,11 @@ def _reword(code: int, sqlstate: str) -> Refusal:
 
 def _lost() -> Refusal:
     return Refusal(Reason.UNAVAILABLE, "The connection to the database was lost. Send the statement again.")
+
+
+def login_has_ended() -> Refusal:
+    return Refusal(Reason.ACCESS, "Your token has expired, or your password or its key has changed. Log in again.")
+
+
+def client_has_left() -> Refusal:
+    return Refusal(Reason.CANCELLED, "The statement was stopped, because its client has left.")

@@ -15,11 +15,10 @@ from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.session import Command, Outcome, Session, lists_every_table
 from sqlweir_proxy.audit import AuditLog, unwritable
-from sqlweir_proxy.gateway import results
 from sqlweir_proxy.gateway.aside import Aside
-from sqlweir_proxy.gateway.faults import Doubts
-from sqlweir_proxy.gateway.forked import is_long
+from sqlweir_proxy.gateway.faults import Doubts, NotStarted, login_has_ended
 from sqlweir_proxy.gateway.lending import Lender
+from sqlweir_proxy.gateway.lengths import is_long
 from sqlweir_proxy.gateway.quotas import Quotas
 from sqlweir_proxy.gateway.records import record_of
 from sqlweir_proxy.gateway.running import Running
@@ -131,7 +130,7 @@ class Governor:
                 self._record(run)
         if refusal := run.refusal:
             has_not_started = refusal.reason is Reason.UNAVAILABLE and not (run.admission or run.stop_record)
-            raise results.NotStarted(*refusal.args) if has_not_started else refusal
+            raise NotStarted(*refusal.args) if has_not_started else refusal
         return answer
 
     def _let_in(self, run: Run) -> None:
@@ -140,7 +139,7 @@ class Governor:
         if self.closing:
             raise Refusal(Reason.UNAVAILABLE, "The proxy is shutting down. Connect again shortly.")
         if run.started > run.request.valid_until:
-            raise results.login_has_ended()
+            raise login_has_ended()
         run.standing = self._standings[run.request.caller.principal]
 
     def _charge(self, run: Run) -> int:

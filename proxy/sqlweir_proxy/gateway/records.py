@@ -7,10 +7,9 @@ from msgspec.structs import replace
 from sqlweir_policy.catalog.model import Use
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.checked import CheckedQuery
-from sqlweir_policy.review import fingerprint
 from sqlweir_proxy.audit import AuditLog, Protected, Record
 from sqlweir_proxy.gateway.courses import outline
-from sqlweir_proxy.gateway.forked import is_long
+from sqlweir_proxy.gateway.lengths import quick_fingerprint
 from sqlweir_proxy.gateway.runs import Run
 
 _now = datetime.now
@@ -55,6 +54,5 @@ def _protected(query: CheckedQuery, catalog: Catalog, audit: AuditLog) -> Protec
 
 
 def _unreviewed(run: Run, catalog: Catalog) -> Record:
-    text = run.request.text
-    form = run.fingerprint or fingerprint("" if is_long(text) else text)
+    form = run.fingerprint or quick_fingerprint(run.request.text)
     return outline(run.request.caller.principal, form, catalog.policy_version, catalog.catalog_version)

@@ -30,10 +30,6 @@ class Truncated(Refusal):
     """The sink has had the first rows, and each is right. A front that can mark them as such may keep them."""
 
 
-class Unconfirmed(Refusal):
-    """The database has not confirmed the stop, so the statement may still be running there."""
-
-
 def results_codec(settings: Settings) -> str:
     return CODECS.get(settings.results_charset or "", "utf-8")
 
@@ -60,18 +56,6 @@ def _as_stored(column: Column) -> Column:
         return column
     fraction = column.decimals + 1 if column.decimals and column.type != FieldType.JSON else 0
     return structs.replace(column, collation=BINARY_COLLATION, width=_STORED_WIDTHS[column.type] + fraction)
-
-
-class NotStarted(Refusal):
-    """Something was unavailable before the statement reached the database, so it is safe to send again."""
-
-
-def login_has_ended() -> Refusal:
-    return Refusal(Reason.ACCESS, "Your token has expired, or your password or its key has changed. Log in again.")
-
-
-def client_has_left() -> Refusal:
-    return Refusal(Reason.CANCELLED, "The statement was stopped, because its client has left.")
 
 
 def cut_by(cap: Cap, query: CheckedQuery, compiled: Compiled | None, truncates: bool) -> Refusal | None:

@@ -9,7 +9,7 @@ from time import monotonic_ns
 import trio
 
 from sqlweir_policy.errors import Reason, Refusal
-from sqlweir_proxy.gateway.results import client_has_left, login_has_ended
+from sqlweir_proxy.gateway.faults import client_has_left, login_has_ended
 from sqlweir_proxy.gateway.runs import Run
 
 TICK_SECONDS = 0.004

@@ -15,15 +15,13 @@ from sqlweir_policy.checked import CheckedQuery
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.plan.admit import Admission
 from sqlweir_policy.plan.advice import too_costly
-from sqlweir_policy.review import fingerprint
 from sqlweir_policy.spec import Compiled
 from sqlweir_policy.sql.sources import Caller
 from sqlweir_policy.values import Value
 from sqlweir_proxy.audit import Action, StopRecord, Timings
 from sqlweir_proxy.gateway.courses import Course
-from sqlweir_proxy.gateway.faults import is_cancellation, refusal_for
-from sqlweir_proxy.gateway.forked import is_long
-from sqlweir_proxy.gateway.results import Unconfirmed
+from sqlweir_proxy.gateway.faults import Unconfirmed, is_cancellation, refusal_for
+from sqlweir_proxy.gateway.lengths import quick_fingerprint
 from sqlweir_proxy.gateway.standings import Standing
 from sqlweir_proxy.identity import NEVER
 from sqlweir_proxy.logs import log
@@ -148,9 +146,8 @@ class Run(Struct, eq=False):
             log.error("statement %s may still run in thread %d of %s", self.trace_id, victim.thread, victim.server)
 
     def summary(self) -> dict[str, object]:
-        """What finds its own audit record, for that of a revocation."""
-        text = self.request.text
-        form = self.query.shape.fingerprint if self.query else fingerprint("" if is_long(text) else text)
+        """How a `revoked` event names it, so that its own audit record can be found."""
+        form = self.query.shape.fingerprint if self.query else quick_fingerprint(self.request.text)
         found_by = {"trace_id": self.trace_id, "fingerprint": form, "connection": self.request.connection}
         return found_by | ({"job": self.request.job} if self.request.job else {})
 

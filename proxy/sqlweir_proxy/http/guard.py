@@ -15,8 +15,7 @@ from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal
 from sqlweir_proxy.answers.bodies import Declined
 from sqlweir_proxy.buffers import Buffers, Holding, no_room
-from sqlweir_proxy.gateway.faults import refusal_for
-from sqlweir_proxy.gateway.results import login_has_ended
+from sqlweir_proxy.gateway.faults import login_has_ended, refusal_for
 from sqlweir_proxy.http.health import METRICS_PATH, PROBE_PATHS
 from sqlweir_proxy.http.link import Link, link_of
 from sqlweir_proxy.http.replies import refusal_reply

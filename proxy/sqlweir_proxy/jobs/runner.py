@@ -17,8 +17,7 @@ from sqlweir_policy.principal import Principal
 from sqlweir_proxy.answers.bodies import Problem, problem_of
 from sqlweir_proxy.answers.desk import Asker, Desk, basis_of, meta_of
 from sqlweir_proxy.answers.questions import decode_question
-from sqlweir_proxy.gateway.faults import refusal_for
-from sqlweir_proxy.gateway.results import NotStarted, Unconfirmed
+from sqlweir_proxy.gateway.faults import NotStarted, Unconfirmed, refusal_for
 from sqlweir_proxy.identity import user_key
 from sqlweir_proxy.jobs.model import CANCELLED, QUESTION_PAGE, RECORD_BYTES, Job, JobState, Result
 from sqlweir_proxy.jobs.store import JobStore

@@ -32,8 +32,8 @@ from sqlweir_policy.sql.sources import Caller
 from sqlweir_policy.values import Value
 from sqlweir_proxy.buffers import no_room
 from sqlweir_proxy.gateway.explanations import explained
+from sqlweir_proxy.gateway.faults import login_has_ended
 from sqlweir_proxy.gateway.pipeline import Gateway
-from sqlweir_proxy.gateway.results import login_has_ended
 from sqlweir_proxy.gateway.runs import Receipt, Request, Run
 from sqlweir_proxy.mysql.peers import Peer, Peers
 from sqlweir_proxy.mysql.replies import Replies

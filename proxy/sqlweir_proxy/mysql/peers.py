@@ -12,7 +12,7 @@ from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.session import Kill, Process, Session
 from sqlweir_proxy.buffers import Buffers, Holding
-from sqlweir_proxy.gateway.results import login_has_ended
+from sqlweir_proxy.gateway.faults import login_has_ended
 from sqlweir_proxy.gateway.running import Running
 from sqlweir_proxy.identity import NEVER, Access, Credential, lane_of
 from sqlweir_proxy.state.fleet import MAX_MEMBERS, Fleet

@@ -12,7 +12,8 @@ from sqlweir_policy.session import Field, Rows, Session
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.sources import Cell
 from sqlweir_policy.values import Temporal
-from sqlweir_proxy.gateway.results import callers_columns, client_has_left, results_codec
+from sqlweir_proxy.gateway.faults import client_has_left
+from sqlweir_proxy.gateway.results import callers_columns, results_codec
 from sqlweir_proxy.mysql.cursors import Cursor
 from sqlweir_proxy.transport import Disconnected, Transport
 from sqlweir_proxy.wire import responses

@@ -25,7 +25,7 @@ class Usage(Struct, frozen=True):
 
 class Pool:
     def __init__(self, source: Source) -> None:
-        self._source = source
+        self.source = source
         self.size = source.pool_size
         self._tls = source.tls_context()
         self.control = Control(source, self._tls)
@@ -35,15 +35,11 @@ class Pool:
         self._last_failure = ""
 
     def has_room(self, lane: str) -> bool:
-        return self._slots.has_room(lane, self._source.pool_size)
-
-    @property
-    def source(self) -> Source:
-        return self._source
+        return self._slots.has_room(lane, self.size)
 
     @property
     def usage(self) -> Usage:
-        return Usage(self._source.pool_size, self._slots.taken, len(self._idle), bool(self._last_failure))
+        return Usage(self.size, self._slots.taken, len(self._idle), bool(self._last_failure))
 
     def lend_now(self, holder: str, lane: str, state: bytes, now: int) -> Lease | None:
         """The usual case, which needs no waiting: the connection that was last given back is fit."""
@@ -52,18 +48,18 @@ class Pool:
         connection = self._idle[-1]
         is_open = now < connection.trusted_until or not connection.transport.peer_has_left()
         if is_open and connection.state == state and self._slots.take_now(lane, self.size):
-            return Lease(holder, lane, self._source.name, self._idle.pop(), connection.epoch)
+            return Lease(holder, lane, self.source.name, self._idle.pop(), connection.epoch)
         return None
 
     async def lend(self, holder: str, lane: str, state: bytes) -> Lease:
         """A connection that is in `state` already, if there is one."""
-        await self._slots.take(lane, self._source.pool_size)
+        await self._slots.take(lane, self.size)
         try:
             connection = self._take_idle(state) or await self._connect()
         except BaseException:
             self._slots.give_back(lane)
             raise
-        return Lease(holder, lane, self._source.name, connection, connection.epoch)
+        return Lease(holder, lane, self.source.name, connection, connection.epoch)
 
     def take_back(self, lease: Lease) -> None:
         connection = lease.held_connection(lease.holder)
@@ -97,14 +93,14 @@ class Pool:
 
     async def _connect(self) -> Connection:
         try:
-            connection = await Connection.open(self._source, self._tls)
+            connection = await Connection.open(self.source, self._tls)
         except UPSTREAM_FAILURES as error:
             if str(error) != self._last_failure:
-                log.error("cannot connect to source %s: %s", self._source.name, error)
+                log.error("cannot connect to source %s: %s", self.source.name, error)
             self._last_failure = str(error)
-            raise Refusal(Reason.UNAVAILABLE, "The database cannot be reached. Try again shortly.") from None
+            raise unreachable() from None
         if self._last_failure:
-            log.info("connected to source %s again", self._source.name)
+            log.info("connected to source %s again", self.source.name)
             self._last_failure = ""
         return connection
 
@@ -127,3 +123,7 @@ class Pools(dict[str, Pool]):
 
     def close(self) -> None:
         self.adopt({})
+
+
+def unreachable() -> Refusal:
+    return Refusal(Reason.UNAVAILABLE, "The database cannot be reached. Try again shortly.")
