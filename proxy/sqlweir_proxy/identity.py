@@ -4,6 +4,7 @@ import hashlib
 import secrets
 import time
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from sqlweir_proxy.tokens import Signer, Tokens
 
 NEVER = 1 << 63
+_REMEMBERED_PRINCIPALS = 4096
 TOKEN_USER = "token"  # stands for any subject, where a token is given as a password
 
 Check = Callable[[Verifier], bool]
@@ -152,6 +154,7 @@ def user_key(principal: Principal) -> str:
     return f"token:{_key(principal.issuer, principal.subject, lane_of(principal))}"
 
 
+@lru_cache(_REMEMBERED_PRINCIPALS)
 def lane_of(principal: Principal) -> str:
     """Names those who share slots: a tenant, a list of tenants, or a user who has none."""
     return _key(sorted(map(tenant_name, principal.tenants)) or principal.subject)

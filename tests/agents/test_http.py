@@ -306,7 +306,7 @@ def test_a_user_who_leaves_answers_unread_gets_no_more(door, ana, http):
     wait_for(lambda: ana.post("/v1/query", json={"sql": "SELECT 1"}).is_success)
 
 
-def test_an_offer_of_http_2_is_passed_over_and_a_websocket_refused(door, ana):
+def test_an_offer_of_http_2_or_a_websocket_is_passed_over(door, ana):
     upgrade = {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c", "http2-settings": ""}
     assert ana.get("/v1/catalog", headers=upgrade).status_code == 200
     upgrade = {
@@ -315,7 +315,43 @@ def test_an_offer_of_http_2_is_passed_over_and_a_websocket_refused(door, ana):
         "sec-websocket-version": "13",
         "sec-websocket-key": "A" * 22 + "==",
     }
-    assert ana.get("/mcp", headers=upgrade).status_code == 403
+    assert ana.get("/v1/catalog", headers=upgrade).status_code == 200
+    assert ana.post("/v1/query", json={"sql": "SELECT 1"}, headers=upgrade).json()["rows"] == [[1]]
+
+
+def statuses(client, last_words):
+    """Of the answers on a connection that the proxy closes."""
+    client.sendall(last_words)
+    with client.makefile("rb") as answers:
+        return [int(status) for status in re.findall(rb"HTTP/1.1 (\d+)", answers.read())]
+
+
+CLOSING = b"GET /healthz HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\r\n"
+
+
+@pytest.mark.parametrize(
+    ("sent", "expected"),
+    [
+        (b"HEAD /healthz HTTP/1.1\r\nhost: localhost\r\n\r\n" + CLOSING, [200, 200]),
+        (b"GET /healthz HTTP/1.0\r\n\r\n" + CLOSING, [200]),
+        (b"GET /healthz HTTP/1.1\r\nhost: localhost\r\ncontent-length: 1\r\ncontent-length: 2\r\n\r\n", [400]),
+        (b"POST /healthz HTTP/1.1\r\nhost: localhost\r\ntransfer-encoding: chunked\r\n\r\nzz\r\n", [400]),
+        (b"GET /healthz HTTP/1.1\r\nx: " + b"y" * 20_000, [431]),
+    ],
+    ids=["head", "old version", "two lengths", "broken chunk", "endless head"],
+)
+def test_each_request_ends_where_http_says(door, sent, expected):
+    with dial(door) as client:
+        assert statuses(client, sent) == expected
+
+
+def test_requests_may_be_pipelined_or_wait_to_be_asked_for_their_body(door):
+    request = written_request("SELECT 1")
+    head, _, body = request.partition(b"\r\n\r\n")
+    with dial(door) as client:
+        client.sendall(head + b"\r\nexpect: 100-continue\r\n\r\n")
+        assert client.recv(100).startswith(b"HTTP/1.1 100")
+        assert statuses(client, body + request * 2 + CLOSING) == [200] * 4
 
 
 def test_the_catalog_is_the_callers_own_and_can_be_searched(ana, http):

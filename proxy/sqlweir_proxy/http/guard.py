@@ -3,7 +3,7 @@
 import base64
 import ipaddress
 from contextlib import closing, suppress
-from functools import partial
+from functools import lru_cache, partial
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
@@ -26,6 +26,7 @@ OPEN_PATHS = frozenset({"/v1/openapi.json", *PROBE_PATHS})  # they need no login
 MAX_BODY_BYTES = 4 << 20  # room for the longest statement, with JSON's escapes
 BODY_SECONDS = 30
 LINGER_SECONDS = 2
+_REMEMBERED_AUTHORITIES = 16
 
 Headers = dict[bytes, bytes]
 
@@ -47,7 +48,7 @@ class Guard:
         self._exchanges: set[_Exchange] = set()
         self._buffers = Buffers(server.buffer_bytes)
         self._plaintext_from = server.plaintext_from
-        self._hosts = {host.lower() for host in ("localhost", server.http.host, *server.http_hosts)}
+        self._hosts = frozenset(host.lower() for host in ("localhost", server.http.host, *server.http_hosts))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, link, body = dict(scope["headers"]), link_of(scope), _Body(receive)
@@ -137,14 +138,16 @@ class Guard:
         if not may_use_plaintext(link.host, self._plaintext_from):
             raise _forbidden("A client on another host must use https. Or ask the operator to set plaintext_from.")
         # Without a certificate to stop it, a page can have its own site's name point here.
-        if not self._is_ours(headers.get(b"host", b"localhost")):
+        if not _is_ours(headers.get(b"host", b"localhost"), self._hosts):
             raise _forbidden("The Host header names another site. Ask the operator to add the name to http_hosts.")
 
-    def _is_ours(self, authority: bytes) -> bool:
-        with suppress(ValueError):
-            host = urlsplit("//" + authority.decode("ascii")).hostname or ""
-            return host in self._hosts or bool(ipaddress.ip_address(host))
-        return False
+
+@lru_cache(_REMEMBERED_AUTHORITIES)
+def _is_ours(authority: bytes, hosts: frozenset[str]) -> bool:
+    with suppress(ValueError):
+        host = urlsplit("//" + authority.decode("ascii")).hostname or ""
+        return host in hosts or bool(ipaddress.ip_address(host))
+    return False
 
 
 class _Body:

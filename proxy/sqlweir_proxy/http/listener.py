@@ -2,14 +2,12 @@
 
 import socket
 import ssl
-from typing import Any
 
 import trio
-from hypercorn.config import Config
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sqlweir_proxy.http.link import Link, link_of
-from sqlweir_proxy.logs import log, log_fault
+from sqlweir_proxy.logs import log_fault
 
 _FULL = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-length: 0\r\nretry-after: 1\r\n\r\n"
 
@@ -22,10 +20,6 @@ class Listener:
         self._links: set[Link] = set()
         self._idle: dict[Link, None] = {}  # the longest idle first
         self._answering = 0
-        self._config = config = Config()
-        config.errorlog = log
-        config.include_server_header = False
-        config.keep_alive_max_requests = 1 << 62
 
     @property
     def is_idle(self) -> bool:
@@ -45,9 +39,9 @@ class Listener:
         self._links.add(link)
         self._idle[link] = None
         try:
-            await link.converse(self._answer, self._config, self._tls)
-        except Exception as error:  # hypercorn raises on some malformed requests
-            log.debug("closed an HTTP connection: %s", type(error).__name__)
+            await link.converse(self._answer, self._tls)
+        except Exception as error:
+            log_fault("serving an HTTP connection", error)
         finally:
             self._drop(link)
 
@@ -56,10 +50,7 @@ class Listener:
         self._idle.pop(link, None)
         link.close()
 
-    async def _answer(self, scope: Any, receive: Any, send: Any, sync_spawn: object, call_soon: object) -> None:
-        if scope["type"] != "http":
-            await send({"type": "websocket.close"})
-            return
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         link = link_of(scope)
         self._idle.pop(link, None)
         self._answering += 1
