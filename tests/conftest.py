@@ -2,7 +2,6 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from sqlweir_proxy.demo.launcher import run_mysql
-from tests.support.valkey import run_valkey
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -20,6 +19,8 @@ def mysql():
 
 @pytest.fixture(scope="session")
 def valkey():
+    from tests.support.valkey import run_valkey  # only after its assertions are set to be rewritten
+
     with run_valkey() as server:
         yield server
 

@@ -1,7 +1,7 @@
 """Bounds what all the clients of one listener can make the proxy hold for them. A lane is a tenant.
 
-Each holding has a little for nothing. Beyond that, a lane may add to what it holds while that is under half of what the
-others leave. So one lane never shuts out another, and the total passes the limit by at most the last addition.
+The first `FREE_BYTES` of each holding are not counted. Beyond them, a lane may grow while it has under half of what
+the other lanes leave. So one lane never shuts out another, and the total passes the limit by at most one addition.
 """
 
 from collections import Counter
@@ -19,7 +19,7 @@ class Buffers:
 
 
 class Holding:
-    """One kind of thing that one client has here."""
+    """The bytes that one client has here for one purpose, such as its prepared statements."""
 
     __slots__ = ("_buffers", "_lane", "size")
 
@@ -29,7 +29,7 @@ class Holding:
         self.size = 0
 
     def resize(self, size: int) -> bool:
-        """Whether there was room. There always is for less."""
+        """Returns False, and changes nothing, if there is no room to grow. Shrinking always succeeds."""
         buffers, lane = self._buffers, self._lane
         if growth := max(size, FREE_BYTES) - max(self.size, FREE_BYTES):
             if growth > 0 and buffers.held[lane] + buffers.total >= buffers.limit:

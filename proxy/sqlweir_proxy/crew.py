@@ -1,4 +1,8 @@
-"""What the workers of one supervisor share, and how it learns of the configuration that they have come to."""
+"""What the workers of one supervisor share.
+
+Workers reload by themselves. Each leaves a note of the configuration in force, so that the supervisor can start a
+replacement under it even while the file has a fault.
+"""
 
 import fcntl
 import pickle
@@ -16,7 +20,7 @@ from sqlweir_proxy.logs import log
 
 class Crew:
     def __init__(self, folder: Path, lifeline: int, note: IO[bytes]) -> None:
-        self.folder = folder
+        self.folder = folder  # where they add up their metrics
         self.lifeline = lifeline  # a pipe that ends with the supervisor
         self._note = note  # an unbuffered file without a name, since it holds what checks passwords
         self._turn = trio.Lock()

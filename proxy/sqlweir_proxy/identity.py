@@ -44,6 +44,8 @@ class Credential(Struct, frozen=True):
 
 
 class Access:
+    """Who may log in and who is revoked, as of now. The worker keeps it current."""
+
     def __init__(self, roster: Roster, catalog: Catalog) -> None:
         self.revoked: frozenset[Revocation] = frozenset()  # by command, as last known
         self.is_current = True  # or the store cannot be read, and anybody may have been revoked since
@@ -57,7 +59,7 @@ class Access:
         if roster.issuer is None:
             self._tokens = None
         elif self._tokens is None or self._tokens.issuer != roster.issuer:
-            from sqlweir_proxy.tokens import Tokens
+            from sqlweir_proxy.tokens import Tokens  # slow to import, and needed only with tokens
 
             self._tokens = Tokens(roster.issuer, lambda: self.keys_changed(), self._tokens)
         self.roster, self._roles = roster, catalog.roles
@@ -79,7 +81,7 @@ class Access:
         credential = await self.check_token(password)
         if user not in (TOKEN_USER, credential.principal.subject):
             raise Refusal(Reason.ACCESS, f"With a token, give its subject as the user name, or `{TOKEN_USER}`.")
-        if user not in self.roster.accounts:  # so that the failure was no guess
+        if user not in self.roster.accounts:  # `try_password` took it for a wrong guess, which it was not
             self._throttle.count(host, user, -1)
         return credential
 
@@ -102,13 +104,11 @@ class Access:
     def denial(self, host: str, user: str) -> Refusal:
         # An unknown name is not logged: it may be a password typed into the wrong field.
         log.info("refused a login of %s from %s", user if user in self.roster.accounts else "an unknown user", host)
-        tokens = " A token needs TLS." * (self._tokens is not None)
-        return Refusal(
-            Reason.ACCESS, f"Access denied. Check the user name and the password, or ask the operator.{tokens}"
-        )
+        advice = "Access denied. Check the user name and the password, or ask the operator."
+        return Refusal(Reason.ACCESS, f"{advice} A token needs TLS." if self._tokens else advice)
 
     def bars(self, principal: Principal) -> str | None:
-        """Why one who logged in, perhaps before a restart, has no access now."""
+        """Why the principal has no access now, or None if it has. A job's may have logged in before a restart."""
         against = revocations_against(principal)
         if not (self.revoked.isdisjoint(against) and self.roster.revoked.isdisjoint(against)):
             return "Your access has been withdrawn. Ask the operator."

@@ -20,8 +20,8 @@ _BRIEF_WAITS = 16
 _MOST_EVENTS = 64  # for one turn
 
 
-class Reading:
-    """Of one socket, by one task at a time. It must be closed before the socket is."""
+class ReadWaiter:
+    """Waits on one socket, for one task at a time. It must be closed before the socket is."""
 
     __slots__ = ("_descriptor", "_poller", "task")
 
@@ -57,7 +57,7 @@ class _Poller(trio.abc.Instrument):
 
     def __init__(self) -> None:
         self._epoll = select.epoll()
-        self._readings: dict[int, Reading] = {}
+        self._waiters: dict[int, ReadWaiter] = {}
         self._idle_since = 0.0
         self._brief_waits = 0
 
@@ -69,13 +69,13 @@ class _Poller(trio.abc.Instrument):
             trio.lowlevel.spawn_system_task(poller._keep_trio_listening)
         return poller
 
-    def add(self, descriptor: int, reading: Reading) -> "_Poller":
+    def add(self, descriptor: int, waiter: ReadWaiter) -> "_Poller":
         self._epoll.register(descriptor, select.EPOLLIN)
-        self._readings[descriptor] = reading
+        self._waiters[descriptor] = waiter
         return self
 
     def remove(self, descriptor: int) -> None:
-        del self._readings[descriptor]
+        del self._waiters[descriptor]
         with suppress(ValueError):  # trio has ended, and the epoll with it
             self._epoll.unregister(descriptor)
 
@@ -93,11 +93,11 @@ class _Poller(trio.abc.Instrument):
             was_brief = events and monotonic() < self._idle_since + _BRIEF_SECONDS
             self._brief_waits = self._brief_waits + 1 if was_brief else 0
         for descriptor, _ in events:
-            reading = self._readings[descriptor]
-            if (task := reading.task) is None:
-                reading.close()  # or it would be reported at every turn. Its next wait registers it again.
+            waiter = self._waiters[descriptor]
+            if (task := waiter.task) is None:
+                waiter.close()  # or it would be reported at every turn. Its next wait registers it again.
             else:
-                reading.task = None
+                waiter.task = None
                 reschedule(task)
 
     def after_run(self) -> None:

@@ -23,11 +23,13 @@ from sqlweir_proxy.schemas import SCHEMA_TIMEOUT_SECONDS
 from sqlweir_proxy.settings import SettingError
 from sqlweir_proxy.upstream.connection import Connection
 from sqlweir_proxy.upstream.control import UPSTREAM_FAILURES
-from sqlweir_proxy.upstream.marks import Mark, read_mark
+from sqlweir_proxy.upstream.marks import read_mark
 
 WATCH_SECONDS = 0.2
 RETRY_SECONDS = 5
-_REST = 50  # times as long as a check took, so that thousands of tables cost the database little
+# Between two checks of a schema, this many times as long as one takes, so that thousands of tables cost little.
+_REST_FACTOR = 50
+_EARLY_REST_FACTOR = 10  # after an error that suggests drift
 _LEAST_REST_SECONDS = 0.25
 _RETIRED_SECONDS = 1
 
@@ -72,7 +74,7 @@ class Reloader:
                 keys.renew_certificate(self._tls, config.server)
             self._adopt(config)
         except (PolicyError, SettingError) as error:
-            await self._revoke_all_the_same()
+            await self._apply_revocations_only()
             if is_retry and str(error) == self._problem:
                 return None
             self._problem = str(error)
@@ -89,7 +91,7 @@ class Reloader:
         log.info("reloaded: policy version %s", config.catalog.policy_version)
         self._audit.event("reloaded", **_versions(config))
 
-    async def _revoke_all_the_same(self) -> None:
+    async def _apply_revocations_only(self) -> None:
         revoking = await trio.to_thread.run_sync(with_revocations_of_file, self._config)
         if revoking.roster != self._config.roster:
             self._config = structs.replace(self._config, roster=revoking.roster)
@@ -124,30 +126,27 @@ class Reloader:
         connection, took = None, 0.0
         try:
             while True:
-                await self._rest(max(interval, _REST * took), max(_LEAST_REST_SECONDS, _REST * took / 5))
+                await self._rest(interval, took)
                 with trio.move_on_after(SCHEMA_TIMEOUT_SECONDS), suppress(*UPSTREAM_FAILURES):
                     if connection and (connection.busy or connection.transport.peer_has_left()):
                         connection.close()
                         connection = None
                     connection = connection or await Connection.open(source, source.tls_context())
-                    (databases, known_mark), started = self._watched(name), time.monotonic()
-                    mark = await read_mark(connection, databases)
-                    took = min(time.monotonic() - started, 2 * took + interval / _REST)  # one stall proves nothing
-                    if mark != known_mark:
+                    known, started = self._config.readings[name], time.monotonic()
+                    mark = await read_mark(connection, known.databases)
+                    # The estimate grows gradually, so that one stall does not put off the next checks.
+                    took = min(time.monotonic() - started, 2 * took + interval / _REST_FACTOR)
+                    if mark != known.mark:
                         await self._follow_drift(name)
         finally:
             if connection:
                 connection.close()
 
-    def _watched(self, name: str) -> tuple[tuple[str, ...], Mark]:
-        reading = self._config.readings[name]
-        return reading.databases, reading.mark
-
-    async def _rest(self, seconds: float, at_least: float) -> None:
+    async def _rest(self, interval: float, took: float) -> None:
         """A statement that has missed a table or a column ends the rest early."""
         doubt = self._doubts.next()
-        with trio.move_on_after(seconds):
-            await trio.sleep(at_least)
+        with trio.move_on_after(max(interval, _REST_FACTOR * took)):
+            await trio.sleep(max(_LEAST_REST_SECONDS, _EARLY_REST_FACTOR * took))
             await doubt.wait()
 
     async def _follow_drift(self, name: str) -> None:

@@ -21,6 +21,7 @@ _REMEMBERED = 50_000
 
 class Throttle:
     def __init__(self) -> None:
+        # A count of failures is kept as the time at which it is back at 0: each failure adds a second.
         self._clear_at: TTLCache[int, float] = TTLCache(_REMEMBERED, MOST_FAILURES, trio.current_time)
         self._waiting: dict[int, int] = {}
 

@@ -30,6 +30,7 @@ RETRY_SECONDS = 5  # anybody can send a token that names an unknown key
 TRUST_SECONDS = 3600  # how long keys serve while the issuer cannot be reached
 _FETCH_SECONDS = 4
 _REMEMBERED_BYTES = 8 << 20
+_REMEMBERED_SECONDS = 60
 _PEM = re.compile(rb"-----BEGIN ([A-Z ]+)-----.+?-----END \1-----", re.DOTALL)
 _PEM_ALGORITHMS: dict[Any, tuple[str, ...]] = {
     rsa.RSAPublicKey: ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512"),
@@ -52,6 +53,13 @@ class Signer(Struct, frozen=True):
     audience: str
 
 
+class _Verified(Struct, frozen=True):
+    principal: Principal
+    expiry: float
+    signer: Signer
+    size: int  # about what it and its token take in memory
+
+
 class Tokens:
     def __init__(self, issuer: Issuer, keys_changed: Callable[[], None], former: "Tokens | None" = None) -> None:
         self.issuer = issuer
@@ -61,8 +69,9 @@ class Tokens:
         if former and issuer.jwks_url and former.issuer.jwks_url == issuer.jwks_url:
             self._keys, self._fetched_at = former._keys, former._fetched_at
         self._fetching = trio.Lock()
-        self._verified: TTLCache[bytes, tuple[Principal, float, Signer, int]]
-        self._verified = TTLCache(_REMEMBERED_BYTES, CLOCK_SKEW_SECONDS, getsizeof=lambda entry: entry[3])
+        self._verified: TTLCache[bytes, _Verified] = TTLCache(
+            _REMEMBERED_BYTES, _REMEMBERED_SECONDS, getsizeof=lambda verified: verified.size
+        )
 
     def trusts(self, signer: Signer) -> bool:
         return signer.audience == self.issuer.audience and signer.key in self._keys
@@ -70,13 +79,15 @@ class Tokens:
     async def verify(self, token: bytes) -> tuple[Principal, float, Signer]:
         """Who it stands for, and until when by the wall clock."""
         known = self._verified.get(token)
-        if known is None or not self.trusts(known[2]):
+        if known is None or not self.trusts(known.signer):
             claims, key = await self._signed_claims(token)
             signer = Signer(key, self.issuer.audience)
-            known = self._verified[token] = self._principal(claims), self._expiry(claims), signer, 3 * len(token)
-        if time.time() >= known[1]:
+            known = self._verified[token] = _Verified(
+                self._principal(claims), self._expiry(claims), signer, 3 * len(token)
+            )
+        if time.time() >= known.expiry:
             raise _refused("It has expired.")
-        return known[:3]
+        return known.principal, known.expiry, known.signer
 
     async def _signed_claims(self, token: bytes) -> tuple[dict[str, Any], Key]:
         if len(token) > MAX_TOKEN_BYTES:
@@ -121,7 +132,7 @@ class Tokens:
         if not 0 < len(subject) <= MAX_SUBJECT_CHARACTERS or not subject.isprintable():
             raise _refused(f"Its {names.subject} must be 1 to {MAX_SUBJECT_CHARACTERS} printable characters.")
         tenant = _claim(claims, names.tenant, Tenant | tuple[Tenant, ...] | None)
-        tenants = () if tenant is None else tenant if isinstance(tenant, tuple) else (tenant,)
+        tenants = tenant if isinstance(tenant, tuple) else () if tenant is None else (tenant,)
         # Only what rules name is kept, so that two tokens of one caller give one principal.
         offered = {**claims, **(_claim(claims, names.attributes, dict[str, Any] | None) or {})}
         named = [name for name in self.issuer.attributes if offered.get(name) is not None]
@@ -132,6 +143,7 @@ class Tokens:
         return Principal(subject, role, tuple(dict.fromkeys(tenants)), attributes, purpose, self.issuer.name)
 
     async def _refresh(self, url: str, key_id: object) -> None:
+        """Fetches the keys if they are old or lack this one. While another task does, usable ones serve on."""
         is_known = bool(self._keys) and (key_id is None or any(key.id == key_id for key in self._keys))
         age = time.monotonic() - self._fetched_at
         can_go_on = is_known and age < TRUST_SECONDS
@@ -151,11 +163,9 @@ class Tokens:
         except Exception as error:
             log.error("cannot fetch the keys of tokens: %s", str(error) or type(error).__name__)
         else:
-            # A secret that is published is no secret.
-            before, self._keys = (
-                self._keys,
-                [key for key in _signing_keys(found) if not isinstance(key.material, bytes)],
-            )
+            before = self._keys
+            # A symmetric key that is published would let anybody sign.
+            self._keys = [key for key in _signing_keys(found) if not isinstance(key.material, bytes)]
             self._fetched_at = time.monotonic()
             if self._keys != before:
                 self._keys_changed()

@@ -11,7 +11,7 @@ from contextlib import suppress
 import trio
 from trio.lowlevel import wait_writable
 
-from sqlweir_proxy.readiness import Reading
+from sqlweir_proxy.readiness import ReadWaiter
 from sqlweir_proxy.wire.framing import Framer
 
 READ_BYTES = 120 * 1024  # more than a TLS record, so that OpenSSL keeps nothing back; less than malloc's mmap threshold
@@ -26,7 +26,7 @@ class Disconnected(Exception):
 
 
 class Transport:
-    __slots__ = ("_descriptor", "_reading", "_socket", "_unsent", "framer")
+    __slots__ = ("_descriptor", "_readable", "_socket", "_unsent", "framer")
 
     def __init__(self, connected: socket.socket, max_message: int) -> None:
         connected.setblocking(False)
@@ -35,7 +35,7 @@ class Transport:
         self.framer = Framer(max_message)
         self._socket = connected
         self._descriptor = connected.fileno()
-        self._reading = Reading(self._descriptor)
+        self._readable = ReadWaiter(self._descriptor)
         self._unsent = _NOTHING
 
     @property
@@ -51,7 +51,7 @@ class Transport:
 
     async def receive(self, limit: int = READ_BYTES) -> bytes:
         while True:
-            await self._reading.wait()
+            await self._readable.wait()
             try:
                 data = self._socket.recv(limit)
             except _WOULD_BLOCK:
@@ -113,7 +113,7 @@ class Transport:
                 try:
                     return secured.do_handshake()
                 except ssl.SSLWantReadError:
-                    await self._reading.wait()
+                    await self._readable.wait()
                 except ssl.SSLWantWriteError:
                     await wait_writable(self._descriptor)
         except OSError as error:
@@ -130,7 +130,7 @@ class Transport:
             if farewell:
                 with suppress(Disconnected):
                     self.send_now(farewell)
-            self._reading.close()
+            self._readable.close()
             with suppress(RuntimeError):  # trio has ended, and so has every wait
                 trio.lowlevel.notify_closing(self._descriptor)
             self._socket.close()

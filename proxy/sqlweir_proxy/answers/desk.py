@@ -37,17 +37,19 @@ _NO_SESSION = "Each request stands alone, so there is no session to change or li
 
 
 class Asker(Struct, frozen=True):
+    """Who asks, for one HTTP request, MCP call or job."""
+
     principal: Principal
     has_left: Callable[[], bool] = lambda: False
     valid_until: int = NEVER
-    given: list[str] = field(default_factory=list)  # the trace ids of its answers, should they never reach it
+    given: list[str] = field(default_factory=list)  # the trace ids of its answers, for a revocation that cuts them off
 
 
 class Desk:
     def __init__(self, gateway: Gateway) -> None:
         self.gateway = gateway
         self._grammars = Grammars()
-        self._sessions_of = ref(gateway.catalog)
+        self._sessions_catalog = ref(gateway.catalog)
         self._sessions: dict[tuple[Principal, str | None], Session] = {}
         self._connections = count(-1, -1)  # those of the MySQL protocol are positive
 
@@ -56,7 +58,8 @@ class Desk:
         request, session = self._request(asker, question)
         steps = self._query(request, table) if _is_query(question) else self._command(request, session, table)
         truncated, meta = await _scoped(request, steps)
-        asker.given.extend(filter(None, [meta["trace_id"]]))
+        if trace_id := meta["trace_id"]:
+            asker.given.append(trace_id)
         return Answer(table.columns, rows_of(table.pages()), truncated, meta)
 
     async def run_job(self, asker: Asker, question: Question, job_id: str, accepted_at: float) -> tuple[Table, Receipt]:
@@ -112,8 +115,8 @@ class Desk:
         self, asker: Asker, question: Question, job_id: str | None = None, accepted_at: float | None = None
     ) -> tuple[Request, Session]:
         gateway, principal = self.gateway, asker.principal
-        if self._sessions_of() is not gateway.catalog or len(self._sessions) > _REMEMBERED_SESSIONS:
-            self._sessions_of, self._sessions = ref(gateway.catalog), {}
+        if self._sessions_catalog() is not gateway.catalog or len(self._sessions) > _REMEMBERED_SESSIONS:
+            self._sessions_catalog, self._sessions = ref(gateway.catalog), {}
         # A query leaves its session as it was, so the next can have the same one.
         is_query = _is_query(question)
         known = self._sessions.get((principal, question.database)) if is_query else None
@@ -143,7 +146,7 @@ class Desk:
             try:
                 session.use(database, view)
             except Refusal:
-                with self.gateway.local(request):
+                with self.gateway.local(request):  # to audit it
                     raise
 
 

@@ -1,7 +1,6 @@
 """Turns one question into a query that the proxy answers. No row of a result is ever shown to the model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import date
 from http import HTTPStatus
 from typing import Any
@@ -30,8 +29,7 @@ class Answered(Struct, frozen=True):
     answer: dict[str, Any]  # as POST /v1/query gave it
 
 
-@dataclass(frozen=True)
-class Terms:
+class Terms(Struct, frozen=True):
     form: str | None  # "sql" or "spec"; None for whichever fits
     tables: list[str]
     retries: int
@@ -98,8 +96,8 @@ class Asking:
             body = {form: query if form == "sql" else msgspec.json.decode(query, type=msgspec.Raw)}
         except msgspec.DecodeError as error:
             return f"[spec] {error}."
-        json = {"content-type": "application/json"}
-        response = self._proxy.post("/v1/query", content=msgspec.json.encode(body), headers=json)
+        headers = {"content-type": "application/json"}
+        response = self._proxy.post("/v1/query", content=msgspec.json.encode(body), headers=headers)
         try:
             answer: dict[str, Any] = json_of(response)
         except ProxyError as error:
@@ -117,7 +115,7 @@ class Asking:
     def _grammar(self, form: str, names: list[str]) -> str:
         response = self._proxy.get("/v1/grammar", params={"format": form, "tables": ",".join(names)})
         if not response.is_success:
-            json_of(response)
+            json_of(response)  # it raises the refusal
         return response.text
 
     def _table(self, name: str) -> str:

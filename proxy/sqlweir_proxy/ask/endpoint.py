@@ -84,8 +84,8 @@ class EndpointModel:
         url = self._client.base_url
         sent = {key: value for key, value in body.items() if key not in self._rejected}
         try:
-            json = {"content-type": "application/json"}
-            response = self._client.post("chat/completions", content=msgspec.json.encode(sent), headers=json)
+            headers = {"content-type": "application/json"}
+            response = self._client.post("chat/completions", content=msgspec.json.encode(sent), headers=headers)
         except httpx2.HTTPError as error:
             raise ModelError(f"Cannot reach the model at {url}: {str(error) or type(error).__name__}.") from None
         named = {key for key in self._dispensable if key in sent and key in response.text}

@@ -28,7 +28,7 @@ from sqlweir_proxy.wire.results import ResultReader
 Fetch = Callable[[Sink], Awaitable[ResultReader]]
 
 _REMEMBERED_CONTEXTS = 4096
-_SAY_NOTHING_OF_THE_STATEMENT = (Reason.CANCELLED, Reason.ACCESS, Reason.BUSY)
+_LEADERS_OWN_REFUSALS = (Reason.CANCELLED, Reason.ACCESS, Reason.BUSY)  # a follower need not meet them
 
 
 def freshness_of(shape: Shape, course: Course, compiled: Compiled) -> int | None:
@@ -68,7 +68,7 @@ class ResultCache:
         self._flights[key] = flight
         try:
             result = await fetch(flight)
-            entry = flight.land(result)
+            entry = flight.finish(result)
             if entry is None:
                 return result
             is_whole = entry.exceeded is None or is_own_limit(entry.exceeded, flight.leader.compiled, query.budget)
@@ -82,7 +82,10 @@ class ResultCache:
 
 
 class _Flight:
-    """One run in the database, and the sink that gathers its rows, so that no client's pace holds up the others."""
+    """One run in the database, by its leader, for which identical statements wait as followers.
+
+    It is the leader's sink, and gathers the rows, so that no client's pace holds up the others.
+    """
 
     def __init__(self, leader: Run, query: CheckedQuery, sink: Sink, room: int) -> None:
         self.leader = leader
@@ -107,9 +110,9 @@ class _Flight:
         refusal = self.leader.refusal
         if refusal and refusal.reason is Reason.TIMEOUT:
             raise Refusal(refusal.reason, refusal.advice)
-        return refusal is not None and refusal.reason in _SAY_NOTHING_OF_THE_STATEMENT
+        return refusal is not None and refusal.reason in _LEADERS_OWN_REFUSALS
 
-    def land(self, result: ResultReader) -> Entry | None:
+    def finish(self, result: ResultReader) -> Entry | None:
         if self._relay is None:
             self.entry = Entry(self.read_at, result.header, tuple(self._batches), result.exceeded)
         self.ended.set()
@@ -129,7 +132,7 @@ class _Flight:
             batches, self._batches = self._batches, []
             self._relay = _reader_for(self.sink, self.leader, self._query, self._result.header)
             self.ended.set()
-            await _give(batches, self._relay, self.sink)
+            await _feed_batches(batches, self._relay, self.sink)
         if self._relay:
             await self.sink.flush()
 
@@ -137,7 +140,7 @@ class _Flight:
 async def _replay(entry: Entry, run: Run, query: CheckedQuery, sink: Sink) -> ResultReader:
     result = run.result = _reader_for(sink, run, query, entry.header)
     run.read_at = entry.read_at
-    await _give(entry.batches, result, sink)
+    await _feed_batches(entry.batches, result, sink)
     result.exceeded = entry.exceeded
     return result
 
@@ -146,7 +149,7 @@ def _reader_for(sink: Sink, run: Run, query: CheckedQuery, header: bytes) -> Res
     return ResultReader(query.budget, run.request.parameters is not None, sink.expect(query.shape), header=header)
 
 
-async def _give(batches: Sequence[bytes], result: ResultReader, sink: Sink) -> None:
+async def _feed_batches(batches: Sequence[bytes], result: ResultReader, sink: Sink) -> None:
     for index, batch in enumerate(batches):
         if index:
             await sink.flush()

@@ -19,10 +19,10 @@ CAPACITY = 4096
 
 class Course(Struct, eq=False, gc=False):
     grant: Grant
-    state: bytes  # of the connection that it needs
+    state: bytes  # the SET statement that its connection needs
     freshness: int | None  # for how many seconds its result may be given again, as all its tables declare
-    record: Record  # of an execution that is allowed, but for what only the execution can tell
-    header: bytes = b""  # of its last result
+    record: Record  # each execution's audit record is a copy of it, with the rest filled in
+    header: bytes = b""  # of its last result. The next most likely has the same.
 
 
 class Courses:
@@ -40,7 +40,7 @@ class Courses:
         if len(self._courses) == CAPACITY:
             self._courses.clear()
         shape, versions = query.shape, (query.policy_version, query.catalog_version)
-        record = outline(query.principal, shape.fingerprint, *versions)
+        record = blank_record(query.principal, shape.fingerprint, *versions)
         record.source, record.tables, record.uses, record.joins = shape.source, shape.tables, shape.uses, shape.joins
         state = session_state(query.settings, query.budget)
         course = self._courses[key] = Course(Grant.of(query), state, self._freshness(shape), record)
@@ -53,8 +53,8 @@ class Courses:
         return min(((table and table.freshness_seconds) or 0 for table in tables), default=0) or None
 
 
-def outline(principal: Principal, fingerprint: str, policy_version: str, catalog_version: str) -> Record:
-    """The record of a statement about which no more is known."""
+def blank_record(principal: Principal, fingerprint: str, policy_version: str, catalog_version: str) -> Record:
+    """An audit record with only what is known before review."""
     return Record(
         time=datetime.now(UTC),
         trace_id="",

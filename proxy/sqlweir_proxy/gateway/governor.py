@@ -113,6 +113,7 @@ class Governor:
         return await self.watched(run, self.aside.in_thread(run, work)) if lists_every_table(command) else work()
 
     async def _govern(self, run: Run, steps: Awaitable[T]) -> T:
+        """Awaits the steps of a run, and cleans up after them however they end."""
         self.running.add(run)
         try:
             answer = await steps

@@ -1,7 +1,7 @@
 """A rate and an hourly cap for each user, slots for each tenant and for all, and the bounded queue before them.
 
 In a fleet a statement must pass this process's limits and then the shared ones, so a flood never reaches the store.
-What is kept for a user or a tenant is dropped once it says nothing.
+What is kept for a user or a tenant is dropped once it no longer limits them.
 """
 
 import math
@@ -29,7 +29,7 @@ class Quotas:
         self.fleet = fleet
         self._slots = Slots(concurrency)
         self._max_queue = max_queue
-        self._paid_until: dict[str, int] = {}
+        self._paid_until: dict[str, int] = {}  # by user. Each statement moves it on by its share of a second.
         self._protected: dict[str, deque[float]] = {}
         self._sweep_at = 0
 
@@ -48,7 +48,7 @@ class Quotas:
     async def keep_pace(self, user: str, budget: Budget, pause: int) -> None:
         """Follows a `charge` that asked for a pause, and every one in a fleet."""
         if self.fleet:
-            shared_pause = await self.fleet.limits.ask(_charge(user, budget), None)
+            shared_pause = await self.fleet.limits.ask(_shared_charge(user, budget), None)
             if isinstance(shared_pause, str):
                 raise _over_rate(budget)
             pause = max(pause, shared_pause * 1000)
@@ -62,7 +62,9 @@ class Quotas:
             return False
         answer: int | Shortage | None = None
         try:
-            answer = await self.fleet.limits.ask(_charge(user, budget), Claim(ticket, lane, limit, self._slots.size))
+            answer = await self.fleet.limits.ask(
+                _shared_charge(user, budget), Claim(ticket, lane, limit, self._slots.size)
+            )
         finally:
             if answer != 0:
                 self.give_back(lane, ticket)
@@ -77,7 +79,7 @@ class Quotas:
         if self.fleet:
             wait = await self.fleet.limits.count(user, cap, HOUR_SECONDS, ticket)
         else:
-            wait = _count(self._protected.setdefault(user, deque()), cap)
+            wait = _count_in_hour(self._protected.setdefault(user, deque()), cap)
         if wait:
             advice = f"You have had your {cap:,} aggregates over protected columns for this hour."
             raise Refusal(Reason.BUSY, f"{advice} Ask later, and for several groups at once, with GROUP BY.")
@@ -123,11 +125,12 @@ class Quotas:
         self._protected = {user: times for user, times in self._protected.items() if times[-1] > hour_ago}
 
 
-def _charge(user: str, budget: Budget) -> Charge:
+def _shared_charge(user: str, budget: Budget) -> Charge:
     return Charge(user, 1_000_000 // budget.queries_per_second, min(_LONGEST_PAUSE_MS, budget.queue_ms) * 1000)
 
 
-def _count(times: deque[float], cap: int) -> float:
+def _count_in_hour(times: deque[float], cap: int) -> float:
+    """0 if it was counted, or else the seconds until there is room."""
     now = monotonic()
     while times and times[0] <= now - HOUR_SECONDS:
         times.popleft()

@@ -8,7 +8,7 @@ from sqlweir_policy.catalog.model import Use
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.checked import CheckedQuery
 from sqlweir_proxy.audit import AuditLog, Protected, Record
-from sqlweir_proxy.gateway.courses import outline
+from sqlweir_proxy.gateway.courses import blank_record
 from sqlweir_proxy.gateway.lengths import quick_fingerprint
 from sqlweir_proxy.gateway.runs import Run
 
@@ -55,4 +55,4 @@ def _protected(query: CheckedQuery, catalog: Catalog, audit: AuditLog) -> Protec
 
 def _unreviewed(run: Run, catalog: Catalog) -> Record:
     form = run.fingerprint or quick_fingerprint(run.request.text)
-    return outline(run.request.caller.principal, form, catalog.policy_version, catalog.catalog_version)
+    return blank_record(run.request.caller.principal, form, catalog.policy_version, catalog.catalog_version)

@@ -12,8 +12,8 @@ CAPACITY = 20_000
 
 
 class Standing(Struct, frozen=True, gc=False):
-    user: str
-    lane: str
+    user: str  # whose rate is charged
+    lane: str  # whose slots are taken
     budget: Budget  # before it is known which source a statement reads
 
 

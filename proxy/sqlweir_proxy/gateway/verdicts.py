@@ -16,6 +16,7 @@ _LONGEST_KEY = 4096
 
 class Verdicts:
     def __init__(self) -> None:
+        # Each with the time at which it expires, and the digest of its plan.
         self._admissions: OrderedDict[Hashable, tuple[Admission, int, bytes]] = OrderedDict()
 
     def recall(self, course: Course, query: CheckedQuery, now: int) -> Admission | None:
@@ -41,6 +42,7 @@ class Verdicts:
 
 
 def _key(course: Course, query: CheckedQuery) -> Hashable:
+    """None for a statement that is too long to keep."""
     if query.bounded:
         return course
     if len(query.sql) > _LONGEST_KEY:

@@ -80,13 +80,13 @@ class McpEndpoint:
             case _Envelope(method="initialize"):
                 send = _with_session_id(send)
         scope["state"]["asker"] = asker
-        await self._sdk(scope, _again(body, receive), send)
+        await self._sdk(scope, _replaying(body, receive), send)
 
     async def _call(self, asker: Asker, key: _CallKey, name: str, arguments: Arguments) -> Json:
         cancelled = self._cancellations[key] = trio.Event()
         try:
-            patient = structs.replace(asker, has_left=lambda: cancelled.is_set() or asker.has_left())
-            return await call_tool(self._desk, patient, name, arguments)
+            cancellable = structs.replace(asker, has_left=lambda: cancelled.is_set() or asker.has_left())
+            return await call_tool(self._desk, cancellable, name, arguments)
         finally:
             if self._cancellations.get(key) is cancelled:
                 del self._cancellations[key]
@@ -98,13 +98,13 @@ def _envelope(body: bytes) -> _Envelope | None:
     return None
 
 
-def _again(body: bytes, receive: Receive) -> Receive:
+def _replaying(body: bytes, receive: Receive) -> Receive:
     unread: list[Message] = [{"type": "http.request", "body": body}]
 
-    async def again() -> Message:
+    async def replay() -> Message:
         return unread.pop() if unread else await receive()
 
-    return again
+    return replay
 
 
 def _with_session_id(send: Send) -> Send:

@@ -93,6 +93,7 @@ class Conversation:
             self._savepoints.close()
 
     async def _answer_until_refusal(self) -> bytes:
+        """A refusal may have used up the cancel scope, so `run` opens a new one after each."""
         transport, replies, peer, long_command = self._transport, self._replies, self._peer, self._long_command
         while True:
             if long_command.size:
@@ -133,7 +134,7 @@ class Conversation:
             text = statement.text
             values = self._statements.take_values(statement, payload, CODECS[self._session.settings.client_charset])
         except Refusal:
-            with self._gateway.local(self._request(text)):
+            with self._gateway.local(self._request(text)):  # to audit it
                 raise
         if asks_for_cursor(payload):
             self._replies.divert(self._statements.add_cursor(statement, self._basis))
@@ -159,10 +160,8 @@ class Conversation:
         if is_command(request.text):
             with self._gateway.local(request) as local:
                 command = await self._gateway.parse(local, self._session)
-                count, columns = (
-                    command.parameter_count,
-                    self._replies.columns(self._session.fields(command, self._view)),
-                )
+                count = command.parameter_count
+                columns = self._replies.columns(self._session.fields(command, self._view))
         else:
             shape, columns = await self._gateway.describe(request)
             count = shape.parameter_count
@@ -175,19 +174,20 @@ class Conversation:
         self._session.succeeded(run.query.shape)
         self._replies.end()
 
-    async def _call(self, request: Request) -> None:
-        """This protocol has no place for a result's meta but its notices."""
+    async def _call_spec(self, request: Request) -> None:
+        """CALL sqlweir.query. In this protocol, only notices can carry a result's meta."""
         receipt = Receipt.of(await self._gateway.execute(request, self._replies))
         assert receipt.compiled
         read_at = datetime.fromtimestamp(receipt.read_at, UTC).isoformat(timespec="seconds")
-        read = f"Read at {read_at}{', and given from the cache' * receipt.cached}. Trace id {receipt.trace_id}."
+        cached = ", and given from the cache" if receipt.cached else ""
+        read = f"Read at {read_at}{cached}. Trace id {receipt.trace_id}."
         self._session.succeeded(receipt.query.shape, (*receipt.compiled.notices(receipt.truncated), read))
         self._replies.end()
 
     async def _command(self, request: Request, prepared: Command | None = None) -> None:
         with self._gateway.local(request) as local:
             command = prepared or await self._gateway.parse(local, self._session)
-            outcome = await self._settle(await self._carry_out(local, command), request)
+            outcome = await self._act_on_peers(await self._carry_out(local, command), request)
             local.passed_on = not isinstance(outcome, Ok | Rows)
         match outcome:
             case Ok():
@@ -197,7 +197,7 @@ class Conversation:
             case Query(text, caller):
                 await self._select(self._request(text, request.parameters, caller))
             case SpecCall(spec):
-                await self._call(structs.replace(request, spec=spec))
+                await self._call_spec(structs.replace(request, spec=spec))
             case Explain(text):
                 rows = await explained(self._gateway, self._request(text, request.parameters, request.caller))
                 await self._replies.rows(rows, binary=request.parameters is not None)
@@ -218,7 +218,7 @@ class Conversation:
         self._savepoints.resize(_SAVEPOINT_BYTES * session.savepoint_count)
         return outcome
 
-    async def _settle(self, outcome: Outcome, request: Request) -> Ok | Rows | Query | SpecCall | Explain | Trial:
+    async def _act_on_peers(self, outcome: Outcome, request: Request) -> Ok | Rows | Query | SpecCall | Explain | Trial:
         """Does what concerns the user's other connections."""
         principal = self._session.principal
         if isinstance(outcome, Kill):
@@ -287,6 +287,7 @@ class Conversation:
 
     @property
     def _basis(self) -> Hashable:
+        """A cursor's rows may be fetched for as long as this stays the same."""
         return self._session.principal, self._gateway.catalog.policy_version
 
     def _decode(self, text: bytes) -> str:

@@ -75,7 +75,7 @@ class Front:
         with trio.fail_after(LOGIN_SECONDS):
             version = self._gateway.schema.variables["version"]
             login, nonce = await self._door.greet(transport, peer.host, peer.id, version)
-            conversation = await self._log_in(transport, peer, login, nonce, afresh=False)
+            conversation = await self._log_in(transport, peer, login, nonce, changes_user=False)
         while (last := await conversation.run())[0] == Command.CHANGE_USER:
             # Should this login fail, the connection closes: nothing of the former user's is left to use.
             self._peers.log_out(peer)
@@ -84,12 +84,12 @@ class Front:
                 raise ProtocolError("a login is too large")
             login = Login.decode_change_user(last, login)
             with trio.fail_after(LOGIN_SECONDS):
-                conversation = await self._log_in(transport, peer, login, nonce, afresh=True)
+                conversation = await self._log_in(transport, peer, login, nonce, changes_user=True)
 
     async def _log_in(
-        self, transport: Transport, peer: Peer, login: Login, nonce: bytes, *, afresh: bool
+        self, transport: Transport, peer: Peer, login: Login, nonce: bytes, *, changes_user: bool
     ) -> Conversation:
-        credential = await self._door.authenticate(transport, peer.host, login, nonce, afresh=afresh)
+        credential = await self._door.authenticate(transport, peer.host, login, nonce, changes_user=changes_user)
         gateway, principal = self._gateway, credential.principal
         ignore_space = Capability.IGNORE_SPACE in login.capabilities
         client = Client(peer.id, peer.host, login.collation, ignore_space, *transport.tls_in_use)

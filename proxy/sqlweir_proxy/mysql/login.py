@@ -35,20 +35,16 @@ class Door:
         return Login.decode(answer, OFFERED), nonce
 
     async def authenticate(
-        self, transport: Transport, host: str, login: Login, nonce: bytes, *, afresh: bool
+        self, transport: Transport, host: str, login: Login, nonce: bytes, *, changes_user: bool
     ) -> Credential:
         """Both of MySQL's logins end on their fast path, since many clients cannot do a full one without TLS."""
         user, can_switch = login.user.decode(errors="surrogateescape"), Capability.PLUGIN_AUTH in login.capabilities
         plugin, proof = login.plugin or auth.NATIVE_PLUGIN, login.proof
         may_bring_token = can_switch and transport.is_confidential and self._access.roster.issuer is not None
-        has_switched = can_switch and (afresh or len(proof) != auth.PROOF_BYTES.get(plugin))
+        has_switched = can_switch and (changes_user or len(proof) != auth.PROOF_BYTES.get(plugin))
         if has_switched:
-            # A client switches once at most, and only this plugin can go on to give a token.
-            plugin = (
-                plugin
-                if plugin in auth.PROOF_BYTES and not (may_bring_token and user == TOKEN_USER)
-                else auth.SHA2_PLUGIN
-            )
+            if plugin not in auth.PROOF_BYTES or (may_bring_token and user == TOKEN_USER):
+                plugin = auth.SHA2_PLUGIN  # a client switches once at most, and only this can go on to give a token
             nonce = auth.new_nonce()
             proof = await _exchange(transport, AuthSwitch(plugin, nonce).encode())
         check = by_proof(plugin, proof[: auth.PROOF_BYTES.get(plugin, 0)], nonce)

@@ -18,7 +18,7 @@ from sqlweir_proxy.identity import NEVER, Access, Credential, lane_of
 from sqlweir_proxy.state.fleet import MAX_MEMBERS, Fleet
 
 _ID_BITS = 31  # some drivers keep it in a signed integer
-_OWN_BITS = _ID_BITS - MAX_MEMBERS.bit_length()  # in a fleet, the others say whose it is
+_OWN_BITS = _ID_BITS - MAX_MEMBERS.bit_length()  # in a fleet, the bits above them are the member's number
 
 
 class Peer(Struct, eq=False):

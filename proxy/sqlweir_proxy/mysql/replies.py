@@ -42,7 +42,7 @@ Encodings = Mapping[str, tuple[int, int]]  # by collation or character set: a co
 
 
 class Replies:
-    """Its methods queue packets, and `send` writes them. It is also the gateway's sink."""
+    """Its methods queue packets, and `send_now` writes them. It is also the gateway's sink."""
 
     def __init__(self, transport: Transport, session: Session, encodings: Encodings, deprecate_eof: bool) -> None:
         self._transport = transport

@@ -17,18 +17,20 @@ Shortage = Literal["rate", "tenant", "all"]
 
 
 class Charge(Struct, frozen=True, array_like=True):
+    """One statement against its user's rate."""
+
     user: str
     cost_us: int
     longest_pause_us: int
 
 
 class Claim(Struct, frozen=True, array_like=True):
-    """To a slot."""
+    """A request for a slot."""
 
     ticket: str
     lane: str
-    limit: int
-    size: int
+    limit: int  # of the lane
+    size: int  # of all lanes together
 
 
 # `charge` is `Quotas.charge` in microseconds, and `claim` is `Slots.take_now`.

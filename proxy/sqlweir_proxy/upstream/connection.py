@@ -52,9 +52,9 @@ class Connection:
         self.identity = identity
         self.busy = False
         self.result: ResultReader | None = None  # of the statement that makes it busy
-        self.state = b""
-        self.epoch = 0
-        self.trusted_until = 0  # while idle, to be still open
+        self.state = b""  # the SET statement that it last took on
+        self.epoch = 0  # counts its leases, so that one that has ended cannot be used
+        self.trusted_until = 0  # until then, an idle one is taken to be open without a check
         self._statements: OrderedDict[tuple[bytes, bytes, bytes | None], Statement] = OrderedDict()
         self._prepared_bytes = 0
 

@@ -1,4 +1,4 @@
-"""A checksum of some databases' schemas: one cheap statement that tells whether they need to be read again."""
+"""A mark is a checksum of some databases' schemas. One cheap statement tells whether they must be read again."""
 
 from collections.abc import Iterable, Sequence
 

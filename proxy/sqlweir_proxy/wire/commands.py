@@ -75,7 +75,7 @@ def write_parameters(values: Sequence[Value]) -> tuple[bytes, bytes]:
     try:
         return longlongs, lead + pack(*values)
     except struct.error:
-        pass  # not all are such
+        pass  # not all of them fit a signed BIGINT
     types: list[bytes] = []
     encoded, nulls = [], bytearray(len(values) + 7 >> 3)
     for value in values:
