@@ -1,6 +1,6 @@
 """From MySQL's text rows to JSON values that lose nothing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Annotated
 
@@ -45,11 +45,12 @@ class Table:
 
     def add(self, result: ResultReader, packets: bytearray) -> None:
         self.columns, converters = _layout(self._shape, result.header)
-        for row in unframe(packets):
+        payloads = list(unframe(packets))
+        for payload, row in zip(payloads, _convert(converters, payloads), strict=True):
             if len(self._page) == PAGE_ROWS or self._page_bytes > PAGE_BYTES:
                 self._turn_page()
-            self._page.append(_convert(converters, read_text_row(row)))
-            self._page_bytes += len(row)
+            self._page.append(row)
+            self._page_bytes += len(payload)
         self.row_count = result.rows
 
     async def flush(self) -> None:
@@ -73,8 +74,17 @@ class Table:
         self._page, self._page_bytes = [], 0
 
 
-def _convert(converters: Sequence[Convert], cells: Sequence[bytes | None]) -> list[Cell]:
-    return [None if cell is None else convert(cell) for convert, cell in zip(converters, cells, strict=True)]
+def _convert(converters: Sequence[Convert], payloads: Sequence[bytes]) -> Iterable[Sequence[Cell]]:
+    """A column at a time, since most columns have no NULL and `map` then does all the work."""
+    if not payloads:
+        return ()
+    columns: list[Iterable[Cell]] = []
+    for convert, cells in zip(converters, zip(*map(read_text_row, payloads), strict=True), strict=True):
+        if None in cells:
+            columns.append([None if cell is None else convert(cell) for cell in cells])
+        else:
+            columns.append(map(convert, cells))
+    return zip(*columns, strict=True)
 
 
 def _big_integer(digits: bytes) -> Cell:

@@ -130,11 +130,12 @@ def frame_one(message: bytes, sequence: int = 0) -> bytes:
 
 def unframe(packets: bytes | bytearray) -> Iterator[bytes]:
     """The messages in a run of whole packets."""
-    position, parts = 0, []
+    packets, position, begun = bytes(packets), 0, b""
     while position < len(packets):
-        length = int.from_bytes(packets[position : position + 3], "little")
-        position += HEADER_BYTES + length
-        parts.append(packets[position - length : position])
-        if length < FULL_PACKET:
-            yield b"".join(parts)
-            parts.clear()
+        low, high, _ = _header(packets, position)
+        start = position + HEADER_BYTES
+        position = start + low + (high << 16)
+        begun += packets[start:position]
+        if position - start < FULL_PACKET:
+            yield begun
+            begun = b""
