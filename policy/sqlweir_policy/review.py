@@ -1,4 +1,8 @@
-"""The passes that turn a caller's text into the statement that is run, in order."""
+"""The passes that turn a caller's text into the statement that is run, in order.
+
+`_judge` reads the text and applies the policy. `_rewrite` writes the final SQL and checks it. Both are skipped for a
+statement that differs from an earlier one only in its literals: see `templates.py`.
+"""
 
 import hashlib
 import time
@@ -10,14 +14,14 @@ from msgspec import Struct
 
 from sqlweir_policy import templates
 from sqlweir_policy.budget import Budget
-from sqlweir_policy.catalog.model import ByParent, Table, Use
+from sqlweir_policy.catalog.model import Table, Use
+from sqlweir_policy.catalog.owners import with_owners
 from sqlweir_policy.catalog.places import Place
 from sqlweir_policy.catalog.snapshot import Catalog
-from sqlweir_policy.catalog.tables import with_owners
 from sqlweir_policy.checked import CheckedQuery, Shape
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal
-from sqlweir_policy.sql import describe, functions
+from sqlweir_policy.sql import describe
 from sqlweir_policy.sql.aggregates import protect_groups
 from sqlweir_policy.sql.authorize import authorize
 from sqlweir_policy.sql.bind import Statement, bind
@@ -30,7 +34,6 @@ from sqlweir_policy.sql.keys import Keys
 from sqlweir_policy.sql.limits import check_language, check_size
 from sqlweir_policy.sql.literals import constant
 from sqlweir_policy.sql.parse import parse_query
-from sqlweir_policy.sql.rules import bind_rule
 from sqlweir_policy.sql.scan import Kind, Lexeme, scan
 from sqlweir_policy.sql.scope import Scoper
 from sqlweir_policy.sql.setops import enclose_set_operations
@@ -52,11 +55,11 @@ class _Judged(Struct, frozen=True):
     keys: Keys
     tables: list[Table]
     source: str
-    copies: tuple[tuple[str, str], ...]
+    copies: tuple[tuple[str, str], ...]  # as in `Shape`
     budget: Budget
     uses: dict[str, Use]
-    follows_clock: bool
-    protected: bool
+    follows_clock: bool  # the verdict may be another at another time
+    protected: bool  # it aggregates a column that the caller may not display
 
 
 class Reviewer:
@@ -75,37 +78,37 @@ class Reviewer:
 
         `compiled` says that the proxy wrote the text from a spec. That lifts the role's `sql` limit, and nothing else.
         """
-        statement = templates.split(text, (caller.principal, caller.settings, compiled), parameters)
-        template = self._templates.find(statement) or self._review(text, statement, caller, parameters or (), compiled)
-        return template.fill(statement.literals, statement.parameters)
+        split = templates.split(text, (caller.principal, caller.settings, compiled), parameters)
+        template = self._templates.find(split) or self._review(text, split, caller, parameters or (), compiled)
+        return template.fill(split.literals, split.parameters)
 
     def recall(self, text: str, caller: Caller, parameters: Sequence[Value] | None) -> CheckedQuery | None:
         """What `review` gives, if that is remembered and takes only a moment."""
         if len(text) > templates.MAX_TEXT_LENGTH:
             return None
-        statement = templates.split(text, (caller.principal, caller.settings, False), parameters)
-        template = self._templates.find(statement)
-        return template.fill_quickly(statement.literals, statement.parameters) if template else None
+        split = templates.split(text, (caller.principal, caller.settings, False), parameters)
+        template = self._templates.find(split)
+        return template.fill_quickly(split.literals, split.parameters) if template else None
 
     def prepare(self, text: str, caller: Caller) -> CheckedQuery:
         """Reviews a statement whose placeholders have no values yet, for its result's columns. Never run it."""
-        statement = templates.split(text, (caller.principal, caller.settings, "prepare"), None)
-        template = self._templates.find(statement) or self._review(text, statement, caller, None, False)
-        return template.fill_without_rows(statement.literals, [None] * template.query.shape.parameter_count)
+        split = templates.split(text, (caller.principal, caller.settings, "prepare"), None)
+        template = self._templates.find(split) or self._review(text, split, caller, None, False)
+        return template.fill_without_rows(split.literals, [None] * template.query.shape.parameter_count)
 
     def vet(self, text: str, caller: Caller) -> None:
         """Raises what the policy has against a statement, without making anything that could be run."""
-        self._judged(text, caller, (), False)
+        self._judge(text, caller, (), False)
 
     def _review(
         self, text: str, split: Split, caller: Caller, parameters: Sequence[Value] | None, compiled: bool
     ) -> Template:
         try:
-            return self._passes(text, split, caller, parameters, compiled)
+            return self._rewrite(self._judge(text, caller, parameters, compiled), split, caller)
         except RecursionError:
             raise Refusal(Reason.LIMIT, "The statement nests or chains too deeply. Split it up.") from None
 
-    def _judged(self, text: str, caller: Caller, parameters: Sequence[Value] | None, compiled: bool) -> _Judged:
+    def _judge(self, text: str, caller: Caller, parameters: Sequence[Value] | None, compiled: bool) -> _Judged:
         catalog, principal, settings = self.catalog, caller.principal, caller.settings
         view = catalog.view(principal.role)
         keys = Keys(view, principal)
@@ -117,13 +120,13 @@ class Reviewer:
                 Reason.SYNTAX, "Each ? needs a value. Send the statement as a prepared one, or write values in."
             )
         statement = bind(parsed.query, text, view, caller, parameters)
-        tables = list(dict.fromkeys(each.table.table for b in statement.blocks for each in b.relations if each.table))
-        source, copies = _whereabouts(tables, catalog, principal)
+        tables = describe.stored_tables(statement)
+        source, copies = _source_and_copies(tables, catalog, principal)
         budget = catalog.budget(principal, source)
 
-        if tables and not compiled:
-            check_language(statement, view.role)
         if tables:
+            if not compiled:
+                check_language(statement, view.role)
             check_size(statement, budget)
         uses = authorize(statement, view)
         check_joins(statement, view, keys)
@@ -145,14 +148,12 @@ class Reviewer:
             protected,
         )
 
-    def _passes(
-        self, text: str, split: Split, caller: Caller, parameters: Sequence[Value] | None, compiled: bool
-    ) -> Template:
+    def _rewrite(self, judged: _Judged, split: Split, caller: Caller) -> Template:
         catalog, principal, settings = self.catalog, caller.principal, caller.settings
-        judged = self._judged(text, caller, parameters, compiled)
         statement = judged.statement
         if settings.select_limit is not None and not statement.query.limit:
             statement.query.limit = Limit(constant(settings.select_limit))
+        # These describe the caller's own statement, so they come before it is changed.
         joins, lookup = equalities(statement), describe.is_lookup(statement, judged.keys)
         key_range = None if lookup else describe.key_range(statement, judged.keys)
 
@@ -165,7 +166,7 @@ class Reviewer:
         marked_sql = emitter.query(statement.query)
 
         shape = Shape(
-            _digest(judged.lexemes),
+            _fingerprint(judged.lexemes),
             judged.source,
             describe.result_columns(statement.query),
             describe.reads(statement, emitter),
@@ -175,7 +176,7 @@ class Reviewer:
             notices=tuple(statement.notices),
             first_look=describe.first_look(statement, emitter),
             lookup=lookup,
-            volatile=_is_volatile(statement) or emitter.scoper.follows_clock,
+            volatile=describe.is_volatile(statement) or emitter.scoper.follows_clock,
             concatenates="GROUP_CONCAT" in statement.functions,
             protected=judged.protected,
             parameter_count=judged.placeholders,
@@ -188,12 +189,13 @@ class Reviewer:
             template = templates.with_inlays(template, split, inlays, describe.reads_only_inlays(statement, emitter))
         final = template.fill_without_rows(split.literals, split.parameters or [None] * judged.placeholders)
         self._verifier.verify(final.sql, emitter.wrappers, len(final.parameters), principal)
-        if not (statement.reads_session or judged.follows_clock) and all(each.table.follows_view for each in inlays):
+        holds_later = not (statement.reads_session or judged.follows_clock)
+        if holds_later and all(inlay.table.follows_view for inlay in inlays):
             self._templates.remember(split, template, pins)
         return template
 
 
-def _whereabouts(
+def _source_and_copies(
     tables: list[Table], catalog: Catalog, principal: Principal
 ) -> tuple[str, tuple[tuple[str, str], ...]]:
     """The source that has all of these tables and their owners, and the tenant's copies among them."""
@@ -214,47 +216,13 @@ def _use_names(uses: Use) -> tuple[str, ...]:
     return tuple(sorted(str(use.name).lower() for use in uses))
 
 
-def _is_volatile(statement: Statement) -> bool:
-    groups = {functions.SIGNATURES[name].group for name in statement.functions}
-    return (
-        statement.reads_session
-        or not groups.isdisjoint((functions.CLOCK, functions.SESSION))
-        or "RAND" in statement.functions
-    )
-
-
 def fingerprint(text: str) -> str:
     """Names a statement's form, without its literals. All texts that cannot be scanned share one."""
     with suppress(Refusal):
-        return _digest(scan(text))
-    return _digest([])
+        return _fingerprint(scan(text))
+    return _fingerprint([])
 
 
-def _digest(lexemes: list[Lexeme]) -> str:
+def _fingerprint(lexemes: list[Lexeme]) -> str:
     words = [lexeme.key or (lexeme.text if lexeme.kind in (Kind.WORD, Kind.NAME) else "?") for lexeme in lexemes]
     return hashlib.blake2b("\0".join(words).encode(errors="replace"), digest_size=8).hexdigest()
-
-
-class RuleFault(Struct, frozen=True):
-    table: str
-    role: str | None
-    key: str
-    problem: str
-
-
-def rule_faults(catalog: Catalog) -> list[RuleFault]:
-    """The row rules that cannot be enforced."""
-    rules: list[tuple[str, str | None, str, str | None]] = []
-    for table_id, table in catalog.tables.items():
-        rules += [(table_id, None, "rows", table.rows)]
-        rules += [(table_id, None, "when", table.owner.when)] if isinstance(table.owner, ByParent) else []
-    for role in catalog.roles.values():
-        rules += [(table_id, role.name, "rows", grant.rows) for table_id, grant in role.grants.items()]
-    faults = []
-    for table_id, role_name, key, rule in rules:
-        try:
-            if rule is not None and table_id in catalog.tables:
-                bind_rule(rule, catalog.tables[table_id], None)
-        except Refusal as refusal:
-            faults.append(RuleFault(table_id, role_name, key, refusal.advice))
-    return faults

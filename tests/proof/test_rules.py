@@ -3,8 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
+from sqlweir_policy.authoring.vet import rule_faults
 from sqlweir_policy.principal import Principal
-from sqlweir_policy.review import rule_faults
 from tests.proof.guarded import Guarded, reviewer_for
 from tests.support.database import load
 

@@ -10,9 +10,9 @@ from sqlweir_policy.catalog import keys
 from sqlweir_policy.catalog.document import Policy
 from sqlweir_policy.catalog.findings import Findings, Key
 from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Shared, Table
-from sqlweir_policy.catalog.schema import fold
+from sqlweir_policy.catalog.owners import tenant_column_names
+from sqlweir_policy.catalog.schema import beneath, fold
 from sqlweir_policy.catalog.snapshot import Catalog
-from sqlweir_policy.catalog.tables import beneath, tenant_column_names
 from sqlweir_policy.catalog.users import principal_of
 from sqlweir_policy.sql.scope import row_rules
 

@@ -9,11 +9,11 @@ from sqlweir_policy.authoring.dataset_changes import dataset_exposures
 from sqlweir_policy.catalog.document import Policy, TenantEntry, UserEntry
 from sqlweir_policy.catalog.edges import spell_side
 from sqlweir_policy.catalog.model import PUBLIC, ByColumn, ByParent, ByReferrers, Grant, Owner, Role, Shared, Table, Use
+from sqlweir_policy.catalog.owners import with_owners
 from sqlweir_policy.catalog.places import Copies
 from sqlweir_policy.catalog.roles import PRESETS
 from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.catalog.snapshot import Catalog
-from sqlweir_policy.catalog.tables import with_owners
 from sqlweir_policy.catalog.users import principal_of
 
 SQL_LEVELS = ("none", "basic", "full")

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from sqlweir_policy.catalog import keys
 from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Table
+from sqlweir_policy.catalog.schema import beneath
 from sqlweir_policy.catalog.snapshot import Catalog
-from sqlweir_policy.catalog.tables import beneath
 
 
 def quote_name(*names: str) -> str:

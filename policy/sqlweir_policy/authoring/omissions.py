@@ -3,10 +3,10 @@
 from sqlweir_policy.catalog.document import Policy
 from sqlweir_policy.catalog.findings import Findings, Key, quoted, suggestion
 from sqlweir_policy.catalog.model import Role, Table
+from sqlweir_policy.catalog.owners import with_owners
 from sqlweir_policy.catalog.roles import PRESETS
-from sqlweir_policy.catalog.schema import fold
+from sqlweir_policy.catalog.schema import beneath, fold
 from sqlweir_policy.catalog.snapshot import Catalog
-from sqlweir_policy.catalog.tables import beneath, with_owners
 
 
 def vet_omissions(policy: Policy, catalog: Catalog, findings: Findings) -> None:

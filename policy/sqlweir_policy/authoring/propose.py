@@ -10,8 +10,8 @@ from sqlweir_policy.authoring.references import Reference, column_of, find_refer
 from sqlweir_policy.authoring.words import letters, looks_personal, looks_private, singular, words
 from sqlweir_policy.catalog import keys
 from sqlweir_policy.catalog.document import TableEntry, Via
+from sqlweir_policy.catalog.owners import MAX_CHAIN
 from sqlweir_policy.catalog.schema import ColumnSchema, TableSchema
-from sqlweir_policy.catalog.tables import MAX_CHAIN
 
 TENANT_NOUNS = (
     *("tenant", "organization", "organisation", "org", "account", "workspace", "company", "team", "store", "shop"),

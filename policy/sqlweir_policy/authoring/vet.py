@@ -3,21 +3,20 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from sqlweir_policy.authoring.omissions import vet_omissions
 from sqlweir_policy.authoring.trials import vet_datasets
 from sqlweir_policy.catalog.document import Policy
 from sqlweir_policy.catalog.findings import Findings, quoted
-from sqlweir_policy.catalog.model import ByColumn, Role
+from sqlweir_policy.catalog.model import ByColumn, ByParent, Role
+from sqlweir_policy.catalog.owners import with_owners
 from sqlweir_policy.catalog.places import Placement
 from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.catalog.snapshot import Catalog
-from sqlweir_policy.catalog.tables import with_owners
 from sqlweir_policy.catalog.users import principal_of
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal
-from sqlweir_policy.review import rule_faults
 from sqlweir_policy.sql.rules import bind_rule, rule_values
 from sqlweir_policy.sql.scope import row_rules
 from sqlweir_policy.sql.tenants import tenant_problem
@@ -73,3 +72,29 @@ def _vet_tenants(policy: Policy, catalog: Catalog, findings: Findings) -> None:
             if tenant != "" and (misfit := next((each for each in problems if each[1]), None)):
                 written = quoted(tenant) if isinstance(tenant, str) else tenant
                 findings.fault(("users", name, "tenant"), f"{written} does not fit {misfit[0]}: {misfit[1]}.")
+
+
+class RuleFault(Struct, frozen=True):
+    table: str
+    role: str | None  # None for the table's own rule
+    key: str  # "rows" or "when"
+    problem: str
+
+
+def rule_faults(catalog: Catalog) -> list[RuleFault]:
+    """The row rules that cannot be enforced."""
+    rules: list[tuple[str, str | None, str, str | None]] = []
+    for table_id, table in catalog.tables.items():
+        rules.append((table_id, None, "rows", table.rows))
+        if isinstance(table.owner, ByParent):
+            rules.append((table_id, None, "when", table.owner.when))
+    for role in catalog.roles.values():
+        rules += [(table_id, role.name, "rows", grant.rows) for table_id, grant in role.grants.items()]
+    faults = []
+    for table_id, role_name, key, rule in rules:
+        try:
+            if rule is not None and table_id in catalog.tables:
+                bind_rule(rule, catalog.tables[table_id], None)
+        except Refusal as refusal:
+            faults.append(RuleFault(table_id, role_name, key, refusal.advice))
+    return faults

@@ -10,12 +10,12 @@ from zoneinfo import ZoneInfo, available_timezones
 from sqlweir_policy.catalog import keys
 from sqlweir_policy.catalog.dimensions import dimension_entries, resolve_dimensions
 from sqlweir_policy.catalog.document import DatasetEntry
-from sqlweir_policy.catalog.findings import Key, quoted, suggestion
+from sqlweir_policy.catalog.findings import Key, Unusable, quoted, suggestion
 from sqlweir_policy.catalog.metrics import resolve_metrics
 from sqlweir_policy.catalog.model import Edge, Table
 from sqlweir_policy.catalog.paths import Paths
 from sqlweir_policy.catalog.semantics import Clock, Dataset
-from sqlweir_policy.catalog.terms import Lookup, Unusable
+from sqlweir_policy.catalog.terms import Lookup
 
 _OFFSET = re.compile(r"([+-])(0[0-9]|1[0-4]):([0-5][0-9])")
 

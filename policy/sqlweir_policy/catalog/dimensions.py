@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from sqlweir_policy.catalog import keys
 from sqlweir_policy.catalog.document import DatasetEntry, DimensionEntry
-from sqlweir_policy.catalog.findings import Key, quoted
+from sqlweir_policy.catalog.findings import Key, Unusable, quoted
 from sqlweir_policy.catalog.model import Table
 from sqlweir_policy.catalog.paths import Path, Paths, tenant_column
 from sqlweir_policy.catalog.schema import ColumnSchema
 from sqlweir_policy.catalog.semantics import PERIOD, Dimension, Term, ValueType
-from sqlweir_policy.catalog.terms import Lookup, Unusable
+from sqlweir_policy.catalog.terms import Lookup
 
 _TYPES: dict[str, ValueType] = {
     **dict.fromkeys(keys.TEXTS, "text"),

@@ -38,6 +38,10 @@ class PolicyError(Exception):
         return "\n".join(map(str, self.findings))
 
 
+class Unusable(Exception):
+    """An entry of the file is left out of the catalog. The cause is already among the findings."""
+
+
 class Findings:
     """Collects findings in order, each once."""
 

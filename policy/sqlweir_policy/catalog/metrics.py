@@ -8,11 +8,11 @@ from msgspec import structs
 
 from sqlweir_policy.catalog import keys
 from sqlweir_policy.catalog.document import ConvertEntry, DatasetEntry, MetricEntry
-from sqlweir_policy.catalog.findings import Key, quoted, spell, suggestion
+from sqlweir_policy.catalog.findings import Key, Unusable, quoted, spell, suggestion
 from sqlweir_policy.catalog.model import Table
 from sqlweir_policy.catalog.paths import compare_alike, tenant_column, unique_only_within_tenant
 from sqlweir_policy.catalog.semantics import PERIOD, Conversion, Hop, Measure, Metric, Term
-from sqlweir_policy.catalog.terms import Lookup, Unusable
+from sqlweir_policy.catalog.terms import Lookup
 
 RATIO_DECIMALS = 6
 

@@ -1,6 +1,6 @@
 """The physical schema, as the database describes it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
@@ -93,3 +93,17 @@ class Schema(Struct, frozen=True):
 def fold(name: str) -> str:
     """MySQL matches column names without regard to case, one character at a time, and with regard to accents."""
     return name.lower() if name.isascii() else "".join(letter.lower()[0] for letter in name)
+
+
+def beneath(view_id: str, schema: Schema) -> Iterator[str | None]:
+    """Every table and view that a view reads, at any depth. None stands for reads that cannot be told."""
+    seen, waiting = {view_id}, [view_id]
+    while waiting:
+        table = schema.tables.get(waiting.pop())
+        if table is None or (table.view and table.view.reads is None):
+            yield None
+        elif table.view and table.view.reads:
+            fresh = [read for read in table.view.reads if read not in seen]
+            seen.update(fresh)
+            waiting += fresh
+            yield from fresh

@@ -1,76 +1,28 @@
 """`[tables]` entries -> tables. One whose owner is in any doubt is left out, with all that it owns."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from graphlib import CycleError, TopologicalSorter
+from collections.abc import Mapping
 
 from sqlweir_policy.catalog import keys
 from sqlweir_policy.catalog.document import Via
-from sqlweir_policy.catalog.findings import Findings, Key, quoted
+from sqlweir_policy.catalog.findings import Findings, Key, Unusable, quoted
 from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Owner, Shared, Table
 from sqlweir_policy.catalog.names import Listed, Names
-from sqlweir_policy.catalog.schema import ColumnSchema, Schema, fold
-
-MAX_CHAIN = 16  # each link is one more join in every read
-OWNER_KEYS = ("tenant", "tenant_via", "tenant_referenced_by", "isolated", "shared")
-LEFT_OUT = "Until then the table does not exist for callers."
-
-
-class _Unusable(Exception):
-    """The entry gives no table. The cause is already among the findings."""
+from sqlweir_policy.catalog.owners import LEFT_OUT, OWNER_KEYS, soundly_owned
+from sqlweir_policy.catalog.schema import ColumnSchema, Schema
 
 
 def resolve_tables(names: Names, schemas: Mapping[str, Schema], tenanted: bool, findings: Findings) -> dict[str, Table]:
     tables = {}
     for listed in names.listed.values():
         resolver = _Resolver(listed, names, findings)
-        owner, facts = resolver.owner(tenanted), resolver.facts()
+        owner, facts = resolver.owner(tenanted), resolver.units_and_time()
         if owner and facts:
             units, time = facts
             entry = listed.entry
             tables[listed.id] = Table(
                 listed.schema, listed.source, owner, entry.rows, units, time, entry.max_days, entry.freshness_seconds
             )
-    tables = _grounded(tables, names, findings)
-    leaking = _leaking_views(tables, names, schemas, findings)
-    return _grounded(
-        {table_id: table for table_id, table in tables.items() if table_id not in leaking}, names, findings
-    )
-
-
-def owners_of(table: Table) -> list[str]:
-    """The tables whose visible rows decide which of this one's are visible."""
-    match table.owner:
-        case ByParent(parent=parent):
-            return [parent]
-        case ByReferrers(referrers=referrers):
-            return [referrer for referrer, _ in referrers]
-        case _:
-            return []
-
-
-def with_owners(table_ids: Iterable[str], tables: Mapping[str, Table]) -> list[str]:
-    """These tables, and all that a read of them consults."""
-    found = dict.fromkeys(table_id for table_id in table_ids if table_id in tables)
-    waiting = list(found)
-    while waiting:
-        fresh = [owner for owner in owners_of(tables[waiting.pop()]) if owner not in found]
-        found.update(dict.fromkeys(fresh))
-        waiting += fresh
-    return list(found)
-
-
-def beneath(view_id: str, schema: Schema) -> Iterator[str | None]:
-    """Every table and view that a view reads, at any depth. None stands for reads that cannot be told."""
-    seen, waiting = {view_id}, [view_id]
-    while waiting:
-        table = schema.tables.get(waiting.pop())
-        if table is None or (table.view and table.view.reads is None):
-            yield None
-        elif table.view and table.view.reads:
-            fresh = [read for read in table.view.reads if read not in seen]
-            seen.update(fresh)
-            waiting += fresh
-            yield from fresh
+    return soundly_owned(tables, names, schemas, findings)
 
 
 class _Resolver:
@@ -95,28 +47,28 @@ class _Resolver:
                 return self._by_parent(entry.tenant_via)
             if entry.tenant_referenced_by is not None:
                 return self._by_referrers(entry.tenant_referenced_by)
-        except _Unusable:
+        except Unusable:
             return None
         return Shared(entry.isolated)
 
-    def facts(self) -> tuple[dict[str, str], str | None] | None:
+    def units_and_time(self) -> tuple[dict[str, str], str | None] | None:
         try:
             return self._units(), self._time()
-        except _Unusable:
+        except Unusable:
             return None
 
     def _key(self, *parts: str | int) -> Key:
         return (*self._listed.key, *parts)
 
-    def _fault(self, key: Key, problem: str) -> _Unusable:
+    def _fault(self, key: Key, problem: str) -> Unusable:
         self._findings.fault(key, problem)
-        return _Unusable()
+        return Unusable()
 
     def _column(self, table: Listed, name: str, key: Key) -> ColumnSchema:
         if column := table.column(name):
             return column
         self._findings.drift(key, f"{table.lacks(name)} Correct the key or the grant. {LEFT_OUT}")
-        raise _Unusable
+        raise Unusable
 
     def _check_owner_keys(self, tenanted: bool) -> None:
         named = [name for name in OWNER_KEYS if getattr(self._entry, name) not in (None, False)]
@@ -126,7 +78,7 @@ class _Resolver:
             raise self._fault(self._key(), f"A table has one owner, but this gives {' and '.join(named)}. Keep one.")
         if tenanted and not named:
             if self._findings.has_fault(self._key()):
-                raise _Unusable  # most likely the owner's key is the one at fault
+                raise Unusable  # most likely the owner's key is the one at fault
             choices = "tenant, tenant_via, tenant_referenced_by or shared = true"
             raise self._fault(self._key(), f"Say who owns the table's rows, with one of {choices}.")
 
@@ -144,7 +96,7 @@ class _Resolver:
         if table is None:
             if not self._findings.has_fault(key):
                 self._findings.drift(key, f"The table of {quoted(reference)} is gone. Correct that first. {LEFT_OUT}")
-            raise _Unusable
+            raise Unusable
         if table.source != self._listed.source:
             raise self._fault(key, f"{table.id} is in another source, and no statement spans two. Name an owner here.")
         return table, self._column(table, name, key)
@@ -173,7 +125,7 @@ class _Resolver:
             )
         self._check_comparable(column, target, key)
         if self._findings.has_fault(self._key("tenant_via")):
-            raise _Unusable
+            raise Unusable
         return ByParent(column, parent.id, target, via.when)
 
     def _by_referrers(self, references: tuple[str, ...]) -> ByReferrers:
@@ -218,70 +170,3 @@ class _Resolver:
             problem = f"{column.name} is {column.column_type}. Name a DATE, DATETIME or TIMESTAMP column."
             raise self._fault(self._key("time"), problem)
         return column.name
-
-
-def _grounded(tables: dict[str, Table], names: Names, findings: Findings) -> dict[str, Table]:
-    """The tables whose chains of owners all end in a tenant column or a shared table."""
-    depths: dict[str, int] = {}
-    for table_id in _owners_first(tables, names, findings):
-        owners, key = owners_of(tables[table_id]), names.listed[table_id].key
-        if lost := next((owner for owner in owners if owner not in depths), None):
-            findings.drift(key, f"Its owner {lost} cannot be used. Correct that first. {LEFT_OUT}")
-        elif (depth := max((depths[owner] + 1 for owner in owners), default=0)) > MAX_CHAIN:
-            findings.fault(
-                key, f"Its chain of owners is over {MAX_CHAIN} tables long. Name an owner nearer the tenant."
-            )
-        else:
-            depths[table_id] = depth
-    return {table_id: table for table_id, table in tables.items() if table_id in depths}
-
-
-def _owners_first(tables: Mapping[str, Table], names: Names, findings: Findings) -> list[str]:
-    graph = {table_id: owners_of(table) for table_id, table in tables.items()}
-    while True:
-        try:
-            return [table_id for table_id in TopologicalSorter(graph).static_order() if table_id in graph]
-        except CycleError as error:
-            cycle = error.args[1][::-1]
-            problem = f"The owners form a cycle: {' -> '.join(cycle)}. Give one of these tables another owner."
-            findings.fault(names.listed[cycle[0]].key, problem)
-            for table_id in cycle[1:]:
-                del graph[table_id]
-
-
-def _leaking_views(
-    tables: Mapping[str, Table], names: Names, schemas: Mapping[str, Schema], findings: Findings
-) -> set[str]:
-    """The views that are listed as shared, but read the rows of tenants."""
-    tenant_columns = tenant_column_names(tables)
-
-    def is_owned(table_id: str, schema: Schema) -> bool:
-        if listed := names.listed.get(table_id):
-            return any(getattr(listed.entry, name) for name in OWNER_KEYS if name != "shared")
-        table = schema.tables.get(table_id)
-        return bool(table and any(fold(column.name) in tenant_columns for column in table.columns))
-
-    leaking = set()
-    for table_id, table in tables.items():
-        if table.schema.view and isinstance(table.owner, Shared):
-            schema = schemas[table.source]
-            reads = [read for read in beneath(table_id, schema) if read]
-            if table.owner.isolated:  # a copy of the view reads its own copy of the database
-                reads = [read for read in reads if not read.startswith(f"{table.schema.database}.")]
-            if owned := sorted(read for read in reads if is_owned(read, schema)):
-                leaking.add(table_id)
-                findings.fault(
-                    (*names.listed[table_id].key, "shared"),
-                    f"This view reads {', '.join(owned)}, so it would show the rows of every tenant. "
-                    "Name the view's tenant column, or remove the entry.",
-                )
-    return leaking
-
-
-def tenant_column_names(tables: Mapping[str, Table]) -> set[str]:
-    """Folded, and without the key of the table of tenants itself: not every `id` is a tenant."""
-    return {
-        fold(table.owner.column.name)
-        for table in tables.values()
-        if isinstance(table.owner, ByColumn) and keys.primary_key(table.schema) != (table.owner.column.name,)
-    }

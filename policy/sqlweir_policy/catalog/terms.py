@@ -6,17 +6,13 @@ from typing import NoReturn
 from msgspec import Struct
 
 from sqlweir_policy.catalog.document import TermEntry
-from sqlweir_policy.catalog.findings import Findings, Key, quoted, suggestion
+from sqlweir_policy.catalog.findings import Findings, Key, Unusable, quoted, suggestion
 from sqlweir_policy.catalog.model import Table
 from sqlweir_policy.catalog.names import Names
 from sqlweir_policy.catalog.schema import ColumnSchema
 from sqlweir_policy.catalog.semantics import Sensitivity, Term
 
 MAX_ID_CHARACTERS = 64
-
-
-class Unusable(Exception):
-    """The entry gives no term. The cause is already among the findings."""
 
 
 class Lookup(Struct, frozen=True):

@@ -8,7 +8,8 @@ from sqlweir_policy.sql.emit import Emitter
 from sqlweir_policy.sql.keys import equated
 from sqlweir_policy.sql.rules import bind_rule, rule_values
 from sqlweir_policy.sql.scope import Scoper
-from sqlweir_policy.sql.tree import Literal, conjuncts, references
+from sqlweir_policy.sql.tree import Literal
+from sqlweir_policy.sql.walks import conjuncts, references
 
 
 class Condition(Struct, frozen=True):

@@ -8,19 +8,8 @@ from sqlweir_policy.sql.keys import Keys, equated
 from sqlweir_policy.sql.literals import constant
 from sqlweir_policy.sql.names import reference
 from sqlweir_policy.sql.restricted import protected_column, shown_name
-from sqlweir_policy.sql.tree import (
-    Block,
-    Call,
-    ColumnRef,
-    Expr,
-    Subquery,
-    case_when,
-    conditions,
-    infix,
-    postfix,
-    references,
-    walk,
-)
+from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Subquery, case_when, infix, postfix
+from sqlweir_policy.sql.walks import conditions, references, walk
 
 
 def protect_groups(statement: Statement, view: View, keys: Keys) -> bool:

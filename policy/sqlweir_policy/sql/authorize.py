@@ -20,11 +20,9 @@ from sqlweir_policy.sql.tree import (
     Query,
     Subquery,
     Window,
-    branches,
-    conditions,
-    references,
 )
 from sqlweir_policy.sql.uses import argument_uses, permits
+from sqlweir_policy.sql.walks import branches, conditions, references
 
 _FORMS = {
     Use.DISPLAY: "in the select list",

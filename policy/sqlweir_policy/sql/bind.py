@@ -33,9 +33,8 @@ from sqlweir_policy.sql.tree import (
     Output,
     Query,
     Star,
-    branches,
-    expressions,
 )
+from sqlweir_policy.sql.walks import branches, expressions
 from sqlweir_policy.values import Value
 
 MAX_OUTPUTS = 4096

@@ -13,23 +13,9 @@ from sqlweir_policy.sql.leakproof import is_condition, settle
 from sqlweir_policy.sql.literals import session_constant, value_type
 from sqlweir_policy.sql.names import Clause, CteScope, Resolver, Scope
 from sqlweir_policy.sql.sources import Caller
-from sqlweir_policy.sql.tree import (
-    Block,
-    Call,
-    Expr,
-    Literal,
-    Name,
-    Query,
-    Star,
-    Subquery,
-    Variable,
-    Window,
-    branches,
-    expressions,
-    references,
-    single_row,
-)
+from sqlweir_policy.sql.tree import Block, Call, Expr, Literal, Name, Query, Star, Subquery, Variable, Window
 from sqlweir_policy.sql.types import Family, SqlType
+from sqlweir_policy.sql.walks import branches, expressions, references, single_row
 from sqlweir_policy.values import Value
 
 _SAME_FACT = {"SCHEMA": "DATABASE", "SESSION_USER": "USER", "SYSTEM_USER": "USER"}

@@ -25,11 +25,10 @@ from sqlweir_policy.sql.tree import (
     Query,
     Relation,
     Source,
-    branches,
     infix,
-    outer_references,
 )
 from sqlweir_policy.sql.types import Family, SqlType
+from sqlweir_policy.sql.walks import branches, outer_references
 from sqlweir_policy.values import Value
 
 MAX_RELATIONS = 500

@@ -1,35 +1,26 @@
 """The facts about a statement that admission and the fronts need, since they cannot see its tree."""
 
-from sqlweir_policy.catalog.model import ByColumn, Shared, Use
+from sqlweir_policy.catalog.model import ByColumn, Shared, Table, Use
 from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.catalog.view import VisibleTable
 from sqlweir_policy.checked import FirstLook, Read, ResultColumn
-from sqlweir_policy.sql import literals
+from sqlweir_policy.sql import functions, literals
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.emit import Emitter
 from sqlweir_policy.sql.keys import Keys
 from sqlweir_policy.sql.scope import row_rules
-from sqlweir_policy.sql.tree import (
-    EVERY_ROW,
-    Block,
-    Call,
-    ColumnRef,
-    JsonTable,
-    Literal,
-    Query,
-    Relation,
-    Subquery,
-    branches,
-    conditions,
-    expressions,
-    relations_of,
-    walk,
-)
+from sqlweir_policy.sql.tree import EVERY_ROW, Block, Call, ColumnRef, JsonTable, Literal, Query, Relation, Subquery
 from sqlweir_policy.sql.types import Family
 from sqlweir_policy.sql.uses import permits
+from sqlweir_policy.sql.walks import branches, conditions, expressions, relations_of, walk
 
 # A stored document is taken to hold this many rows; the deadline is the backstop.
 _ROWS_IN_STORED_JSON = 100
+
+
+def stored_tables(statement: Statement) -> list[Table]:
+    relations = (relation for block in statement.blocks for relation in block.relations)
+    return list(dict.fromkeys(relation.table.table for relation in relations if relation.table))
 
 
 def result_columns(query: Query) -> tuple[ResultColumn, ...]:
@@ -165,4 +156,14 @@ def _json_rows(relation: Relation) -> int | None:
         max(_ROWS_IN_STORED_JSON, relation.source.document.type.size // 8)
         if document is None
         else document.count(",") + 1
+    )
+
+
+def is_volatile(statement: Statement) -> bool:
+    """Whether the same data may give another answer."""
+    groups = {functions.SIGNATURES[name].group for name in statement.functions}
+    return (
+        statement.reads_session
+        or not groups.isdisjoint((functions.CLOCK, functions.SESSION))
+        or "RAND" in statement.functions
     )

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from sqlweir_policy.catalog.view import View, kept_with_view
-from sqlweir_policy.sql.tree import Call, ColumnRef, Expr, resolved
+from sqlweir_policy.sql.tree import Call, ColumnRef, Expr
+from sqlweir_policy.sql.walks import resolved
 
 Origin = tuple[str, str]  # a table's id, and one of its columns
 _Key = tuple[str, tuple[str, ...]]

@@ -8,13 +8,8 @@ from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.sql.edges import origins
 from sqlweir_policy.sql.keys import equated
 from sqlweir_policy.sql.scope import row_rules
-from sqlweir_policy.sql.tree import (
-    Block,
-    Call,
-    ColumnRef,
-    Expr,
-    JsonTable,
-    Relation,
+from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, JsonTable, Relation
+from sqlweir_policy.sql.walks import (
     Site,
     branches,
     conditions,

@@ -5,20 +5,8 @@ from collections.abc import Iterator
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.keys import Keys, equated
 from sqlweir_policy.sql.restricted import shown_name
-from sqlweir_policy.sql.tree import (
-    Block,
-    Call,
-    ColumnRef,
-    Expr,
-    Field,
-    Relation,
-    branches,
-    conditions,
-    expressions,
-    references,
-    resolved,
-    walk,
-)
+from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Field, Relation
+from sqlweir_policy.sql.walks import branches, conditions, expressions, references, resolved, walk
 
 _PASSES_AMOUNTS = ("+", "-", "NEGATE", "COALESCE", "IFNULL", "ABS", "ROUND", "CAST")
 

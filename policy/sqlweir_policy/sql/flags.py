@@ -16,17 +16,11 @@ from sqlweir_policy.sql.tree import (
     Query,
     Relation,
     Subquery,
-    branches,
     case_when,
-    conditions,
     infix,
-    mergeable,
     postfix,
-    references,
-    sites,
-    stable,
-    walk,
 )
+from sqlweir_policy.sql.walks import branches, conditions, mergeable, references, sites, stable, walk
 
 
 def keep_as_subquery(block: Block) -> None:

@@ -7,22 +7,9 @@ from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.keys import Fixed, Keys, column_of, equated
 from sqlweir_policy.sql.keywords import COMPARISONS
 from sqlweir_policy.sql.literals import constant
-from sqlweir_policy.sql.tree import (
-    Block,
-    Call,
-    ColumnRef,
-    Expr,
-    Limit,
-    Ordering,
-    Relation,
-    Subquery,
-    operands,
-    postfix,
-    references,
-    resolved,
-    sites,
-)
+from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Limit, Ordering, Relation, Subquery, postfix
 from sqlweir_policy.sql.types import Family
+from sqlweir_policy.sql.walks import operands, references, resolved, sites
 
 
 def complete_groups(statement: Statement, keys: Keys, settings: Settings) -> None:

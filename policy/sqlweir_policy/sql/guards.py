@@ -19,23 +19,8 @@ from sqlweir_policy.sql.flags import Flags, keep_as_subquery
 from sqlweir_policy.sql.hoisting import Hoister, weakened
 from sqlweir_policy.sql.literals import constant
 from sqlweir_policy.sql.scope import Scoper
-from sqlweir_policy.sql.tree import (
-    Block,
-    Call,
-    ColumnRef,
-    Expr,
-    JoinKind,
-    Relation,
-    Site,
-    Subquery,
-    branches,
-    conditions,
-    expressions,
-    mergeable,
-    sites,
-    stable,
-    walk,
-)
+from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, JoinKind, Relation, Subquery
+from sqlweir_policy.sql.walks import Site, branches, conditions, expressions, mergeable, sites, stable, walk
 
 
 def guard(statement: Statement, scoper: Scoper) -> None:

@@ -25,17 +25,11 @@ from sqlweir_policy.sql.tree import (
     Literal,
     Output,
     Relation,
-    Site,
     Subquery,
-    branches,
-    conditions,
     infix,
-    references,
-    relations_of,
-    stable,
-    walk,
 )
 from sqlweir_policy.sql.types import Family
+from sqlweir_policy.sql.walks import Site, branches, conditions, references, relations_of, stable, walk
 
 _COMPARING = COMPARISONS | {"BETWEEN", "IN"}
 _DATE_BOUNDS = {

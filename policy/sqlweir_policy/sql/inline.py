@@ -13,7 +13,8 @@ from sqlweir_policy.catalog.schema import ColumnSchema, fold
 from sqlweir_policy.sql import literals
 from sqlweir_policy.sql.keys import equated
 from sqlweir_policy.sql.sources import Cell, Like, VirtualTable, Wanted
-from sqlweir_policy.sql.tree import EVERY_ROW, Block, Call, ColumnRef, Expr, Literal, Relation, sites
+from sqlweir_policy.sql.tree import EVERY_ROW, Block, Call, ColumnRef, Literal, Relation
+from sqlweir_policy.sql.walks import filters_of
 from sqlweir_policy.values import Value
 
 _ROWS_AT_ONCE = 1000  # no other thread runs during one call of the encoder
@@ -77,12 +78,8 @@ def _declaration(column: ColumnSchema) -> str:
     return f"{column.column_type} COLLATE {column.collation}" if column.collation else column.column_type
 
 
-def _tests(relation: Relation, block: Block) -> Iterator[Expr]:
-    return (test for site in sites(block) if relation in site.filtered for test in site.conjuncts)
-
-
 def _demands(relation: Relation, block: Block) -> Iterator[Demand]:
-    for test in _tests(relation, block):
+    for test in filters_of(relation, block):
         if not isinstance(test, Call) or test.name not in ("=", "IN", "LIKE") or "ESCAPE" in "".join(test.form or ()):
             continue
         is_reversed = test.name == "=" and not isinstance(test.args[0], ColumnRef)
@@ -93,7 +90,7 @@ def _demands(relation: Relation, block: Block) -> Iterator[Demand]:
 
 
 def _demands_on_equals(relation: Relation, block: Block) -> Iterator[Demand]:
-    for test in _tests(relation, block):
+    for test in filters_of(relation, block):
         for column, other in equated(test):
             if column.relation is not relation or not isinstance(other, ColumnRef):
                 continue

@@ -9,25 +9,19 @@ from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.edges import Edges, Origin, edges_of, origins
 from sqlweir_policy.sql.keys import Keys, equated
-from sqlweir_policy.sql.tree import (
-    Block,
-    Call,
-    ColumnRef,
-    Expr,
-    Relation,
-    Subquery,
+from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Relation, Subquery, infix
+from sqlweir_policy.sql.types import Family
+from sqlweir_policy.sql.walks import (
     branches,
     conditions,
     conjuncts,
     expressions,
-    infix,
     mergeable,
     operands,
     references,
     stable,
     walk,
 )
-from sqlweir_policy.sql.types import Family
 
 _Link = frozenset[Relation]
 

@@ -10,19 +10,9 @@ from sqlweir_policy.catalog.view import View, VisibleTable
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.sql import types
 from sqlweir_policy.sql.names import Column, same
-from sqlweir_policy.sql.tree import (
-    Block,
-    Call,
-    ColumnRef,
-    Expr,
-    Literal,
-    Relation,
-    outer_references,
-    resolved,
-    single_row,
-    sites,
-)
+from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Literal, Relation
 from sqlweir_policy.sql.types import Family
+from sqlweir_policy.sql.walks import outer_references, resolved, single_row, sites
 
 
 def column_of(reference: ColumnRef) -> Column:

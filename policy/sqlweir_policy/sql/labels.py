@@ -4,18 +4,8 @@ import re
 
 from sqlweir_policy.sql.charsets import CODECS
 from sqlweir_policy.sql.scan import Kind, scan
-from sqlweir_policy.sql.tree import (
-    ColumnRef,
-    Expr,
-    Literal,
-    Name,
-    Output,
-    Subquery,
-    branches,
-    mergeable,
-    outer_references,
-    walk,
-)
+from sqlweir_policy.sql.tree import ColumnRef, Expr, Literal, Name, Output, Subquery
+from sqlweir_policy.sql.walks import branches, mergeable, outer_references, walk
 
 _MAX_ALIAS_BYTES = 256
 _MAX_TEXT_BYTES = 255

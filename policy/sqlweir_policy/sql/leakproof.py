@@ -18,8 +18,9 @@ from sqlweir_policy.sql.charsets import charset_of
 from sqlweir_policy.sql.functions import SIGNATURES, Signature
 from sqlweir_policy.sql.keywords import COMPARISONS
 from sqlweir_policy.sql.phrases import described_type
-from sqlweir_policy.sql.tree import Call, Expr, Literal, operands
+from sqlweir_policy.sql.tree import Call, Expr, Literal
 from sqlweir_policy.sql.types import NUMBERS, Family, SqlType, comparable, converts, length
+from sqlweir_policy.sql.walks import operands
 
 # MySQL cannot interrupt one function call, so what a call may build, and search through, is bounded.
 MAX_BUILT_LENGTH = 2_097_152

@@ -4,7 +4,8 @@ from sqlweir_policy.budget import Budget
 from sqlweir_policy.catalog.model import Role
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql.bind import Statement
-from sqlweir_policy.sql.tree import JoinKind, joins_of
+from sqlweir_policy.sql.tree import JoinKind
+from sqlweir_policy.sql.walks import joins_of
 
 
 def check_language(statement: Statement, role: Role) -> None:

@@ -10,21 +10,10 @@ from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.catalog.view import View
 from sqlweir_policy.errors import Reason, Refusal, nearest
 from sqlweir_policy.sql.literals import quote_name
-from sqlweir_policy.sql.tree import (
-    Block,
-    Call,
-    ColumnRef,
-    Cte,
-    Expr,
-    Field,
-    Literal,
-    Output,
-    OutputRef,
-    Relation,
-    resolved,
-)
+from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Cte, Expr, Field, Literal, Output, OutputRef, Relation
 from sqlweir_policy.sql.types import column_type
 from sqlweir_policy.sql.uses import only_bare
+from sqlweir_policy.sql.walks import resolved
 
 Column = tuple[Relation, str]  # and a folded name
 

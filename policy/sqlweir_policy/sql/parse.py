@@ -16,29 +16,14 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.settings import Settings
-from sqlweir_policy.sql import keywords, phrases
+from sqlweir_policy.sql import keywords
 from sqlweir_policy.sql.advice import NOT_READ_ONLY, WRITES, misplaced
 from sqlweir_policy.sql.cursor import Cursor
-from sqlweir_policy.sql.parse_expression import ExpressionReader
+from sqlweir_policy.sql.parse_source import SourceReader
 from sqlweir_policy.sql.scan import Kind, Lexeme
 from sqlweir_policy.sql.skeleton import skeleton
-from sqlweir_policy.sql.tree import (
-    Block,
-    Compound,
-    Cte,
-    Expr,
-    Join,
-    JoinKind,
-    JsonTable,
-    Limit,
-    Literal,
-    Output,
-    Query,
-    Relation,
-    Source,
-    Star,
-    conjuncts,
-)
+from sqlweir_policy.sql.tree import Block, Compound, Cte, Expr, Limit, Literal, Output, Query, Star
+from sqlweir_policy.sql.walks import conjuncts
 
 MAX_DEPTH = 48
 _MOST_REMEMBERED_TOKENS = 100
@@ -98,15 +83,7 @@ def _structure(kinds: tuple[TokenType, ...]) -> exp.Expr | None:
 remembered_structure = lru_cache(maxsize=128)(_structure)
 
 
-class _Step(Struct):
-    """One join as it is written: its right table, and the index of the last table before its condition."""
-
-    join: Join
-    last: int
-    comma: bool = False
-
-
-class _QueryReader(ExpressionReader):
+class _QueryReader(SourceReader):
     def subquery(self, node: exp.Expr) -> Query:
         return self._in_parentheses(node.this if isinstance(node, exp.Subquery) else None)
 
@@ -168,7 +145,7 @@ class _QueryReader(ExpressionReader):
         if not isinstance(node, exp.Select):
             raise misplaced(self.cursor)
         if self.cursor.accept("TABLE"):
-            return Block([Output(Star(()))], self._table())
+            return Block([Output(Star(()))], self.table())
         return self._values(node) if self.cursor.accept("VALUES") else self._block(node)
 
     def _values(self, node: exp.Select) -> Query:
@@ -190,7 +167,7 @@ class _QueryReader(ExpressionReader):
             block.outputs.append(self._output(item))
         if source := clauses.get("from_"):
             cursor.expect("FROM")
-            block.source = None if cursor.accept("DUAL") else self._joined(source.this, clauses.get("joins") or [])
+            block.source = None if cursor.accept("DUAL") else self.source(source.this, clauses.get("joins") or [])
         if where := clauses.get("where"):
             cursor.expect("WHERE")
             block.where = conjuncts(self.expression(where.this))
@@ -242,102 +219,8 @@ class _QueryReader(ExpressionReader):
             raise Refusal(Reason.SYNTAX, "LIMIT and OFFSET take whole numbers, as in LIMIT 10 OFFSET 20.")
         return count
 
-    def _joined(self, first: exp.Expr, joins: list[exp.Expr]) -> Source:
-        """An ON or USING closes the latest join that has none, so joins can nest without parentheses."""
-        cursor, source = self.cursor, self._factor(first)
-        steps: list[_Step] = []
-        open_steps: list[_Step] = []
-        for node in [*(first.args.get("joins") or ()), *joins]:
-            if cursor.key not in ("ON", "USING"):
-                comma = cursor.accept(",")
-                kind, natural = (JoinKind.INNER, False) if comma else self._join_words()
-                steps.append(_Step(Join(kind, source, self._factor(node.this), natural=natural), len(steps), comma))
-                open_steps = [] if comma else open_steps if natural else [*open_steps, steps[-1]]
-            if cursor.key in ("ON", "USING"):
-                if not open_steps:
-                    raise misplaced(cursor)
-                closed = open_steps.pop()
-                closed.last = len(steps) - 1
-                if cursor.take().key == "ON":
-                    closed.join.on = conjuncts(self.expression(node.args.get("on")))
-                else:
-                    closed.join.using = cursor.listed(cursor.name)
-        return _nest(source, steps, 0, len(steps))
-
-    def _join_words(self) -> tuple[JoinKind, bool]:
-        cursor = self.cursor
-        natural, kind = cursor.accept("NATURAL"), JoinKind.INNER
-        if cursor.key in ("LEFT", "RIGHT"):
-            kind = JoinKind[cursor.take().key]
-            cursor.accept("OUTER")
-        elif not natural and cursor.accept("STRAIGHT_JOIN"):
-            return kind, False
-        elif not cursor.accept("INNER") and not natural:
-            cursor.accept("CROSS")
-        cursor.expect("JOIN")
-        return kind, natural
-
-    def _factor(self, node: exp.Expr) -> Source:
-        cursor = self.cursor
-        if isinstance(node, exp.Table):
-            is_call = isinstance(node.this, exp.Anonymous)
-            relation = self._json_table(node.this) if is_call else self._table()
-        elif isinstance(node, exp.Subquery) and node.args.get("alias"):
-            lateral = cursor.accept("LATERAL")
-            relation = Relation(self.subquery(node), lateral=lateral)
-        elif isinstance(node, exp.Subquery) and isinstance(node.this, exp.Table | exp.Subquery):
-            cursor.expect("(")
-            nested = self._joined(node.this, [])
-            cursor.expect(")")
-            return nested
-        else:
-            raise Refusal(Reason.SYNTAX, "Every derived table needs an alias: write (SELECT ...) AS d.")
-        if cursor.accept("AS") or cursor.at_name():
-            relation.name = cursor.name()
-            relation.columns = cursor.listed(cursor.name) if cursor.key == "(" and relation.query else None
-        return relation
-
-    def _table(self) -> Relation:
-        parts = [self.cursor.name()]
-        if self.cursor.accept("."):
-            parts.append(self.cursor.name())
-        return Relation(tuple(parts), parts[-1])
-
-    def _json_table(self, node: exp.Expr) -> Relation:
-        cursor = self.cursor
-        if cursor.key != "JSON_TABLE":
-            self.expression(node)  # a function of another dialect has its own advice
-            raise Refusal(Reason.SYNTAX, "JSON_TABLE is the only function that can stand in FROM.")
-        cursor.expect("JSON_TABLE", "(")
-        document = self.expression(node.expressions[0] if node.expressions else None)
-        cursor.expect(",")
-        table = JsonTable(document, phrases.json_path(cursor), phrases.json_columns(cursor))
-        cursor.expect(")")
-        return Relation(table, lateral=True)
-
 
 def _leftmost(node: exp.Expr) -> exp.Expr:
     while isinstance(node, exp.Union):
         node = node.this
     return node
-
-
-def _nest(source: Source, steps: list[_Step], start: int, stop: int) -> Source:
-    """Builds the joins `steps[start:stop]` onto `source`. A comma binds more loosely than JOIN."""
-    listed: list[Source] = []
-    while start < stop:
-        step = steps[start]
-        join = step.join
-        if step.comma:
-            listed.append(source)
-            source = join.right
-        elif join.kind is not JoinKind.INNER and not (join.on or join.using or join.natural):
-            raise Refusal(Reason.SYNTAX, "An outer join needs ON or USING.")
-        else:
-            join.left, join.right = source, _nest(join.right, steps, start + 1, step.last + 1)
-            source = join
-        start = step.last + 1
-    source, *rest = *listed, source
-    for right in rest:
-        source = Join(JoinKind.INNER, source, right)
-    return source

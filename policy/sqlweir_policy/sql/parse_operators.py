@@ -11,7 +11,8 @@ from sqlweir_policy.sql.advice import misplaced
 from sqlweir_policy.sql.cursor import Cursor
 from sqlweir_policy.sql.keywords import INFIX, Precedence
 from sqlweir_policy.sql.scan import Kind
-from sqlweir_policy.sql.tree import Call, Expr, Query, Subquery, infix, is_duration, postfix, prefix
+from sqlweir_policy.sql.tree import Call, Expr, Query, Subquery, infix, postfix, prefix
+from sqlweir_policy.sql.walks import is_duration
 
 # An Enum's members are slow to read, and these are read for every operator.
 _OR, _SUM, _COMPARISON, _PREDICATE = Precedence.OR, Precedence.SUM, Precedence.COMPARISON, Precedence.PREDICATE

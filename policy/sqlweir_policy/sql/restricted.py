@@ -12,16 +12,9 @@ from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.edges import edges_of, origins
 from sqlweir_policy.sql.keywords import COMPARISONS
-from sqlweir_policy.sql.tree import (
-    Block,
-    Call,
-    ColumnRef,
-    Compound,
-    Expr,
-    JoinKind,
-    Query,
-    Relation,
-    Subquery,
+from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Compound, Expr, JoinKind, Query, Relation, Subquery
+from sqlweir_policy.sql.uses import only_bare, protects
+from sqlweir_policy.sql.walks import (
     branches,
     expressions,
     operands,
@@ -32,7 +25,6 @@ from sqlweir_policy.sql.tree import (
     stable,
     walk,
 )
-from sqlweir_policy.sql.uses import only_bare, protects
 
 _TESTS = COMPARISONS | {"IN", "NOT IN", "BETWEEN", "NOT BETWEEN", "LIKE", "NOT LIKE", "IS NULL", "IS NOT NULL"}
 

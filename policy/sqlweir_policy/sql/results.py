@@ -10,8 +10,9 @@ from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql import literals, types
 from sqlweir_policy.sql.keywords import DAYS_IN_UNIT
 from sqlweir_policy.sql.phrases import described_type
-from sqlweir_policy.sql.tree import Call, ColumnRef, Expr, is_duration
+from sqlweir_policy.sql.tree import Call, ColumnRef, Expr
 from sqlweir_policy.sql.types import Family, SqlType, length, merged, string_from
+from sqlweir_policy.sql.walks import is_duration
 
 _LENGTHS = ("LENGTH", "CHAR_LENGTH", "CHARACTER_LENGTH", "OCTET_LENGTH")
 _GATHERED_LENGTH = 16_384

@@ -16,7 +16,8 @@ from sqlweir_policy.sql.literals import quote_name
 from sqlweir_policy.sql.pins import type_pins
 from sqlweir_policy.sql.rules import bind_rule, rule_values
 from sqlweir_policy.sql.tenants import tenant_tests
-from sqlweir_policy.sql.tree import Expr, Relation, references
+from sqlweir_policy.sql.tree import Expr, Relation
+from sqlweir_policy.sql.walks import references
 
 FLAG = "_ok"
 KEY = "_key"

@@ -21,12 +21,9 @@ from sqlweir_policy.sql.tree import (
     Query,
     Relation,
     Subquery,
-    branches,
-    expressions,
-    outer_references,
-    walk,
 )
 from sqlweir_policy.sql.types import merged
+from sqlweir_policy.sql.walks import branches, expressions, outer_references, walk
 
 
 def enclose_set_operations(statement: Statement) -> None:

@@ -12,8 +12,9 @@ from sqlweir_policy.sql import literals
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.functions import CLOCK, SIGNATURES
 from sqlweir_policy.sql.keywords import DAYS_IN_UNIT
-from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Literal, Relation, is_duration, sites, walk
+from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Literal, Relation
 from sqlweir_policy.sql.types import Family
+from sqlweir_policy.sql.walks import filters_of, is_duration, walk
 from sqlweir_policy.values import Temporal
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "="}
@@ -48,7 +49,7 @@ class _Checker:
         assert relation.table
         table = relation.table.table
         column, days = fold(table.time or ""), table.max_days or 0
-        tests = [test for site in sites(block) if relation in site.filtered for test in site.conjuncts]
+        tests = filters_of(relation, block)
         bounds = [bound for test in tests for bound in self._bounds(test, relation, column)]
         if any(isinstance(each, Literal) and each.untyped for each in walk(*tests)):
             return  # it is being prepared, and is checked at each execution

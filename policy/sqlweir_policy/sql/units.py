@@ -10,24 +10,16 @@ from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.keys import Keys, column_of, equated
 from sqlweir_policy.sql.names import Column
 from sqlweir_policy.sql.restricted import shown_name
-from sqlweir_policy.sql.tree import (
-    Block,
-    Call,
-    ColumnRef,
-    Expr,
-    Field,
-    Literal,
-    Relation,
-    Subquery,
+from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Field, Literal, Subquery, infix
+from sqlweir_policy.sql.walks import (
     branches,
     conditions,
     conjuncts,
     expressions,
-    infix,
+    filters_of,
     operands,
     references,
     resolved,
-    sites,
 )
 
 _ADDING = ("SUM", "AVG", "STD", "VAR")
@@ -66,7 +58,7 @@ class _Checker:
     def _unit(self, expr: Expr, block: Block) -> _Unit | None:
         if isinstance(expr, ColumnRef):
             unit = self._stored(expr) if expr.relation.table else self._derived(expr)
-            return unit and _pinned(unit, _tests_of(expr.relation, block), block)
+            return unit and _pinned(unit, filters_of(expr.relation, block), block)
         if isinstance(expr, Subquery):
             found = [(self.unit(each.outputs[0].expr, each), each) for each in branches(expr.query)]
             return _common([_seen_from_outside(unit, each) for unit, each in found if unit], block)
@@ -150,10 +142,6 @@ def _equal_columns(column: Column | None, block: Block) -> set[Column]:
     for _ in block.relations:
         found |= {column_of(other) for one, other in pairs if isinstance(other, ColumnRef) and column_of(one) in found}
     return found
-
-
-def _tests_of(relation: Relation, block: Block) -> list[Expr]:
-    return [test for site in sites(block) if relation in site.filtered for test in site.conjuncts]
 
 
 def _seen_from_outside(unit: _Unit, subquery: Block) -> _Unit:

@@ -32,10 +32,8 @@ from sqlweir_policy.sql.tree import (
     Relation,
     RuleParameter,
     Subquery,
-    expressions,
-    relations_of,
-    walk,
 )
+from sqlweir_policy.sql.walks import expressions, relations_of, walk
 
 _HINTS = re.compile(r"/\*\+(?: (?:NO_MERGE|MERGE|NO_SEMIJOIN)\((?:_[a-z]\d+p?)?\))+ \*/")
 _GENERATED = re.compile(r"_[a-z]\d+[a-z]?")
