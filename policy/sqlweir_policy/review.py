@@ -213,7 +213,7 @@ def _source_and_copies(
 
 @cache
 def _use_names(uses: Use) -> tuple[str, ...]:
-    return tuple(sorted(str(use.name).lower() for use in uses))
+    return tuple(sorted(uses.names()))
 
 
 def fingerprint(text: str) -> str:

@@ -2,8 +2,9 @@
 
 from contextlib import contextmanager, suppress
 
+from sqlweir_policy.catalog.schema import quote_name
 from sqlweir_policy.errors import Refusal
-from sqlweir_policy.sql.literals import quote_name, quote_text
+from sqlweir_policy.sql.literals import quote_text
 from sqlweir_policy.sql.scan import Kind, scan
 from tests.fuzz.target import Target, splice_words
 from tests.proof.company import Company, create

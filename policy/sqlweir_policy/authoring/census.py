@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
-from sqlweir_policy.authoring.grants import quote_name
 from sqlweir_policy.catalog import keys
 from sqlweir_policy.catalog.edges import spell_side
 from sqlweir_policy.catalog.findings import Key
 from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Edge, Table
+from sqlweir_policy.catalog.schema import quote_name
 from sqlweir_policy.catalog.snapshot import Catalog
 
 
@@ -27,16 +27,12 @@ def counts(catalog: Catalog) -> Iterator[Count]:
         yield from _crossings(edge, catalog.tables)
 
 
-def _name(table: Table) -> str:
-    return quote_name(table.schema.database, table.schema.name)
-
-
 def _rows(table: Table) -> str:
     """A polymorphic table is narrowed to one kind of owner. The line break ends any comment in the condition."""
     if isinstance(table.owner, ByParent) and table.owner.when:
         columns = ", ".join(quote_name(column.name) for column in table.schema.columns)  # `*` needs every grant
-        return f"(SELECT {columns} FROM {_name(table)} WHERE ({table.owner.when}\n))"
-    return _name(table)
+        return f"(SELECT {columns} FROM {table.schema.quoted_id} WHERE ({table.owner.when}\n))"
+    return table.schema.quoted_id
 
 
 def _orphans(table: Table, tables: Mapping[str, Table]) -> Iterator[Count]:
@@ -46,11 +42,14 @@ def _orphans(table: Table, tables: Mapping[str, Table]) -> Iterator[Count]:
             what = f"orphans, whose {column.name} is NULL"
         case ByParent(column=column, parent=parent, parent_column=target):
             same = f"p.{quote_name(target.name)} = t.{quote_name(column.name)}"
-            key, condition = "tenant_via", f"NOT EXISTS (SELECT 1 FROM {_name(tables[parent])} p WHERE {same})"
+            key, condition = (
+                "tenant_via",
+                f"NOT EXISTS (SELECT 1 FROM {tables[parent].schema.quoted_id} p WHERE {same})",
+            )
             what = f"orphans, whose {column.name} is NULL or matches no row of {parent}"
         case ByReferrers(key=target, referrers=referrers):
             absent = (
-                f"NOT EXISTS (SELECT 1 FROM {_name(tables[referrer])} r "
+                f"NOT EXISTS (SELECT 1 FROM {tables[referrer].schema.quoted_id} r "
                 f"WHERE r.{quote_name(column.name)} = t.{quote_name(target.name)})"
                 for referrer, column in referrers
             )

@@ -57,14 +57,16 @@ def _unreadable(policy: Policy, catalog: Catalog) -> Iterator[tuple[str, str]]:
     present = {fold(f"{table_id}.{c.name}") for table_id, table in catalog.tables.items() for c in table.schema.columns}
     for role_name, role in policy.roles.items():
         for table, grant in role.tables.items():
-            listed = [(name, use_names(uses)) for key, uses in PRESETS.items() for name in getattr(grant, key) or ()]
+            listed = [
+                (name, _describe_uses(uses)) for key, uses in PRESETS.items() for name in getattr(grant, key) or ()
+            ]
             for name, uses in listed + [(name, ", ".join(uses)) for name, uses in grant.uses.items() if uses]:
                 if fold(f"{table}.{name}") not in present:
                     yield role_name, f"column {table}.{name}: {uses}, once the source's account may read it"
 
 
-def use_names(uses: Use) -> str:
-    return "every use" if uses == PUBLIC else ", ".join(str(use.name).lower() for use in uses)
+def _describe_uses(uses: Use) -> str:
+    return "every use" if uses == PUBLIC else ", ".join(uses.names())
 
 
 def _user_lines(name: str, before: UserEntry | None, old: Catalog, user: UserEntry, new: Catalog) -> Iterator[str]:
@@ -97,7 +99,7 @@ class _Comparison:
         for table_id, grant in self._role.grants.items():
             before = self._old_role.grants.get(table_id, _NO_GRANT)
             if grant.uses and not before.uses:
-                yield f"table {table_id}, {_describe(self._new.tables[table_id].owner)}"
+                yield f"table {table_id}, {_describe_owner(self._new.tables[table_id].owner)}"
             elif grant.uses:
                 yield from self._rows(table_id)
                 yield from _limits(self._old.tables[table_id], before, self._new.tables[table_id], grant)
@@ -134,7 +136,7 @@ class _Comparison:
     def _row_changes(self, table_id: str) -> Iterator[str]:
         before, table = self._old.tables[table_id], self._new.tables[table_id]
         if not _is_within(table.owner, before.owner):
-            yield f"now {_describe(table.owner)}; was {_describe(before.owner)}"
+            yield f"now {_describe_owner(table.owner)}; was {_describe_owner(before.owner)}"
         old_rules = _rules(before, self._old_role)
         rules = _rules(table, self._role)
         for rule in (rule for rule in old_rules if rule not in rules):
@@ -164,9 +166,9 @@ def _rules(table: Table, role: Role) -> list[str]:
 def _columns(table_id: str, before: Mapping[str, Use], now: Mapping[str, Use]) -> Iterator[str]:
     for name, uses in now.items():
         if name not in before:
-            yield f"column {table_id}.{name}: {use_names(uses)}"
+            yield f"column {table_id}.{name}: {_describe_uses(uses)}"
         elif gained := uses & ~before[name]:
-            yield f"uses of {table_id}.{name}: {use_names(gained)}"
+            yield f"uses of {table_id}.{name}: {_describe_uses(gained)}"
 
 
 def _limits(old_table: Table, before: Grant, table: Table, grant: Grant) -> Iterator[str]:
@@ -196,7 +198,7 @@ def _is_within(owner: Owner, before: Owner) -> bool:
             return owner == before
 
 
-def _describe(owner: Owner) -> str:
+def _describe_owner(owner: Owner) -> str:
     match owner:
         case Shared():
             return "in the tenant's own copy" if owner.isolated else "shared with every tenant"

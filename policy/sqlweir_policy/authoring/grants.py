@@ -5,12 +5,8 @@ from collections.abc import Iterator
 
 from sqlweir_policy.catalog import keys
 from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Table
-from sqlweir_policy.catalog.schema import beneath
+from sqlweir_policy.catalog.schema import beneath, quote_name
 from sqlweir_policy.catalog.snapshot import Catalog
-
-
-def quote_name(*names: str) -> str:
-    return ".".join(f"`{name.replace('`', '``')}`" for name in names)
 
 
 def grant_statements(catalog: Catalog, source: str, account: str) -> Iterator[str]:
@@ -28,7 +24,7 @@ def grant_statements(catalog: Catalog, source: str, account: str) -> Iterator[st
             names = names or {*keys.primary_key(described)[:1]} or {described.columns[0].name}
             columns = ", ".join(quote_name(column.name) for column in described.columns if column.name in names)
             more = ", SHOW VIEW" if described.view else ""
-            yield f"GRANT SELECT ({columns}){more} ON {quote_name(described.database, described.name)} TO {account};"
+            yield f"GRANT SELECT ({columns}){more} ON {described.quoted_id} TO {account};"
 
 
 def _needed_columns(catalog: Catalog) -> dict[str, set[str]]:

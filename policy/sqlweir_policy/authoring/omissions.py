@@ -4,7 +4,7 @@ from sqlweir_policy.catalog.document import Policy
 from sqlweir_policy.catalog.findings import Findings, Key, quoted, suggestion
 from sqlweir_policy.catalog.model import Role, Table
 from sqlweir_policy.catalog.owners import with_owners
-from sqlweir_policy.catalog.roles import PRESETS
+from sqlweir_policy.catalog.roles import listed_columns
 from sqlweir_policy.catalog.schema import beneath, fold
 from sqlweir_policy.catalog.snapshot import Catalog
 
@@ -50,7 +50,7 @@ def _vet_units(policy: Policy, catalog: Catalog, findings: Findings) -> None:
         if entry.units and (table := catalog.tables.get(name) or folded.get(fold(name))):
             columns = [column.name for column in table.schema.columns]
             for amount in entry.units:
-                if fold(amount) not in map(fold, columns):
+                if not table.schema.column(amount):
                     key, problem = ("tables", name, "units", amount), f"{name} has no column {quoted(amount)}."
                     if _is_listed(policy, name, amount):
                         findings.warn(key, problem)
@@ -60,5 +60,4 @@ def _vet_units(policy: Policy, catalog: Catalog, findings: Findings) -> None:
 
 def _is_listed(policy: Policy, table: str, column: str) -> bool:
     grants = (each for role in policy.roles.values() for name, each in role.tables.items() if fold(name) == fold(table))
-    lists = (names or () for grant in grants for names in (grant.uses, *(getattr(grant, key) for key in PRESETS)))
-    return any(fold(column) in map(fold, names) for names in lists)
+    return any(fold(column) in map(fold, listed_columns(grant)) for grant in grants)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from sqlweir_policy.authoring.references import Reference, column_of, find_references
+from sqlweir_policy.authoring.references import Reference, find_references
 from sqlweir_policy.authoring.words import letters, looks_personal, looks_private, singular, words
 from sqlweir_policy.catalog import keys
 from sqlweir_policy.catalog.document import TableEntry, Via
@@ -83,7 +83,7 @@ class Proposer:
                 if reference.certain and reference.columns == (column.name,) and reference.parent in self._tables:
                     votes[self._tables[table_id].database][reference.parent, reference.parent_columns[0]] += 1
         roots = (counts.most_common(1)[0][0] for counts in votes.values())
-        return {table_id: key for table_id, name in roots if (key := column_of(self._tables[table_id], name))}
+        return {table_id: key for table_id, name in roots if (key := self._tables[table_id].column(name))}
 
     def _tables_that_reach_a_tenant(self) -> set[str]:
         owned = [table_id for table_id, entry in self._listed.items() if not entry.shared]
@@ -171,7 +171,7 @@ class Proposer:
         return Proposal(table, choices[0])
 
     def _doubt_about(self, path: Reference, chain: tuple[str, ...]) -> str | None:
-        column = column_of(self._tables[path.child], path.columns[0])
+        column = self._tables[path.child].column(path.columns[0])
         noun = singular("".join(words(self._tables[path.parent].name)[-1:]))
         name = "".join(words(path.columns[0])).removesuffix("id").removesuffix("uu")
         # `last_editor_id` and `default_account_id` say who touched a row or what it prefers, and not whose it is.
@@ -195,7 +195,7 @@ class Proposer:
         parent = self._tables.get(path.parent)
         if not parent or len(path.columns) > 1 or not keys.is_unique(parent, path.parent_columns):
             return None
-        ours, theirs = column_of(self._tables[path.child], path.columns[0]), column_of(parent, path.parent_columns[0])
+        ours, theirs = self._tables[path.child].column(path.columns[0]), parent.column(path.parent_columns[0])
         return (ours, theirs) if ours and theirs and keys.family(ours) == keys.family(theirs) is not None else None
 
     def _via(self, path: Reference) -> TableEntry | None:

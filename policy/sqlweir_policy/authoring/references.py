@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from sqlweir_policy.authoring.words import letters, singular, words
 from sqlweir_policy.catalog import keys
-from sqlweir_policy.catalog.schema import ColumnSchema, TableSchema, fold
+from sqlweir_policy.catalog.schema import ColumnSchema, TableSchema
 
 KEY_WORDS = ("uuid", "guid", "id", "key", "code", "number", "no", "slug", "name")
 SHORTEST_TAIL = 6  # or `paid` would end as `aid` does
@@ -34,13 +34,9 @@ def find_references(tables: Iterable[TableSchema], tenant_columns: Iterable[str]
     return {table.id: [*_declared(table, by_id), *indexes[table.database].implied(table)] for table in by_id.values()}
 
 
-def column_of(table: TableSchema, name: str) -> ColumnSchema | None:
-    return next((column for column in table.columns if fold(column.name) == fold(name)), None)
-
-
 def _declared(table: TableSchema, tables: dict[str, TableSchema]) -> Iterator[Reference]:
     for key in table.foreign_keys:
-        targets = [column_of(tables[key.target], name) if key.target in tables else None for name in key.target_columns]
+        targets = [tables[key.target].column(name) if key.target in tables else None for name in key.target_columns]
         names = tuple(column.name if column else name for column, name in zip(targets, key.target_columns, strict=True))
         yield Reference(table.id, key.columns, key.target, names, declared=True, certain=True)
 

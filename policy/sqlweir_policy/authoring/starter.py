@@ -17,7 +17,7 @@ from sqlweir_policy.authoring.words import sensitivity
 from sqlweir_policy.catalog.document import Policy, TableEntry
 from sqlweir_policy.catalog.edges import spell_side
 from sqlweir_policy.catalog.findings import quoted, spell
-from sqlweir_policy.catalog.roles import PRESETS
+from sqlweir_policy.catalog.roles import listed_columns
 from sqlweir_policy.catalog.schema import TableSchema, fold
 
 ROLE = "analyst"
@@ -151,8 +151,7 @@ def _named_columns(policy: Policy) -> dict[str, set[str]]:
     """By table, all folded."""
     named = defaultdict(set, {fold(name): {fold(entry.tenant or "")} for name, entry in policy.tables.items()})
     for name, grant in (each for role in policy.roles.values() for each in role.tables.items()):
-        for columns in (grant.uses, grant.hide, *(getattr(grant, preset) or () for preset in PRESETS)):
-            named[fold(name)].update(map(fold, columns))
+        named[fold(name)].update(map(fold, [*listed_columns(grant), *grant.hide]))
     return named
 
 

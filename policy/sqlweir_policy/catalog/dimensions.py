@@ -7,7 +7,7 @@ from sqlweir_policy.catalog import keys
 from sqlweir_policy.catalog.document import DatasetEntry, DimensionEntry
 from sqlweir_policy.catalog.findings import Key, Unusable, quoted
 from sqlweir_policy.catalog.model import Table
-from sqlweir_policy.catalog.paths import Path, Paths, tenant_column
+from sqlweir_policy.catalog.paths import Path, Paths
 from sqlweir_policy.catalog.schema import ColumnSchema
 from sqlweir_policy.catalog.semantics import PERIOD, Dimension, Term, ValueType
 from sqlweir_policy.catalog.terms import Lookup
@@ -53,7 +53,7 @@ def _dimension(term: Term, entry: DimensionEntry, key: Key, home: Table, paths: 
         is_moment = column.data_type in keys.TIMES
         fix = "Make it a dataset's time." if is_moment else "Use text, an enum, an exact number or a date."
         lookup.fail(key, f"{column.name} is {column.data_type}, which cannot be a dimension. {fix}")
-    is_tenant = column.name == tenant_column(table)
+    is_tenant = column.name == table.tenant_column
     values = entry.values
     if values is not None:
         _check_values(values, kind, column, (*key, "values"), lookup)

@@ -8,6 +8,7 @@ from sqlweir_policy.catalog.document import JoinEntry
 from sqlweir_policy.catalog.findings import Findings, Key, quoted
 from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Edge, Table
 from sqlweir_policy.catalog.names import Names
+from sqlweir_policy.catalog.schema import quote_name
 
 _COLUMN = r"`(?:[^`]|``)++`|[^,()`]++"
 _SIDE = re.compile(rf"(.+?)\(\s*+((?:{_COLUMN})\s*+(?:,\s*+(?:{_COLUMN})\s*+)*+)\)\s*")
@@ -25,7 +26,7 @@ def resolve_edges(
 
 def spell_side(table_id: str, columns: Sequence[str]) -> str:
     """One side of a join, as `from` and `to` give it."""
-    names = (f"`{name.replace('`', '``')}`" if re.search(r"[,()`]|^\s", name) else name for name in columns)
+    names = (quote_name(name) if re.search(r"[,()`]|^\s", name) else name for name in columns)
     return f"{table_id}({', '.join(names)})"
 
 

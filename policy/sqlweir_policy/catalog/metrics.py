@@ -10,7 +10,7 @@ from sqlweir_policy.catalog import keys
 from sqlweir_policy.catalog.document import ConvertEntry, DatasetEntry, MetricEntry
 from sqlweir_policy.catalog.findings import Key, Unusable, quoted, spell, suggestion
 from sqlweir_policy.catalog.model import Table
-from sqlweir_policy.catalog.paths import compare_alike, tenant_column, unique_only_within_tenant
+from sqlweir_policy.catalog.paths import compare_alike, unique_only_within_tenant
 from sqlweir_policy.catalog.semantics import PERIOD, Conversion, Hop, Measure, Metric, Term
 from sqlweir_policy.catalog.terms import Lookup
 
@@ -112,7 +112,7 @@ class _Resolver:
         if not compare_alike(ours, currency) and (ours.data_type != "enum" or currency.collation != ours.collation):
             lookup.fail((*key, "from_column"), f"Give {currency.name} the type and collation of {ours.name}.")
         found_by = list(filter(None, (currency.name, day.name, to)))
-        if not rates.schema.view and not keys.is_unique(rates.schema, [*found_by, tenant_column(rates) or ""]):
+        if not rates.schema.view and not keys.is_unique(rates.schema, [*found_by, rates.tenant_column or ""]):
             fix = f"Add a unique key on ({', '.join(found_by)}), or name the target currency's column as to_column."
             lookup.fail((*key, "rates"), f"{rates.schema.id} could hold two rates for one day. {fix}")
         hop = Hop(home, rates, ((ours.name, currency.name),), False, unique_only_within_tenant(rates, found_by))

@@ -17,6 +17,10 @@ class Use(IntFlag):
     SORT = 16
     AGGREGATE = 32
 
+    def names(self) -> tuple[str, ...]:
+        """As the policy file spells them."""
+        return tuple(str(use.name).lower() for use in self)
+
 
 PUBLIC = Use.DISPLAY | Use.FILTER | Use.JOIN | Use.GROUP | Use.SORT | Use.AGGREGATE
 CONDITION_ONLY = Use.FILTER | Use.JOIN
@@ -65,6 +69,10 @@ class Table(Struct, frozen=True, eq=False):
     time: str | None = None
     max_days: int | None = None
     freshness_seconds: int | None = None
+
+    @property
+    def tenant_column(self) -> str | None:
+        return self.owner.column.name if isinstance(self.owner, ByColumn) else None
 
 
 class Edge(Struct, frozen=True):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from msgspec import Struct
 
 from sqlweir_policy.catalog import keys
-from sqlweir_policy.catalog.model import ByColumn, Edge, Table
+from sqlweir_policy.catalog.model import Edge, Table
 from sqlweir_policy.catalog.schema import ColumnSchema, fold
 from sqlweir_policy.catalog.semantics import Hop
 
@@ -64,10 +64,6 @@ class Paths:
         return self._steps[table.schema.id].values()
 
 
-def tenant_column(table: Table) -> str | None:
-    return table.owner.column.name if isinstance(table.owner, ByColumn) else None
-
-
 def compare_alike(left: ColumnSchema, right: ColumnSchema) -> bool:
     """Across types or collations, one value can equal several that a unique key tells apart."""
     return (keys.family(left) or left.column_type) == (keys.family(right) or right.column_type)
@@ -75,16 +71,16 @@ def compare_alike(left: ColumnSchema, right: ColumnSchema) -> bool:
 
 def unique_only_within_tenant(table: Table, columns: Iterable[str]) -> bool:
     """For columns that are known to be unique for one tenant."""
-    return tenant_column(table) is not None and not keys.is_unique(table.schema, columns)
+    return table.tenant_column is not None and not keys.is_unique(table.schema, columns)
 
 
 def _both_ways(edge: Edge, child: Table, parent: Table) -> Iterator[_Step]:
     every = list(zip(edge.child_columns, edge.parent_columns, strict=True))
-    pairs = [pair for pair in every if pair != (tenant_column(child), tenant_column(parent))] or every
+    pairs = [pair for pair in every if pair != (child.tenant_column, parent.tenant_column)] or every
     ours, theirs = zip(*pairs, strict=True)
     alike = all(compare_alike(_column(child, left), _column(parent, right)) for left, right in pairs)
     by_parent = len(pairs) < len(every) or (edge.parent_unique and unique_only_within_tenant(parent, theirs))
-    by_parent = by_parent and tenant_column(parent) not in theirs
+    by_parent = by_parent and parent.tenant_column not in theirs
     by_child = by_parent or (edge.child_unique and unique_only_within_tenant(child, ours))
     references = tuple(f"{edge.child}.{name}" for name in ours)
     yield _Step(Hop(child, parent, tuple(pairs), edge.parent_unique and alike, by_parent), references, True)
@@ -94,7 +90,7 @@ def _both_ways(edge: Edge, child: Table, parent: Table) -> Iterator[_Step]:
 
 def _is_whole_tenant(step: _Step) -> bool:
     """From the table of tenants, a join leads to all of a tenant's rows, which say nothing about any one row."""
-    return not step.hop.to_one and all(theirs == tenant_column(step.hop.target) for _, theirs in step.hop.pairs)
+    return not step.hop.to_one and all(theirs == step.hop.target.tenant_column for _, theirs in step.hop.pairs)
 
 
 def _column(table: Table, name: str) -> ColumnSchema:

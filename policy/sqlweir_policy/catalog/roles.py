@@ -50,6 +50,11 @@ def resolve_roles(
     return roles, {name: merged[name].budget for name in entries}
 
 
+def listed_columns(entry: GrantEntry) -> list[str]:
+    """As they are written, under `uses` or a preset."""
+    return [*entry.uses, *(name for preset in PRESETS for name in getattr(entry, preset) or ())]
+
+
 def _lineage(
     name: str, entries: Mapping[str, RoleEntry], merged: Mapping[str, _Merged], findings: Findings
 ) -> list[str]:

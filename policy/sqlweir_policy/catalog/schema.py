@@ -76,6 +76,14 @@ class TableSchema(Struct, frozen=True):
     def id(self) -> str:
         return f"{self.database}.{self.name}"
 
+    @property
+    def quoted_id(self) -> str:
+        return f"{quote_name(self.database)}.{quote_name(self.name)}"
+
+    def column(self, name: str) -> ColumnSchema | None:
+        folded = fold(name)
+        return next((column for column in self.columns if fold(column.name) == folded), None)
+
 
 class Schema(Struct, frozen=True):
     """One source. `variables` holds the server's global variables by name, as SHOW VARIABLES spells their values."""
@@ -107,3 +115,15 @@ def beneath(view_id: str, schema: Schema) -> Iterator[str | None]:
             seen.update(fresh)
             waiting += fresh
             yield from fresh
+
+
+def quote_name(name: str, quote: str = "`") -> str:
+    return quote + name.replace(quote, quote * 2) + quote
+
+
+def split_id(table_id: str, likely_database: str) -> tuple[str, str]:
+    """The database and name in a table's id. Either may hold a dot."""
+    if table_id.startswith(f"{likely_database}."):
+        return likely_database, table_id[len(likely_database) + 1 :]
+    database, _, name = table_id.partition(".")
+    return database, name

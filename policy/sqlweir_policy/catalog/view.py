@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 
 from msgspec import Struct, field, structs
 
-from sqlweir_policy.catalog.model import ByColumn, Edge, Role, Table, Use
+from sqlweir_policy.catalog.model import Edge, Role, Table, Use
 from sqlweir_policy.catalog.schema import ColumnSchema, TableSchema, fold
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -97,9 +97,8 @@ def build_view(
 
 
 def _hidden_tenant_column(table: Table, columns: Mapping[str, VisibleColumn]) -> str | None:
-    if isinstance(table.owner, ByColumn) and fold(table.owner.column.name) not in columns:
-        return table.owner.column.name
-    return None
+    name = table.tenant_column
+    return name if name and fold(name) not in columns else None
 
 
 def _visible_table(table: Table, uses: Mapping[str, Use]) -> VisibleTable:

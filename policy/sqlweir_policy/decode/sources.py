@@ -6,10 +6,10 @@ from itertools import combinations, islice
 from msgspec import Struct
 
 from sqlweir_policy.catalog.model import Edge
+from sqlweir_policy.catalog.schema import quote_name
 from sqlweir_policy.catalog.view import VisibleTable
 from sqlweir_policy.errors import Refusal
 from sqlweir_policy.review import Reviewer
-from sqlweir_policy.sql.literals import quote_name
 from sqlweir_policy.sql.sources import Caller
 
 MAX_JOINED_SOURCES = 24
@@ -62,7 +62,7 @@ class Guard:
 
 
 def _select(item: str, source: Source, *tests: str) -> str:
-    names = (f"{quote_name(each.table.schema.database)}.{quote_name(each.table.schema.name)}" for each in source.tables)
+    names = (each.table.schema.quoted_id for each in source.tables)
     first, *rest = (f"{name} t{position}" for position, name in enumerate(names))
     joins = "".join(f" JOIN {table} ON {_on(link)}" for table, link in zip(rest, source.links, strict=True))
     ranges = [

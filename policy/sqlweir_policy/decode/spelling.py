@@ -2,8 +2,8 @@
 
 import re
 
+from sqlweir_policy.catalog.schema import quote_name
 from sqlweir_policy.sql.keywords import RESERVED
-from sqlweir_policy.sql.literals import quote_name
 
 _PLAIN = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 

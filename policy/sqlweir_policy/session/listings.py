@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sqlweir_policy.catalog.schema import ColumnSchema
+from sqlweir_policy.catalog.schema import ColumnSchema, quote_name
 from sqlweir_policy.catalog.view import View
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.session.commands import Command, Listing, ShowGrants
@@ -13,7 +13,6 @@ from sqlweir_policy.session.outcomes import Query
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.sources import Caller, Cell, VirtualTable, Wanted
 from sqlweir_policy.values import Value
-from sqlweir_policy.virtual.ddl import quote_name
 from sqlweir_policy.virtual.dictionary import INFORMATION_SCHEMA, is_information_schema
 from sqlweir_policy.virtual.fields import Rows, field_of
 from sqlweir_policy.virtual.information_schema import SystemTable

@@ -3,13 +3,13 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sqlweir_policy.catalog.schema import Schema, TableSchema
+from sqlweir_policy.catalog.schema import Schema, TableSchema, quote_name
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.session.commands import Listing, ShowCreate, ShowCreateDatabase, ShowGrants
 from sqlweir_policy.session.listings import OF_A_DATABASE, TOPICS, Listed, relabelled
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.virtual.charsets import charsets_of
-from sqlweir_policy.virtual.ddl import Ddl, quote_name
+from sqlweir_policy.virtual.ddl import Ddl
 from sqlweir_policy.virtual.dictionary import INFORMATION_SCHEMA, Dictionary
 from sqlweir_policy.virtual.fields import Field, Rows, field, field_of
 from sqlweir_policy.virtual.information_schema import SystemTable

@@ -5,6 +5,7 @@ from datetime import date
 from msgspec import Struct
 
 from sqlweir_policy.catalog.model import Use
+from sqlweir_policy.catalog.schema import quote_name
 from sqlweir_policy.catalog.semantics import PERIOD, Conversion, Dataset, Dimension, Measure, Metric
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.spec import days
@@ -12,7 +13,7 @@ from sqlweir_policy.spec.conditions import Condition, conditions_of
 from sqlweir_policy.spec.joins import Joins, aliased, join_to_many
 from sqlweir_policy.spec.question import Question
 from sqlweir_policy.spec.refusals import refusal
-from sqlweir_policy.sql.literals import quote_name, quote_text
+from sqlweir_policy.sql.literals import quote_text
 from sqlweir_policy.sql.scope import Scoper
 
 _FUNCTIONS = {"sum": "SUM(", "avg": "AVG(", "count": "COUNT(", "count_distinct": "COUNT(DISTINCT "}

@@ -10,12 +10,12 @@ from itertools import count
 from msgspec import Struct, field
 
 from sqlweir_policy.catalog.model import ByColumn, Role, Table
-from sqlweir_policy.catalog.paths import Path, tenant_column
+from sqlweir_policy.catalog.paths import Path
+from sqlweir_policy.catalog.schema import quote_name
 from sqlweir_policy.catalog.semantics import Dimension, Hop
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.spec.filters import Test
-from sqlweir_policy.sql.literals import quote_name
 
 
 class _Block(Struct):
@@ -94,7 +94,7 @@ class Joins:
         raise Refusal(Reason.SPEC, f"{problem} Leave it out, or use a login of one tenant.")
 
     def _visible_tenant_column(self, table: Table) -> str | None:
-        name, grant = tenant_column(table), self._role.grants.get(table.schema.id)
+        name, grant = table.tenant_column, self._role.grants.get(table.schema.id)
         return name if grant and name in grant.uses else None
 
     def _reach(self, dimension: Dimension) -> tuple[_Block, str]:
@@ -113,7 +113,7 @@ class Joins:
 
 
 def aliased(table: Table, alias: str) -> str:
-    return f"{quote_name(table.schema.database)}.{quote_name(table.schema.name)} AS {alias}"
+    return f"{table.schema.quoted_id} AS {alias}"
 
 
 def join_to_many(dimension: Dimension) -> Hop | None:

@@ -17,11 +17,11 @@ from sqlweir_policy.spec.generate import unit_dimensions
 from sqlweir_policy.spec.joins import join_to_many
 from sqlweir_policy.spec.question import has_grains
 from sqlweir_policy.virtual.dictionary import dictionary_of
+from sqlweir_policy.virtual.hidden import WORD
 
 MAX_MORE = 100
 MAX_SEARCH_WORDS = 32
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W_]")
 _FILLERS = frozenset(
     "a an and are by for from how in is many much of on or per the to was were what which with".split()
 )
@@ -134,7 +134,7 @@ def _score(entry: _Entry, search: str, wanted: list[str]) -> int:
 
 def _words(*texts: str) -> Iterable[str]:
     """In the singular, near enough for both forms of a word to meet."""
-    words = (fold(word) for text in texts for word in _WORD.findall(text))
+    words = (fold(word) for text in texts for word in WORD.findall(text))
     return (re.sub(r"(?<=..)(ies|y|(?<!s)s?e?s|e)$", "", word) for word in words if word not in _FILLERS)
 
 
@@ -166,7 +166,7 @@ def _table(visible: VisibleTable, view: View) -> TableInfo:
     columns = []
     for column in schema.columns:
         uses, unit = visible.columns[fold(column.name)].uses, table.units.get(column.name)
-        named = None if uses == PUBLIC else tuple(str(use.name).lower() for use in uses)
+        named = None if uses == PUBLIC else uses.names()
         unit = unit if unit and fold(unit) in visible.columns else None
         columns.append(ColumnInfo(column.name, column.column_type, column.nullable, named, unit, column.comment))
     keys, indexes = (

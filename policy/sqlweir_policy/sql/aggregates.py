@@ -99,6 +99,5 @@ def _contributors(column: ColumnRef, block: Block, keys: Keys) -> Expr:
 
 def _suppress_unless(large_enough: Expr, call: Call) -> None:
     """The aggregate itself is replaced, since an error from its value would tell of a group that HAVING drops."""
-    suppressed = case_when(large_enough, Call(call.name, call.args, call.form, distinct=call.distinct, aggregate=True))
-    call.name, call.args, call.form, call.distinct = suppressed.name, suppressed.args, suppressed.form, False
-    call.aggregate = False
+    original = Call(call.name, call.args, call.form, distinct=call.distinct, aggregate=True)
+    call.become(case_when(large_enough, original))

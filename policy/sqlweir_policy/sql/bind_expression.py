@@ -65,8 +65,8 @@ class ExpressionBinder(ABC):
     def literal(self, literal: Literal) -> Literal:
         if literal.parameter is not None:
             literal.untyped = self.parameters is None
-            literal._value = None if self.parameters is None else self.parameters[literal.parameter]
-            literal.type = value_type(literal._value)
+            value = None if self.parameters is None else self.parameters[literal.parameter]
+            literal.assign(value, value_type(value))
         return literal
 
     def _subquery(self, subquery: Subquery, scope: Scope, place: str) -> None:

@@ -70,7 +70,7 @@ def _is_own_index(column: ColumnRef) -> bool:
     """Where the tenant column follows it in the key, a range also holds every other tenant's rows."""
     assert column.relation.table
     table, name = column.relation.table.table, column.field.name
-    orders = [(name,), (table.owner.column.name, name)] if isinstance(table.owner, ByColumn) else [(name,)]
+    orders = [(name,), (table.tenant_column, name)] if table.tenant_column else [(name,)]
     return any(index.unique and index.kind == "BTREE" and index.columns in orders for index in table.schema.indexes)
 
 
@@ -139,7 +139,7 @@ def _stored_reads(relation: Relation, table: VisibleTable, emitter: Emitter, *, 
         alias: Read(
             table.table.schema.name,
             narrow_by,
-            read.owner.column.name if isinstance(read.owner, ByColumn) else None,
+            read.tenant_column,
             unrestricted=not scoper.restricts(read),
             limited=limited,
             serves=aliases[0][0] if index else None,

@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from sqlweir_policy.catalog.model import ByColumn, ByParent, Role
+from sqlweir_policy.catalog.model import ByParent, Role
 from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.sql.edges import origins
 from sqlweir_policy.sql.keys import equated
 from sqlweir_policy.sql.scope import row_rules
 from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, JsonTable, Relation
 from sqlweir_policy.sql.walks import (
-    Site,
     branches,
     conditions,
     conjuncts,
@@ -66,8 +65,8 @@ def _failing_sort_keys(block: Block) -> list[Expr]:
     ]
 
 
-def may_lead_to(site: Site, relation: Relation, block: Block, role: Role) -> bool:
-    """Whether a hidden row of the relation could supply a key to the site's tables while MySQL is still planning.
+def may_supply_key(relation: Relation, block: Block, role: Role) -> bool:
+    """Whether a hidden row of the relation could supply a key to another table while MySQL is still planning.
 
     MySQL reads tables by unique key at that time, each from the last, and tests their ONs before any wrapper's WHERE.
     """
@@ -90,8 +89,7 @@ def _unique_keys(relation: Relation, role: Role) -> list[set[str]]:
     """The columns by which the caller could pick out one row. The wrapper may fix any that it names, or hides."""
     if not (table := relation.table) or table.table.schema.view:
         return [set()]
-    owner, rules = table.table.owner, fold(" ".join(row_rules(table.table, role)))
-    tenant = owner.column.name if isinstance(owner, ByColumn) else None
+    tenant, rules = table.table.tenant_column, fold(" ".join(row_rules(table.table, role)))
     free = {column.schema.name for name, column in table.columns.items() if not _is_named(name, rules)} - {tenant}
     return [{name for name in index.columns if name in free} for index in table.table.schema.indexes if index.unique]
 

@@ -5,18 +5,17 @@ from itertools import count
 from sqlweir_policy.sql import types
 from sqlweir_policy.sql.scope import FLAG, Scoper
 from sqlweir_policy.sql.tree import (
-    EVERY_ROW,
     Block,
     ColumnRef,
     Expr,
     Field,
-    Limit,
     Literal,
     Output,
     Query,
     Relation,
     Subquery,
     case_when,
+    every_row,
     infix,
     postfix,
 )
@@ -117,7 +116,7 @@ class Flags:
                         keep_as_subquery(inner)
             return
         if query:
-            query.limit = query.limit or Limit(Literal(EVERY_ROW, None))
+            query.limit = query.limit or every_row()
         elif relation.table:
             relation.filters = self._own_conditions(relation, block)
         relation.sealed = True

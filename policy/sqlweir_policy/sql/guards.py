@@ -14,7 +14,7 @@ from collections import Counter
 
 from sqlweir_policy.sql import types
 from sqlweir_policy.sql.bind import Statement
-from sqlweir_policy.sql.exposure import beside_their_owners, can_fail, joined_before_any_failure, may_lead_to
+from sqlweir_policy.sql.exposure import beside_their_owners, can_fail, joined_before_any_failure, may_supply_key
 from sqlweir_policy.sql.flags import Flags, keep_as_subquery
 from sqlweir_policy.sql.hoisting import Hoister, weakened
 from sqlweir_policy.sql.literals import constant
@@ -80,7 +80,7 @@ class _Guards:
         for site in places:
             for relation in block.relations:  # an ON cannot name the flag of a table outside its join
                 if relation not in site.in_reach and (
-                    block is not self.root or may_lead_to(site, relation, block, self.flags.scoper.role)
+                    block is not self.root or may_supply_key(relation, block, self.flags.scoper.role)
                 ):
                     self.flags.seal(relation, block)
             self.failing_in_from.update([block] if site.join else [])

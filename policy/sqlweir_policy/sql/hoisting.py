@@ -13,7 +13,6 @@ from sqlweir_policy.sql.keys import equated
 from sqlweir_policy.sql.keywords import COMPARISONS
 from sqlweir_policy.sql.leakproof import settle
 from sqlweir_policy.sql.tree import (
-    EVERY_ROW,
     Block,
     Call,
     ColumnRef,
@@ -21,12 +20,12 @@ from sqlweir_policy.sql.tree import (
     Field,
     Join,
     JoinKind,
-    Limit,
-    Literal,
     Output,
     Relation,
     Subquery,
+    every_row,
     infix,
+    quantified,
 )
 from sqlweir_policy.sql.types import Family
 from sqlweir_policy.sql.walks import Site, branches, conditions, references, relations_of, stable, walk
@@ -114,7 +113,7 @@ class Hoister:
             return
         if column.fails or query.limit or not isinstance(query, Block) or not _survives_storing(query.outputs[0].expr):
             return
-        query.limit, relation, name = Limit(Literal(EVERY_ROW, None)), self._relation(query), query.outputs[0].alias
+        query.limit, relation, name = every_row(), self._relation(query), query.outputs[0].alias
         item = ColumnRef(relation, Field(name, name, subquery.type), type=subquery.type)
         subquery.query = Block([Output(item, alias=f"_v{next(self._names)}")], relation)
         self.statement.blocks.append(subquery.query)
@@ -175,27 +174,22 @@ def _has_selective_condition(block: Block) -> bool:
 
 def _write_as_in(test: Call, block: Block) -> None:
     """As a condition, `EXISTS (SELECT 1 ... WHERE inner = outer)` is `outer IN (SELECT inner ...)`."""
-    match test.args:
-        case [
-            Subquery(
-                query=Block(
-                    outer_references=[outer], group=[], aggregates=[], having=None, order=[], limit=None
-                ) as query
-            ) as subquery
-        ]:
-            for tie in query.where:
-                for inner, other in equated(tie):
-                    if other is outer and outer.relation in block.relations and not (tie.fails or query.windowed):
-                        query.where.remove(tie)
-                        query.outputs, query.outer_references = [Output(inner, alias=query.outputs[0].alias)], []
-                        subquery.type = inner.type
-                        test.name, test.detail, test.args, test.form = (
-                            "QUANTIFIED",
-                            "IN",
-                            [outer, subquery],
-                            ("(", " IN ", ")"),
-                        )
-                        return
+    (subquery,) = test.args
+    assert isinstance(subquery, Subquery)
+    query = subquery.query
+    if not isinstance(query, Block) or len(query.outer_references) != 1:
+        return
+    if query.grouped or query.having or query.order or query.limit or query.windowed:
+        return
+    (outer,) = query.outer_references
+    for tie in query.where:
+        for inner, other in equated(tie):
+            if other is outer and outer.relation in block.relations and not tie.fails:
+                query.where.remove(tie)
+                query.outputs, query.outer_references = [Output(inner, alias=query.outputs[0].alias)], []
+                subquery.type = inner.type
+                test.become(quantified("IN", outer, subquery))
+                return
 
 
 def _without_overflow(expr: Expr) -> Expr:

@@ -128,7 +128,7 @@ class Keys:
     def _table_keys(self, table: VisibleTable) -> list[list[str]]:
         owner = table.table.owner
         one_tenant = self.one_tenant and not (isinstance(owner, ByColumn) and owner.null_is_shared)
-        tenant = owner.column.name if one_tenant and isinstance(owner, ByColumn) else None
+        tenant = table.table.tenant_column if one_tenant else None
         keys = [key.columns for key in table.keys if key.unique and (one_tenant or not key.within_tenant)]
         if table.table.schema.view and one_tenant:  # a view has no keys but those that its joins declare
             keys += [edge.parent_columns for edge in self.view.edges if edge.parent == table.id and edge.parent_unique]

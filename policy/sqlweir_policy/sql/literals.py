@@ -20,10 +20,6 @@ def quote_text(text: str) -> str:
     return f"'{escaped}'"
 
 
-def quote_name(name: str) -> str:
-    return f"`{name.replace('`', '``')}`"
-
-
 def value_type(value: Value) -> SqlType:
     match value:
         case None:

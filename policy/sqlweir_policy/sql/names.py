@@ -6,10 +6,9 @@ from enum import Enum
 
 from msgspec import Struct
 
-from sqlweir_policy.catalog.schema import fold
+from sqlweir_policy.catalog.schema import fold, quote_name
 from sqlweir_policy.catalog.view import View
 from sqlweir_policy.errors import Reason, Refusal, nearest
-from sqlweir_policy.sql.literals import quote_name
 from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Cte, Expr, Field, Literal, Output, OutputRef, Relation
 from sqlweir_policy.sql.types import column_type
 from sqlweir_policy.sql.uses import only_bare

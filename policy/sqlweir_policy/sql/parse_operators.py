@@ -11,7 +11,7 @@ from sqlweir_policy.sql.advice import misplaced
 from sqlweir_policy.sql.cursor import Cursor
 from sqlweir_policy.sql.keywords import INFIX, Precedence
 from sqlweir_policy.sql.scan import Kind
-from sqlweir_policy.sql.tree import Call, Expr, Query, Subquery, infix, postfix, prefix
+from sqlweir_policy.sql.tree import Call, Expr, Query, Subquery, in_list, infix, postfix, prefix, quantified
 from sqlweir_policy.sql.walks import is_duration
 
 # An Enum's members are slow to read, and these are read for every operator.
@@ -121,7 +121,7 @@ class Grouping:
         return infix(operator, left, operand)
 
     def _quantified(self, operator: str, left: Expr, node: exp.Expr) -> Expr:
-        return Call("QUANTIFIED", [left, Subquery(self.reader.subquery(node))], ("(", f" {operator} ", ")"), operator)
+        return quantified(operator, left, Subquery(self.reader.subquery(node)))
 
     def _predicate(self, left: Expr) -> Expr:
         cursor = self.cursor
@@ -132,8 +132,7 @@ class Grouping:
             node = next(self.operands)
             if node.args.get("query"):
                 return self._quantified(name, left, node.args["query"])
-            items = self.reader.listed(node.expressions)
-            return Call(name, [left, *items], ("(", f" {name} (", *[", "] * (len(items) - 1), "))"))
+            return in_list(name, left, self.reader.listed(node.expressions))
         if word == "BETWEEN":
             low = self._operand(Precedence.BIT_OR)
             cursor.expect("AND")

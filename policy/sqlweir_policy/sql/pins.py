@@ -8,9 +8,8 @@ checks that while it resolves names, and then drops what follows `TRUE OR`, so n
 from collections.abc import Iterable
 
 from sqlweir_policy.catalog import keys
-from sqlweir_policy.catalog.schema import ColumnSchema
+from sqlweir_policy.catalog.schema import ColumnSchema, quote_name
 from sqlweir_policy.sql.charsets import CHARSETS
-from sqlweir_policy.sql.literals import quote_name
 
 UNUSED_CHARSET = "swe7"  # MySQL's error names it, if a number has become text or text a number
 

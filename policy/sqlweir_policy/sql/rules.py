@@ -6,17 +6,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sqlweir_policy.catalog.model import Table
-from sqlweir_policy.catalog.schema import fold
+from sqlweir_policy.catalog.schema import fold, quote_name
 from sqlweir_policy.errors import Reason, Refusal, nearest
 from sqlweir_policy.principal import Attribute, Principal
 from sqlweir_policy.sql import functions, types
 from sqlweir_policy.sql.functions import SIGNATURES
 from sqlweir_policy.sql.keywords import COMPARISONS
 from sqlweir_policy.sql.leakproof import is_condition, settle
-from sqlweir_policy.sql.literals import constant, quote_name
+from sqlweir_policy.sql.literals import constant
 from sqlweir_policy.sql.parse import parse_condition
 from sqlweir_policy.sql.scan import scan
-from sqlweir_policy.sql.tree import Call, ColumnRef, Expr, Field, Literal, Name, Relation, RuleParameter
+from sqlweir_policy.sql.tree import Call, ColumnRef, Expr, Field, Literal, Name, Relation, RuleParameter, in_list
 from sqlweir_policy.sql.types import Family
 
 _COMPARING = COMPARISONS | {"IN", "NOT IN", "BETWEEN", "NOT BETWEEN"}
@@ -103,7 +103,7 @@ class _RuleBinder:
             bound = self._compared_exactly(call, bound, parameters[0])
         call.args = [arg for group in bound for arg in group]
         if is_list:
-            call.form = ("(", f" {call.name} (", *[", "] * (len(call.args) - 2), "))")
+            call = in_list(call.name, call.args[0], call.args[1:])
         self.follows_time_zone |= not call.name.startswith("IS ") and any(map(self._is_timestamp, call.args))
         return settle(call)
 

@@ -7,12 +7,11 @@ from itertools import count
 from msgspec import Struct
 
 from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Role, Shared, Table
-from sqlweir_policy.catalog.schema import ColumnSchema, fold
+from sqlweir_policy.catalog.schema import ColumnSchema, fold, quote_name
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.settings import Settings
-from sqlweir_policy.sql.literals import quote_name
 from sqlweir_policy.sql.pins import type_pins
 from sqlweir_policy.sql.rules import bind_rule, rule_values
 from sqlweir_policy.sql.tenants import tenant_tests

@@ -9,18 +9,16 @@ from itertools import count
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.tree import (
-    EVERY_ROW,
     Block,
     Call,
     ColumnRef,
     Compound,
     Field,
-    Limit,
-    Literal,
     Output,
     Query,
     Relation,
     Subquery,
+    every_row,
 )
 from sqlweir_policy.sql.types import merged
 from sqlweir_policy.sql.walks import branches, expressions, outer_references, walk
@@ -36,7 +34,7 @@ def enclose_set_operations(statement: Statement) -> None:
         for cte in query.ctes:
             if _removes_rows(cte.query) and not cte.recursive:
                 cte.query = _enclosed(cte.query, f"_s{next(names)}", statement)
-                cte.query.limit = Limit(Literal(EVERY_ROW, None))
+                cte.query.limit = every_row()
         for expr in walk(*expressions(query)):
             subquery = expr.args[1] if isinstance(expr, Call) and expr.name == "QUANTIFIED" else None
             if (

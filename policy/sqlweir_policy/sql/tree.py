@@ -56,6 +56,10 @@ class Literal(Expr):
     untyped: bool = False  # a placeholder of a statement that is only being prepared
     revealed: bool = False
 
+    def assign(self, value: Value, value_type: SqlType) -> None:
+        """Gives a placeholder its value, without tying the review to it."""
+        self._value, self.type = value, value_type
+
     def reveal(self) -> Value:
         self.revealed = True
         return self._value
@@ -85,6 +89,11 @@ class Call(Expr):
     order: Sequence[Ordering] = ()
     window: Window | None = None
     aggregate: bool = False  # an aggregate function without OVER
+
+    def become(self, other: Call) -> None:
+        """Turns into another call wherever the tree holds this one. Its type and `fails` stay."""
+        self.name, self.args, self.form, self.detail = other.name, other.args, other.form, other.detail
+        self.distinct, self.aggregate = other.distinct, other.aggregate
 
 
 class Subquery(Expr):
@@ -253,3 +262,17 @@ def postfix(name: str, operand: Expr) -> Call:
 
 def case_when(condition: Expr, value: Expr) -> Call:
     return Call("CASE", [condition, value], ("(CASE WHEN ", " THEN ", " END)"), type=value.type, fails=value.fails)
+
+
+def in_list(name: str, value: Expr, items: Sequence[Expr]) -> Call:
+    """`name` is IN or NOT IN."""
+    return Call(name, [value, *items], ("(", f" {name} (", *[", "] * (len(items) - 1), "))"))
+
+
+def quantified(operator: str, value: Expr, subquery: Subquery) -> Call:
+    """`operator` is IN, NOT IN, or a comparison with its ANY or ALL."""
+    return Call("QUANTIFIED", [value, subquery], ("(", f" {operator} ", ")"), operator)
+
+
+def every_row() -> Limit:
+    return Limit(Literal(EVERY_ROW, None))

@@ -4,7 +4,16 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 
-from sqlweir_policy.catalog.schema import CheckSchema, ColumnSchema, ForeignKeySchema, IndexSchema, TableSchema, fold
+from sqlweir_policy.catalog.schema import (
+    CheckSchema,
+    ColumnSchema,
+    ForeignKeySchema,
+    IndexSchema,
+    TableSchema,
+    fold,
+    quote_name,
+    split_id,
+)
 from sqlweir_policy.virtual.charsets import Charsets
 
 _ESCAPES = str.maketrans({"\0": "\\0", "\n": "\\n", "\r": "\\r", "\\": "\\\\", "'": "''"})
@@ -13,10 +22,6 @@ _GENERATED = re.compile(r"(VIRTUAL|STORED) GENERATED")
 _ON_UPDATE = re.compile(r"on update (\S+)")
 _TEXT_OR_NAME = re.compile(r"'(?:[^'\\]|\\.)*+'|`((?:[^`]|``)++)`", re.DOTALL)
 _NOW = re.compile(r"CURRENT_TIMESTAMP(\(\d\))?")
-
-
-def quote_name(name: str, quote: str = "`") -> str:
-    return quote + name.replace(quote, quote * 2) + quote
 
 
 def columns_in(expression: str) -> set[str]:
@@ -146,14 +151,6 @@ class Ddl:
         if table.comment:
             words.append(f"COMMENT={_literal(table.comment)}")
         return " ".join(words)
-
-
-def split_id(table_id: str, likely_database: str) -> tuple[str, str]:
-    """The database and name in a table's id. Either may hold a dot."""
-    if table_id.startswith(f"{likely_database}."):
-        return likely_database, table_id[len(likely_database) + 1 :]
-    database, _, name = table_id.partition(".")
-    return database, name
 
 
 def _literal(text: str) -> str:

@@ -8,7 +8,7 @@ from sqlweir_policy.catalog.view import View, VisibleTable, kept_with_view
 from sqlweir_policy.virtual.ddl import columns_in
 
 # `api_key`, `ApiKey` and "API key" have the same words. Other scripts may not mark words, so there each letter is one.
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W_]")
+WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W_]")
 _LONGEST_NAME = 64
 
 
@@ -52,12 +52,12 @@ def _hidden_tables(view: View) -> set[str]:
 
 
 def _squashed(names: Iterable[str]) -> set[str]:
-    return {fold("".join(_WORD.findall(name))) for name in names}
+    return {fold("".join(WORD.findall(name))) for name in names}
 
 
 def _phrases(text: str) -> Iterator[str]:
     """Each run of words that is short enough to be a name, squashed."""
-    words = [fold(word) for word in _WORD.findall(text)]
+    words = [fold(word) for word in WORD.findall(text)]
     for start in range(len(words)):
         phrase = ""
         for word in words[start : start + _LONGEST_NAME]:

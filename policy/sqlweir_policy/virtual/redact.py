@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from sqlweir_policy.catalog.model import AGGREGATE_ONLY, CONDITION_ONLY, PUBLIC, ByColumn, Use
+from sqlweir_policy.catalog.model import AGGREGATE_ONLY, CONDITION_ONLY, PUBLIC, Use
 from sqlweir_policy.catalog.schema import CheckSchema, ColumnSchema, ForeignKeySchema, IndexSchema, TableSchema, fold
 from sqlweir_policy.catalog.view import Key, View, VisibleTable
 from sqlweir_policy.virtual.ddl import columns_in
@@ -53,15 +53,10 @@ def _usage_note(uses: Use) -> str:
     return _PRESET_NOTES.get(uses, f"Restricted: may only be used in {places}.")
 
 
-def _tenant_column(visible: VisibleTable) -> str | None:
-    owner = visible.table.owner
-    return owner.column.name if isinstance(owner, ByColumn) else None
-
-
 def _column(visible: VisibleTable, column: ColumnSchema, uses: Use, hidden: HiddenNames) -> ColumnSchema:
     comment = " ".join(filter(None, (_usage_note(uses), hidden.comment(column.comment))))
     column = replace(column, comment=comment)
-    is_tenant = column.name == _tenant_column(visible)
+    is_tenant = column.name == visible.table.tenant_column
     if column.generation and (is_tenant or _is_withheld(column.generation, visible)):
         column = replace(column, generation="", extra=_GENERATED.sub("", column.extra))
     if is_tenant or ("DEFAULT_GENERATED" in column.extra and _is_withheld(column.default or "", visible)):
@@ -134,12 +129,12 @@ def _foreign_keys(view: View, visible: VisibleTable) -> Iterator[ForeignKeySchem
 
 
 def _is_hidden_tenant(visible: VisibleTable, column: str) -> bool:
-    return column == _tenant_column(visible) and fold(column) not in visible.columns
+    return column == visible.table.tenant_column and fold(column) not in visible.columns
 
 
 def _is_withheld(expression: str, visible: VisibleTable) -> bool:
     """An expression over the tenant column may name other tenants."""
-    return not columns_in(expression) <= visible.columns.keys() - {fold(_tenant_column(visible) or "")}
+    return not columns_in(expression) <= visible.columns.keys() - {fold(visible.table.tenant_column or "")}
 
 
 Constraint = TypeVar("Constraint", ForeignKeySchema, CheckSchema)

@@ -5,9 +5,8 @@ Sizes, row counts, cardinalities, counters and times of change describe every te
 
 from collections.abc import Callable, Iterator
 
-from sqlweir_policy.catalog.schema import IndexSchema, TableSchema, fold
+from sqlweir_policy.catalog.schema import IndexSchema, TableSchema, fold, split_id
 from sqlweir_policy.sql.sources import Cell
-from sqlweir_policy.virtual.ddl import split_id
 from sqlweir_policy.virtual.dictionary import INFORMATION_SCHEMA, Dictionary
 
 Row = dict[str, Cell]  # by column; a column that is left out is NULL

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pymysql
 
-from sqlweir_policy.sql.literals import quote_name
+from sqlweir_policy.catalog.schema import quote_name
 from sqlweir_proxy.demo.launcher import MySQL
 
 _LONGEST_KEY = 190  # characters

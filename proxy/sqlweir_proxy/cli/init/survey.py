@@ -15,9 +15,8 @@ from urllib.parse import quote, unquote, urlencode, urlsplit, urlunsplit
 import pymysql
 from msgspec import Struct, structs
 
-from sqlweir_policy.authoring.grants import quote_name
 from sqlweir_policy.catalog.findings import quoted, suggestion
-from sqlweir_policy.catalog.schema import Schema, TableSchema, fold
+from sqlweir_policy.catalog.schema import Schema, TableSchema, fold, quote_name
 from sqlweir_proxy.cli.common import CommandError
 from sqlweir_proxy.cli.progress import progress
 from sqlweir_proxy.schemas import SCHEMA_TIMEOUT_SECONDS
