@@ -113,6 +113,16 @@ def test_one_tenants_jobs_hold_up_neither_its_queries_nor_anothers_jobs(ana, htt
     assert cancel(ana, *reversed(jobs)) == ["CANCELLED"] * 5 and not database.busy()
 
 
+def test_a_tenant_has_one_share_of_the_jobs_however_it_is_written(mysql, agents_reader, http, tmp_path):
+    policy = shop.policy({"drain_ms": 0})
+    policy["users"]["al"]["tenant"] = "1"  # as `sqlweir user add` writes it, where ana has the number
+    with locked(mysql, "regions"), serve(tmp_path, policy, agents_reader) as proxy:
+        ana, al, gil = (http(user, proxy) for user in ("ana", "al", "gil"))
+        jobs = [(client, submit(client, "SELECT id FROM regions")) for client in (ana, ana, al)]
+        assert finished(gil, submit(gil, TOTAL))["state"] == "SUCCEEDED"
+        assert [state(client, job) for client, job in jobs] == ["RUNNING", "RUNNING", "QUEUED"]
+
+
 def test_a_user_holds_only_so_many_jobs_and_bytes(mysql, http):
     client = http("two_jobs")
     with locked(mysql, "orders"):

@@ -42,7 +42,7 @@ class Result(Struct, frozen=True):
     meta: dict[str, Any]
     row_count: int
     page_count: int
-    basis: bytes
+    basis: bytes  # see `basis_of`
     address: str | None = None  # of the source that it was read from
     versions: tuple[str, str] | None = None  # of the policy and the catalog that it ran under
 

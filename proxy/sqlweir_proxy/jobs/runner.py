@@ -18,7 +18,7 @@ from sqlweir_proxy.answers.bodies import Problem, problem_of
 from sqlweir_proxy.answers.desk import Asker, Desk, basis_of, meta_of
 from sqlweir_proxy.answers.questions import decode_question
 from sqlweir_proxy.gateway.faults import NotStarted, Unconfirmed, refusal_for
-from sqlweir_proxy.identity import user_key
+from sqlweir_proxy.identity import lane_of, user_key
 from sqlweir_proxy.jobs.model import CANCELLED, QUESTION_PAGE, RECORD_BYTES, Job, JobState, Result
 from sqlweir_proxy.jobs.store import JobStore
 from sqlweir_proxy.jobs.waiting import Waiting
@@ -79,22 +79,22 @@ class Runner:
             while True:
                 await self._woken.wait()
                 self._woken = trio.Event()
-                with _contained():
+                with _errors_contained():
                     for job in self._waiting.take(self._has_turn):
                         if job.id not in self._attempts:
-                            with _contained():
+                            with _errors_contained():
                                 await self._start(job, nursery)
 
     async def _follow_store(self) -> None:
         """Reads only the due jobs that are not known to wait."""
         while True:
-            with _contained():
+            with _errors_contained():
                 due = await self._store.due(time())
                 known = self._waiting.keep(set(due))
                 self._woken.set()
                 for job_id in due:
                     if job_id not in known and job_id not in self._attempts and not self._gateway.closing:
-                        with _contained():
+                        with _errors_contained():
                             if (job := await self._store.get(job_id)) and job.due_at <= time():
                                 await self._act_on(job)
             await trio.sleep(TICK_SECONDS)
@@ -130,7 +130,7 @@ class Runner:
             nursery.start_soon(self._attend, attempt)
 
     def _has_turn(self, principal: Principal) -> bool:
-        """To be started or, without access, to be cancelled."""
+        """Whether its next job is to be acted on now: started or, if the principal has lost access, cancelled."""
         if self._gateway.closing:
             return False
         try:
@@ -143,16 +143,16 @@ class Runner:
         """Jobs leave most of the pool to those who wait for an answer, and one tenant's leave room for another's."""
         in_all = max(1, self._gateway.lender.smallest_pool // 4)
         for_tenant = max(1, min(in_all, budget.concurrency) // 2)
-        lanes = [_lane(attempt.job.principal) for attempt in self._attempts.values()]
-        return len(lanes) < in_all and lanes.count(_lane(principal)) < for_tenant
+        lanes = [lane_of(attempt.job.principal) for attempt in self._attempts.values()]
+        return len(lanes) < in_all and lanes.count(lane_of(principal)) < for_tenant
 
     async def _attend(self, attempt: _Attempt) -> None:
         try:
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._hold, attempt)
+                nursery.start_soon(self._keep_holding, attempt)
                 outcome = await self._answer(attempt)
                 nursery.cancel_scope.cancel()
-            with _contained():
+            with _errors_contained():
                 try:
                     await self._settle(attempt, outcome)
                 except Refusal as refusal:  # there may be room for a failure, if not for the result
@@ -161,11 +161,11 @@ class Runner:
             del self._attempts[attempt.job.id]
             self._woken.set()
 
-    async def _hold(self, attempt: _Attempt) -> None:
+    async def _keep_holding(self, attempt: _Attempt) -> None:
         while True:
             await trio.sleep(TICK_SECONDS)
-            with _contained():
-                job = await self._held(attempt)
+            with _errors_contained():
+                job = await self._still_held(attempt)
                 attempt.stopping |= job is None or job.cancelling
                 if job:
                     await self._store.swap(job, job.changed(due_at=time() + HOLD_SECONDS))
@@ -195,15 +195,26 @@ class Runner:
         query, pages = receipt.query, table.pages()
         if query.catalog_version == self._gateway.catalog.catalog_version:  # it may have waited through a reload
             addresses = self._gateway.catalog.addresses
-        origin = basis_of(query), addresses.get(query.shape.source, ""), (query.policy_version, query.catalog_version)
-        result = Result(table.columns, receipt.truncated, meta_of(receipt), table.row_count, len(pages), *origin)
+        result = Result(
+            columns=table.columns,
+            truncated=receipt.truncated,
+            meta=meta_of(receipt),
+            row_count=table.row_count,
+            page_count=len(pages),
+            basis=basis_of(query),
+            address=addresses.get(query.shape.source, ""),
+            versions=(query.policy_version, query.catalog_version),
+        )
         return _Success(result, [question, *pages])
 
     async def _settle(self, attempt: _Attempt, outcome: _Success | Refusal) -> None:
-        while (job := await self._held(attempt)) and not await self._store.swap(job, *self._settled(job, outcome)):
+        while (job := await self._still_held(attempt)) and not await self._store.swap(
+            job, *self._settled(job, outcome)
+        ):
             pass
 
     def _settled(self, job: Job, outcome: _Success | Refusal) -> tuple[Job, Sequence[bytes] | None]:
+        """The job after this outcome, and its pages. None keeps those that it has."""
         now = time()
         if job.cancelling and not isinstance(outcome, Unconfirmed):
             return job.ended(JobState.CANCELLED, CANCELLED, now, self._retention), ()
@@ -221,18 +232,14 @@ class Runner:
             state = JobState.FAILED_UNCERTAIN
         return job.ended(state, CANCELLED if job.cancelling else problem_of(refusal), time(), self._retention)
 
-    async def _held(self, attempt: _Attempt) -> Job | None:
+    async def _still_held(self, attempt: _Attempt) -> Job | None:
         """The job as it is now, unless this attempt has lost it."""
         job = await self._store.get(attempt.job.id)
         return job if job and job.state is JobState.RUNNING and job.attempt == attempt.job.attempt else None
 
 
-def _lane(principal: Principal) -> object:
-    return principal.tenants or principal.subject
-
-
 @contextmanager
-def _contained() -> Iterator[None]:
+def _errors_contained() -> Iterator[None]:
     """What fails is tried again at a later tick. A store that refuses has said why."""
     try:
         with suppress(Refusal):
