@@ -245,12 +245,13 @@ class _Inspection:
     def _is_rule(self, rule: Expr, test: Expr, alias: str) -> bool:
         if isinstance(rule, Name):
             return isinstance(test, Name) and test.parts[0] == alias and fold(test.parts[-1]) == fold(rule.parts[-1])
-        if isinstance(rule, Literal):
-            return _value(test) == rule.reveal()
-        if not (isinstance(rule, Call) and isinstance(test, Call)) or (rule.name, rule.detail) != (
-            test.name,
-            test.detail,
-        ):
+        if isinstance(rule, Literal):  # `_utf8mb4'a'` is read back as bytes, but keeps its spelling
+            return _value(test) == rule.reveal() or (isinstance(test, Literal) and test.sql == rule.sql)
+        if isinstance(rule, RuleParameter):
+            return _value(test) == rule_values(self.principal)[rule.name]
+        if not (isinstance(rule, Call) and isinstance(test, Call)):
+            return False
+        if (rule.name, rule.detail) != (test.name, test.detail):
             return False
         wanted = list(self._with_values(rule.args))
         return len(wanted) == len(test.args) and all(
