@@ -114,7 +114,7 @@ class _Comparison:
         before, role = self._old_role, self._role
         if role.all_tenants and not before.all_tenants:
             yield "rows of every tenant (all_tenants)"
-        if role.joins == "any" != before.joins:
+        if role.joins == "any" and before.joins != "any":
             yield 'any join (joins = "any")'
         if SQL_LEVELS.index(role.sql) > SQL_LEVELS.index(before.sql):
             yield f'more of SQL (sql = "{role.sql}", was "{before.sql}")'

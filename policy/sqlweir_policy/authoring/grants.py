@@ -17,7 +17,7 @@ def grant_statements(catalog: Catalog, source: str, account: str) -> Iterator[st
         if table.source == source and table.schema.view:
             # EXPLAIN of a view needs SHOW VIEW, and some column of everything beneath it.
             for read in beneath(table_id, schema):
-                needed[read or table_id] |= set()
+                needed.setdefault(read or table_id, set())
     for table_id, names in sorted(needed.items()):
         described = schema.tables.get(table_id)
         if described and (table_id not in catalog.tables or catalog.tables[table_id].source == source):

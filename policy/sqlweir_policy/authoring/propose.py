@@ -97,9 +97,7 @@ class Proposer:
 
     def _polymorphic_columns(self, table_id: str) -> list[tuple[str, str]]:
         table = self._tables[table_id]
-        named = (
-            column.name for column in table.columns if words(column.name)[1:][-1:] in (("id",), ("uuid",), ("pk",))
-        )
+        named = (column.name for column in table.columns if _ends_as_key(column.name))
         own_key = keys.primary_key(table)
         return [(name, sibling) for name in named if (name,) != own_key and (sibling := keys.type_sibling(table, name))]
 
@@ -239,3 +237,8 @@ def _is_binary_uuid(column: ColumnSchema) -> bool:
 def _polymorphic_via(table: TableSchema, column: str, sibling: str) -> TableEntry:
     value = "NUMBER" if letters(sibling).endswith("id") else "'KIND'"
     return TableEntry(tenant_via=Via(column, f"{table.database}.TABLE.id", f"{sibling} = {value}"))
+
+
+def _ends_as_key(name: str) -> bool:
+    """`owner_id` does, and `id` by itself does not."""
+    return len(words(name)) > 1 and words(name)[-1] in ("id", "uuid", "pk")

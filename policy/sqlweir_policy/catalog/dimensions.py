@@ -62,7 +62,8 @@ def _dimension(term: Term, entry: DimensionEntry, key: Key, home: Table, paths: 
     if not entry.uses:
         lookup.fail((*key, "uses"), 'List "group", "filter" or both.')
     path = _path(entry, key, home, table, paths, lookup)
-    kind = "text" if kind == "enum" and values is None else "enum" if kind == "text" and values else kind
+    if kind in ("text", "enum"):  # to a caller, an enum is text whose values are listed
+        kind = "text" if values is None else "enum"
     return Dimension(term, path, column, kind, values, "group" in entry.uses, "filter" in entry.uses, is_tenant)
 
 

@@ -13,7 +13,7 @@ from sqlweir_policy.catalog.schema import quote_name
 _COLUMN = r"`(?:[^`]|``)++`|[^,()`]++"
 _SIDE = re.compile(rf"(.+?)\(\s*+((?:{_COLUMN})\s*+(?:,\s*+(?:{_COLUMN})\s*+)*+)\)\s*")
 
-Side = tuple[Table, tuple[str, ...]]
+Side = tuple[Table, tuple[str, ...]]  # a table, and its columns in a join
 
 
 def resolve_edges(
@@ -70,13 +70,14 @@ def _written(join: JoinEntry, key: Key, names: Names, tables: Mapping[str, Table
         findings.fault(key, "The two tables are in different sources, and no statement spans two. Remove this join.")
         return None
     claims = [word == "one" for word in (join.cardinality or "many-to-many").split("-to-")]
-    child_unique, parent_unique = unique = [
-        claim if side[0].schema.view else _is_unique(side) for side, claim in zip((child, parent), claims, strict=True)
-    ]
+    # Only a view, which has no keys, is taken at the file's word.
+    child_unique = claims[0] if child[0].schema.view else _is_unique(child)
+    parent_unique = claims[1] if parent[0].schema.view else _is_unique(parent)
+    unique = [child_unique, parent_unique]
     if join.cardinality and unique != claims:
         actual = "-to-".join("one" if each else "many" for each in unique)
         findings.warn((*key, "cardinality"), f"The unique keys make this join {actual}, and they decide.")
-    if child_unique and not parent_unique:
+    if child_unique and not parent_unique:  # it is written from the parent to the child
         return Edge(parent[0].schema.id, parent[1], child[0].schema.id, child[1])
     return Edge(child[0].schema.id, child[1], parent[0].schema.id, parent[1], parent_unique, child_unique)
 

@@ -63,6 +63,7 @@ class Findings:
         self._found[Finding(Level.WARNING, key, problem)] = None
 
     def has_fault(self, under: Key = ()) -> bool:
+        """At this key or any beneath it."""
         return under in self._faulty
 
     def raise_faults(self) -> None:

@@ -1,7 +1,7 @@
 """Where a tenant's copy of a database is.
 
 The policy and its callers know a database by one name. For a database under `[databases]`, that name's tables are the
-model, and each statement runs on the copy of its caller's tenant. A tenant without a copy has none: nothing stands in.
+model, and each statement runs on the copy of its caller's tenant. A tenant without a copy is refused.
 """
 
 import re
@@ -27,11 +27,11 @@ class Place(Struct, frozen=True):
 
 
 class Copies(Struct, frozen=True):
-    """Of one database."""
+    """Where the tenants' copies of one database are."""
 
     model: Place
     listed: Mapping[str, Place]  # by `tenant_name`
-    others: str | None
+    others: str | None  # the name of the copy of a tenant who is not listed, perhaps with TENANT_MARK
 
 
 class Placement(Struct, frozen=True):

@@ -47,6 +47,7 @@ class Catalog(Struct, frozen=True, eq=False, weakref=True):
         return self._views[role]
 
     def large_views(self) -> list[View]:
+        """The views that are slow enough to build that they are worth preparing at load."""
         return [self.view(name) for name, role in self.roles.items() if len(role.grants) > _MANY_TABLES]
 
     def datasets_of(self, role: str) -> Mapping[str, Dataset]:
@@ -73,7 +74,7 @@ class Catalog(Struct, frozen=True, eq=False, weakref=True):
         return budget
 
     def usual_budget(self, principal: Principal) -> Budget:
-        """Before it is known what a statement reads. Of several sources, none's ceiling holds yet."""
+        """Before it is known what a statement reads. A source's ceiling applies only if it is the only source."""
         return self.budget(principal, next(iter(self.schemas)) if len(self.schemas) == 1 else "")
 
     def _combine(self, role: str, source: str, tenants: frozenset[str | None]) -> Budget:

@@ -50,19 +50,19 @@ class View(Struct, frozen=True, eq=False):
 
     def table(self, database: str, name: str) -> VisibleTable | None:
         found = self.tables.get(self.table_key(f"{database}.{name}"))
-        return found if found and len(found.table.schema.name) == len(name) else None
+        return found if found and len(found.table.schema.name) == len(name) else None  # either part may hold a dot
 
     @property
     def databases(self) -> list[str]:
         return sorted({visible.table.schema.database for visible in self.tables.values()})
 
     def twin(self) -> "View":
-        """For what is kept with the view and needs it too: a cycle would keep both in memory after a reload."""
+        """A copy, for a value that is kept with the view and needs one too. A cycle would outlive a reload."""
         return structs.replace(self, _derived={})
 
 
 def kept_with_view(derive: F) -> F:
-    """Calls a function once for each view, which is its first argument and must settle the others."""
+    """Remembers a function's result with the view, its first argument. The others must be the same at each call."""
 
     @wraps(derive)
     def recall(view: View, *others: object) -> object:

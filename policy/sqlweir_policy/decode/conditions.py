@@ -47,11 +47,12 @@ class Conditions:
         self.words = words = scope.words
         tables = scope.source.tables
         free = scope.at(Place.TESTED, narrows)
-        bare = [f for f in scope.at(Place.TESTED_BARE, narrows) if outermost and tables.index(tables[f[0]]) == f[0]]
+        first_copies = set(map(tables.index, tables)) if outermost else set()  # a column may be tested in one place
+        bare = [field for field in scope.at(Place.TESTED_BARE, narrows) if field.position in first_copies]
         self.testable = {*free, *bare}
         # Another bound on a time that must be bounded could make its range too long.
         times = {f"{each.id}.{each.table.time}" for each in tables if each.table.max_days}
-        free, bare = ([field for field in fields if field[1].id not in times] for fields in (free, bare))
+        free, bare = ([field for field in fields if field.column.id not in times] for fields in (free, bare))
         self._free = words.rule(*self._tests(free), *self._loose_tests(free, subqueries))
         self._either = words.rule((self._free, " OR ", words.listed(MAX_CONDITIONS - 1, self._free, " OR ")))
         conjunct = words.rule(
@@ -76,28 +77,28 @@ class Conditions:
     def _tests(self, fields: list[Field]) -> Iterator[Choice]:
         alike: dict[tuple[Constants, bool], list[Field]] = {}
         for field in fields:
-            alike.setdefault((field[1].constants, field[1].restricted), []).append(field)
+            alike.setdefault((field.column.constants, field.column.restricted), []).append(field)
         for (constants, restricted), group in alike.items():
             yield self.scope.name(group), _predicate(self.words, constants, restricted)
 
     def _loose_tests(self, fields: list[Field], subqueries: Subqueries) -> Iterator[Choice]:
         words, compared = self.words, comparison(self.words)
-        if dates := self.scope.name(field for field in fields if field[1].kind is Kind.DATE):
+        if dates := self.scope.name(field for field in fields if field.column.kind is Kind.DATE):
             units = words.rule("HOUR", "DAY", "WEEK", "MONTH", "YEAR")
             ago = words.optional((" - INTERVAL ", whole_number(words, 999), " ", units))
             yield dates, compared, words.rule("NOW()", "CURDATE()"), ago
             yield words.rule(*DATE_PARTS), dates, ")", compared, literal(words, NUMBER)
             yield "DATE(", dates, ")", compared, words.pattern(literals.DAY)
         for kind, query in subqueries.values.items():
-            yield self.scope.name(field for field in fields if field[1].kind is kind), compared, "(", query, ")"
+            yield self.scope.name(field for field in fields if field.column.kind is kind), compared, "(", query, ")"
 
     def _memberships(self, fields: list[Field], subqueries: Subqueries) -> Iterator[Choice]:
         words, scope, negated = self.words, self.scope, self.words.optional("NOT ")
         for field in fields:
-            if query := subqueries.members.get(field[1]):
+            if query := subqueries.members.get(field.column):
                 yield scope.name([field]), " ", negated, "IN (", query, ")"
-            for inner in subqueries.referrers.get(field[1], ()):
-                if inner.table != fold(scope.qualifiers[field[0]]):
+            for inner in subqueries.referrers.get(field.column, ()):
+                if inner.table != fold(scope.qualifiers[field.position]):
                     outer = scope.qualified(field)
                     equal = words.rule((inner.column, " = ", outer), (outer, " = ", inner.column))
                     yield negated, "EXISTS (", inner.start, equal, inner.more, ")"
@@ -107,7 +108,7 @@ class Conditions:
         field, days = self.scope.field(position, table.time or ""), table.max_days or 0
         if field not in self.testable:
             return None
-        name, free = self.scope.name([field]), not field[1].restricted
+        name, free = self.scope.name([field]), not field.column.restricted
         return words.rule(
             (name, " ", words.token(">", ">="), " NOW() - INTERVAL ", whole_number(words, days), " DAY"),
             ("DATE(", name, ") = ", words.pattern(literals.DAY)) if free else None,
@@ -115,15 +116,15 @@ class Conditions:
         )
 
     def _pin(self, field: Field) -> Part:
-        if field not in self.testable or field[1].computed:
+        if field not in self.testable or field.column.computed:
             return None
-        return self.words.rule((self.scope.name([field]), " = ", literal(self.words, field[1].constants)))
+        return self.words.rule((self.scope.name([field]), " = ", literal(self.words, field.column.constants)))
 
 
 @once
 def _predicate(words: Words, constants: Constants, restricted: bool) -> Symbol | None:
     value, negated = literal(words, constants), words.optional("NOT ")
-    # The guard takes no test of a restricted column that can fail, as LIKE can when it converts its pattern.
+    # Review takes no test of a restricted column that can fail, as LIKE can when it converts its pattern.
     charset = "ascii" if restricted and constants.charset != "utf8mb4" else constants.charset
     return words.rule(
         (comparison(words), value),

@@ -15,7 +15,7 @@ from sqlweir_policy.decode.literals import Kind, whole_number
 from sqlweir_policy.decode.places import Column, Place, columns_of
 from sqlweir_policy.decode.rules import Choice, Part, Symbol
 from sqlweir_policy.decode.scopes import Field, Scope, Words, initialled_scope, named_scope, numbered_scopes
-from sqlweir_policy.decode.sources import Guard, Source, permitted_sources
+from sqlweir_policy.decode.sources import Judge, Source, permitted_sources
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.review import Reviewer
 from sqlweir_policy.sql.keys import Keys
@@ -41,10 +41,10 @@ class _Builder:
         principal = caller.principal
         self.view = view = catalog.view(principal.role)
         self.keys = Keys(view, principal)
-        self.guard = Guard(Reviewer(catalog), caller)
-        self.sources = permitted_sources(tables, view.edges, self.guard)
+        self.judge = Judge(Reviewer(catalog), caller)
+        self.sources = permitted_sources(tables, view.edges, self.judge)
         if not self.sources:
-            raise self.guard.refusal or Refusal(Reason.UNKNOWN_TABLE, "Your role has no table. Ask the operator.")
+            raise self.judge.refusal or Refusal(Reason.UNKNOWN_TABLE, "Your role has no table. Ask the operator.")
         servers = {catalog.place(source.tables[0].table, principal).source for source in self.sources}
         budgets = [catalog.budget(principal, server) for server in servers]
         self.max_joins = min(budget.max_joins for budget in budgets)
@@ -115,14 +115,14 @@ class _Builder:
         for scope, rows in singles.values() if self.one_server else ():
             values[Kind.NUMBER].append((totals_of(scope), rows))
             for kind, choices in values.items():
-                fields = [field for field in scope.at(Place.EXTREME_TESTED) if field[1].kind is kind]
+                fields = [field for field in scope.at(Place.EXTREME_TESTED) if field.column.kind is kind]
                 choices.append((extreme, scope.name(fields), ")", rows))
         members: dict[Column, list[Choice]] = {}
         referrers: dict[Column, list[Referrer]] = {}
         for table, name, other, other_name in self._lookups():
             scope, rows = singles[other]
             column, field = words.columns[table][fold(name)], scope.field(0, other_name)
-            if Place.SELECTED in field[1].places and self.guard.looks_up(table, name, other, other_name):
+            if Place.SELECTED in field.column.places and self.judge.looks_up(table, name, other, other_name):
                 members.setdefault(column, []).append((scope.name([field]), rows))
             elif not other.table.max_days and table is not other:  # the join that permits this is a source
                 more = words.optional((" AND ", Conditions(scope, Subqueries(), outermost=False).conjuncts))
@@ -158,7 +158,7 @@ class _Builder:
         second = words.rule(ending, (rows, operands[1]), (", ", words.listed(MAX_ITEMS - 2, item), ending))
         yield item, words.rule(ending, (rows, operands[0]), (", ", item, second))
         # After DISTINCT, ORDER BY may name only what is selected.
-        sortable = [field for field in selected if Place.SORTED in field[1].places]
+        sortable = [field for field in selected if Place.SORTED in field.column.places]
         ordered = words.rule((rows, words.gap, "ORDER BY "))
         names = [scope.name([field]) for field in sortable if not scope.source.links and not scope.aliases]
         by_name = words.rule(*((name, ordered, name) for name in names[: MAX_NAMED_KEYS // len(self.sources)]))
@@ -174,7 +174,7 @@ class _Builder:
             if allowed is not None:
 
                 def narrows(field: Field, allowed: tuple[str, ...] = allowed) -> bool:
-                    return field[1].id in allowed
+                    return field.column.id in allowed
 
                 narrowed = Conditions(scope, Subqueries(), outermost=True, narrows=narrows)
                 terms.append((Grouping(scope, None, frozenset({position}), narrows), narrowed))
@@ -185,11 +185,11 @@ class _Builder:
                     yield Grouping(scope, rows, grouping.protected, grouping.narrows, frozenset(pinned))
 
     def _protected_tables(self, scope: Scope) -> list[int]:
-        """Those whose restricted columns the guard lets be aggregated over this source; one copy of each."""
+        """Those whose restricted columns review lets be aggregated over this source; one copy of each."""
         source = scope.source
         if source not in self._protected:
-            samples = dict(scope.at(Place.COUNTED, lambda field: field[1].restricted))
-            passed = {source.tables[at]: at for at in samples if self.guard.aggregates(source, at, samples[at].name)}
+            samples = dict(scope.at(Place.COUNTED, lambda field: field.column.restricted))
+            passed = {source.tables[at]: at for at in samples if self.judge.aggregates(source, at, samples[at].name)}
             self._protected[source] = list(passed.values())
         return self._protected[source]
 

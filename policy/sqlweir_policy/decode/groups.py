@@ -49,8 +49,8 @@ def function(words: Words, *names: str) -> Symbol | None:
 
 def unit_of(scope: Scope, field: Field) -> Field | None:
     """None if it is no amount, or if its unit is hidden."""
-    unit = scope.columns[field[0]].get(field[1].unit or "")
-    return (field[0], unit) if unit else None
+    unit = scope.columns[field.position].get(field.column.unit or "")
+    return Field(field.position, unit) if unit else None
 
 
 class Groups:
@@ -62,8 +62,8 @@ class Groups:
         self._group_by = words.rule((grouping.rows, words.gap, "GROUP BY "))
         self._order_by = words.rule((words.gap, "ORDER BY "))
         self._groupable = scope.at(Place.GROUPED, grouping.narrows)
-        self.keys = [field for field in self._groupable if Place.SELECTED in field[1].places]
-        self._units = {unit_of(scope, field) for field in scope.at(Place.SUMMED) if field[1].unit}
+        self.keys = [field for field in self._groupable if Place.SELECTED in field.column.places]
+        self._units = {unit_of(scope, field) for field in scope.at(Place.SUMMED) if field.column.unit}
         self._known: dict[frozenset[Field], tuple[Aggregates, Part, Part]] = {}
 
     def blocks(self, keys: Sequence[Sequence[Field]], row_keys: Sequence[Field]) -> Iterator[Choice]:
@@ -86,15 +86,15 @@ class Groups:
         aggregates, middle, ending = self._for(keys)
         names = [self.scope.name([key]) for key in keys]
         written = [part for name in names for part in (", ", name)][1:]
-        sortable = self.scope.name(key for key in keys if Place.SORTED in key[1].places)
+        sortable = self.scope.name(key for key in keys if Place.SORTED in key.column.places)
         by_key = (aggregates.having, self._order_by, sortable, self._endings.direction, self._endings.limit)
         return *written, middle, *written, words.rule(ending, by_key)
 
     def _by_position(self) -> Iterator[Choice]:
         words, endings = self.words, self._endings
         aggregates, middle, ending = self._for(())
-        keys = [field for field in self.keys if Place.SORTED in field[1].places]
-        dates = self.scope.name(field for field in keys if field[1].kind is Kind.DATE)
+        keys = [field for field in self.keys if Place.SORTED in field.column.places]
+        dates = self.scope.name(field for field in keys if field.column.kind is Kind.DATE)
         key = words.rule(
             (words.rule(self.scope.name(keys), (words.rule("DATE(", *DATE_PARTS), dates, ")")), endings.alias)
         )
@@ -110,8 +110,10 @@ class Groups:
         """Grouped by a table's key, its other columns have one value too."""
         words, endings = self.words, self._endings
         aggregates, middle, ending = self._for(())
-        own = words.listed(MAX_ITEMS, self.scope.name(self.scope.at(Place.SELECTED, lambda field: field[0] == key[0])))
-        sortable = self.scope.name(self.scope.at(Place.SORTED, lambda field: field[0] == key[0]))
+        own = words.listed(
+            MAX_ITEMS, self.scope.name(self.scope.at(Place.SELECTED, lambda field: field.position == key.position))
+        )
+        sortable = self.scope.name(self.scope.at(Place.SORTED, lambda field: field.position == key.position))
         by_column = (aggregates.having, self._order_by, sortable, endings.direction, endings.limit)
         return own, middle, self.scope.name([key]), words.rule(ending, by_column)
 
@@ -133,7 +135,7 @@ class Groups:
         totals = totals_of(scope, self._grouping.protected, fixed)
         extreme = function(words, "MIN", "MAX")
         selected = words.rule(totals, (extreme, scope.name(scope.at(Place.EXTREME_SELECTED)), ")"))
-        numbers = scope.at(Place.EXTREME_TESTED, lambda field: field[1].kind is Kind.NUMBER)
+        numbers = scope.at(Place.EXTREME_TESTED, lambda field: field.column.kind is Kind.NUMBER)
         tested = words.rule(totals, (extreme, scope.name(numbers), ")"))
         test = words.rule((tested, comparison(words), literal(words, NUMBER)))
         return Aggregates(
@@ -148,10 +150,10 @@ def totals_of(scope: Scope, protected: frozenset[int] = frozenset(), fixed: froz
     words = scope.words
 
     def at(place: Place) -> list[Field]:
-        return scope.at(place, lambda field: not field[1].restricted or field[0] in protected)
+        return scope.at(place, lambda field: not field.column.restricted or field.position in protected)
 
     counted = words.rule("*", scope.name(at(Place.COUNTED)), ("DISTINCT ", scope.name(at(Place.COUNTED_DISTINCT))))
-    summed = [field for field in at(Place.SUMMED) if not field[1].unit or unit_of(scope, field) in fixed]
-    factor = scope.name(field for field in summed if not field[1].restricted and not field[1].unit)
+    summed = [field for field in at(Place.SUMMED) if not field.column.unit or unit_of(scope, field) in fixed]
+    factor = scope.name(field for field in summed if not field.column.restricted and not field.column.unit)
     argument = words.rule(scope.name(summed), (factor, " * ", factor))
     return words.rule((function(words, "COUNT"), counted, ")"), (function(words, "SUM", "AVG"), argument, ")"))

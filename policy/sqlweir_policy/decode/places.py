@@ -9,7 +9,7 @@ from sqlweir_policy.catalog.model import Use
 from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.catalog.view import VisibleColumn, VisibleTable
 from sqlweir_policy.decode.literals import Constants, Kind, constants_of
-from sqlweir_policy.sql.uses import argument_uses, only_bare, permits, protects
+from sqlweir_policy.sql.uses import argument_uses, lacks_display, permits, protects
 
 
 class Place(StrEnum):
@@ -58,7 +58,7 @@ def columns_of(table: VisibleTable) -> dict[str, Column]:
             f"{table.id}.{visible.schema.name}",
             constants_of(visible.schema),
             frozenset(_places(visible)),
-            only_bare(visible),
+            lacks_display(visible),
             visible.schema.computed,
             fold(table.table.units.get(visible.schema.name, "")) or None,
         )
@@ -67,7 +67,7 @@ def columns_of(table: VisibleTable) -> dict[str, Column]:
 
 
 def _places(column: VisibleColumn) -> Iterator[Place]:
-    kind, restricted = constants_of(column.schema).kind, only_bare(column)
+    kind, restricted = constants_of(column.schema).kind, lacks_display(column)
     if permits(column, Use.DISPLAY):
         yield Place.SELECTED
     if permits(column, Use.FILTER) and not (restricted and column.schema.computed):  # its expression could fail

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.catalog.view import VisibleTable
@@ -11,7 +12,10 @@ from sqlweir_policy.decode.rules import Choice, Part, Rules, Symbol, once
 from sqlweir_policy.decode.sources import Link, Source
 from sqlweir_policy.decode.spelling import is_plain
 
-Field = tuple[int, Column]  # a table's position in the source, and one of its columns
+
+class Field(NamedTuple):
+    position: int  # of its table in the source
+    column: Column
 
 
 class Words(Rules):
@@ -46,17 +50,17 @@ class Scope:
         self.source = source
         self.aliases = aliases
         self.columns = [words.columns[table] for table in source.tables]
-        self.fields: list[Field] = [(at, column) for at, each in enumerate(self.columns) for column in each.values()]
+        self.fields = [Field(at, column) for at, each in enumerate(self.columns) for column in each.values()]
         self.qualifiers = aliases or tuple(table.table.schema.name for table in source.tables)
         self._qualifiers = [words.names(name) for name in self.qualifiers]
         owners = Counter(name for each in self.columns for name in each)
         self._unambiguous = {column for each in self.columns for name, column in each.items() if owners[name] == 1}
 
     def field(self, position: int, name: str) -> Field:
-        return position, self.columns[position][fold(name)]
+        return Field(position, self.columns[position][fold(name)])
 
     def at(self, place: Place, test: Callable[[Field], bool] | None = None) -> list[Field]:
-        return [field for field in self.fields if place in field[1].places and (not test or test(field))]
+        return [field for field in self.fields if place in field.column.places and (not test or test(field))]
 
     def name(self, fields: Iterable[Field]) -> Symbol | None:
         """Any of these columns. With aliases, it is qualified: that tells early which scope a model is in."""
@@ -71,7 +75,7 @@ class Scope:
         return self.words.token(*choices)
 
     def qualified(self, field: Field) -> Symbol | None:
-        return self.words.token((self._qualifiers[field[0]], ".", self.words.column_names(field[1].name)))
+        return self.words.token((self._qualifiers[field.position], ".", self.words.column_names(field.column.name)))
 
     def from_clause(self, *, outer_joins: bool) -> Symbol | None:
         words, links = self.words, self.source.links

@@ -1,4 +1,4 @@
-"""The FROM clauses that a caller may write. The guard itself is asked about each, so no rule of joining is here."""
+"""The FROM clauses that a caller may write. Review itself is asked about each, so no rule of joining is here."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations, islice
@@ -28,19 +28,19 @@ class Link(Struct, frozen=True):
 
 
 class Source(Struct, frozen=True):
-    """One to three tables. Each after the first is tied to the first, by the link of its position less one."""
+    """One to three tables. `links[n]` ties `tables[n + 1]` to the first."""
 
     tables: tuple[VisibleTable, ...]
     links: tuple[Link, ...] = ()
 
 
-class Guard:
+class Judge:
     """Asks review about the least statement that has a feature."""
 
     def __init__(self, reviewer: Reviewer, caller: Caller) -> None:
         self._reviewer = reviewer
         self._caller = caller
-        self.refusal: Refusal | None = None  # the last
+        self.refusal: Refusal | None = None  # the latest one
 
     def reads(self, source: Source) -> bool:
         return self._accepts(_select("1", source))
@@ -80,17 +80,17 @@ def _on(link: Link) -> str:
     )
 
 
-def permitted_sources(tables: Sequence[VisibleTable], edges: Sequence[Edge], guard: Guard) -> list[Source]:
+def permitted_sources(tables: Sequence[VisibleTable], edges: Sequence[Edge], judge: Judge) -> list[Source]:
     """Each table, then joins of two and of three, as long as there is room. Earlier tables have their joins first."""
-    singles = [source for table in tables if guard.reads(source := Source((table,)))]
+    singles = [source for table in tables if judge.reads(source := Source((table,)))]
     by_id = {source.tables[0].id: source.tables[0] for source in singles}
     rank = {table_id: index for index, table_id in enumerate(by_id)}
     inside = [edge for edge in edges if edge.child in by_id and edge.parent in by_id]
     inside.sort(key=lambda edge: rank[edge.child] + rank[edge.parent])
     candidates = (Source((by_id[edge.child], by_id[edge.parent]), (Link(0, 1, edge),)) for edge in inside)
-    pairs = list(islice(filter(guard.reads, candidates), MAX_JOINED_SOURCES))
+    pairs = list(islice(filter(judge.reads, candidates), MAX_JOINED_SOURCES))
     triples = sorted(_triples(pairs), key=lambda source: sum(rank[table.id] for table in source.tables))
-    return singles + pairs + list(islice(filter(guard.reads, triples), MAX_JOINED_SOURCES - len(pairs)))
+    return singles + pairs + list(islice(filter(judge.reads, triples), MAX_JOINED_SOURCES - len(pairs)))
 
 
 def _triples(pairs: list[Source]) -> Iterator[Source]:

@@ -81,6 +81,7 @@ def _estimate(totals: dict[Kind, float]) -> Estimate:
 
 
 def _excess(totals: dict[Kind, float], scan_rows: int, other_rows: int) -> list[Kind]:
+    # `not <=` also catches NaN, which is what an infinite guess times zero gives.
     return [kind for kind, rows in totals.items() if not rows <= (scan_rows if kind is Kind.SCAN else other_rows)]
 
 

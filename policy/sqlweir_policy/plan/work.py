@@ -31,8 +31,8 @@ class Work:
         self._reads = reads
         self._rounds = 1 if hopeful else max_recursion
         self._hopeful = hopeful
-        self._corrections = 0  # of row counts that MySQL cannot know
-        self._stored: dict[int | None, tuple[Flow, bool]] = {}
+        self._corrections = 0  # how often a row count that MySQL cannot know was replaced
+        self._stored: dict[int | None, tuple[Flow, bool]] = {}  # what `_materialize` gave, by the block's number
         self._block(plan, ONCE)
 
     def _charge(self, kind: Kind, flow: Flow, runs: Runs) -> None:

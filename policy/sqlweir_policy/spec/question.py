@@ -126,7 +126,8 @@ def _span(spec: Spec, dataset: Dataset, metrics: Collection[Metric], now: float)
 
 def _order(spec: Spec, groups: list[str], metrics: list[str]) -> tuple[tuple[int, str], ...]:
     """No two rows have the same groups, so ending with those leaves no tie."""
-    columns, order = groups + metrics, dict[int, str]()
+    columns = groups + metrics
+    order: dict[int, str] = {}
     for n, ordering in enumerate(spec.order_by):
         key, name, allowed = (
             ("dimension", ordering.dimension, groups)

@@ -37,7 +37,8 @@ def protect_groups(statement: Statement, view: View, keys: Keys) -> bool:
     for _, call, column in found:
         _suppress_unless(infix(">=", _contributors(column, block, keys), constant(size)), call)
     names = ", ".join(dict.fromkeys(shown_name(column) for _, _, column in found))
-    statement.notices += [f"Aggregates of {names} are NULL for groups of fewer than {size} rows."] * (size > 1)
+    if size > 1:
+        statement.notices.append(f"Aggregates of {names} are NULL for groups of fewer than {size} rows.")
     return True
 
 

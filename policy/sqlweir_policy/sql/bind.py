@@ -7,6 +7,7 @@ from msgspec import Struct
 from sqlweir_policy.catalog.view import View
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql import types
+from sqlweir_policy.sql.bind_expression import Nesting
 from sqlweir_policy.sql.bind_source import SourceBinder
 from sqlweir_policy.sql.labels import label
 from sqlweir_policy.sql.names import (
@@ -54,7 +55,7 @@ class Statement(Struct, eq=False):
 def bind(query: Query, text: str, view: View, caller: Caller, parameters: Sequence[Value] | None) -> Statement:
     """`parameters` is None while a statement is only being prepared."""
     binder = _Binder(text, view, caller, parameters)
-    binder.query(query, None, None)
+    binder.query(query, None, None, Nesting.TABLE)
     blocks = [block for block in binder.queries if isinstance(block, Block)]
     notices = list(dict.fromkeys(binder.notices))
     return Statement(query, binder.queries, blocks, notices, binder.spans, binder.functions, binder.reads_session)
@@ -68,25 +69,27 @@ class _Binder(SourceBinder):
         self.notices: list[str] = []
         self.spans: list[tuple[int, int]] = []
 
-    def query(self, query: Query, outer: Scope | None, ctes: CteScope | None, *, place: str = "") -> None:
+    def query(self, query: Query, outer: Scope | None, ctes: CteScope | None, nesting: Nesting) -> None:
         if len(query.order) > MAX_KEYS or (isinstance(query, Block) and len(query.group) > MAX_KEYS):
             raise Refusal(Reason.LIMIT, f"GROUP BY and ORDER BY may have at most {MAX_KEYS} items. Drop some.")
         ctes = self.define(query.ctes, outer, ctes)
         if isinstance(query, Block):
-            self._block(query, outer, ctes, place)
+            self._block(query, outer, ctes, nesting)
         else:
-            self._compound(query, outer, ctes, place)
+            self._compound(query, outer, ctes, nesting)
         if query.limit:
             self._limit(query.limit)
         query.ctes = [cte for cte in query.ctes if cte.alias]  # MySQL does not look into an unused CTE either
         self.queries.append(query)
 
-    def _compound(self, compound: Compound, outer: Scope | None, ctes: CteScope | None, place: str) -> None:
+    def _compound(self, compound: Compound, outer: Scope | None, ctes: CteScope | None, nesting: Nesting) -> None:
         escaped = len(self.escaped_ctes)
+        if compound.operators:
+            self.escaped_ctes += [cte.name for operand in compound.operands for cte in operand.ctes]
+            if nesting is Nesting.EXISTS:  # a set operation compares what its operands select
+                nesting = Nesting.TABLE
         for operand in compound.operands:
-            self.escaped_ctes += [cte.name for cte in operand.ctes if len(compound.operands) > 1]
-        for operand in compound.operands:
-            self.query(operand, outer, ctes, place="" if place == "EXISTS" and compound.operators else place)
+            self.query(operand, outer, ctes, nesting)
         del self.escaped_ctes[escaped:]
         first, *rest = branches(compound)
         if any(len(block.outputs) != len(first.outputs) for block in rest):
@@ -98,16 +101,16 @@ class _Binder(SourceBinder):
         if scope.block.aggregates or scope.block.windowed:
             raise Refusal(Reason.SYNTAX, "ORDER BY of a set operation cannot aggregate. Order by a column's name.")
 
-    def _block(self, block: Block, outer: Scope | None, ctes: CteScope | None, place: str) -> None:
+    def _block(self, block: Block, outer: Scope | None, ctes: CteScope | None, nesting: Nesting) -> None:
         scope = Scope(block, Namespace([]), Clause.WHERE, outer, ctes)
         if block.source:
             scope.namespace = self.source(block.source, scope, Namespace([]))
         written, block.outputs = block.outputs, []
         for index, output in enumerate(written):
             if isinstance(output.expr, Star) and output.label is None and (output.expr.qualifier or not index):
-                self._expand(output.expr, scope, place)
+                self._expand(output.expr, scope, nesting)
             else:
-                self._output(output, scope, place)
+                self._output(output, scope, nesting)
             if len(block.outputs) > MAX_OUTPUTS:
                 raise Refusal(Reason.LIMIT, f"A query may select at most {MAX_OUTPUTS} columns. Name those you need.")
         for output in block.outputs:
@@ -121,7 +124,7 @@ class _Binder(SourceBinder):
         self._order(block.order, scope.at(Clause.ORDER, block.outputs))
         block.fails = any(expr.fails for expr in expressions(block)) or any(map(self.can_fail, block.relations))
 
-    def _output(self, output: Output, scope: Scope, place: str) -> None:
+    def _output(self, output: Output, scope: Scope, nesting: Nesting) -> None:
         written = output.expr
         output.expr = self.expression(written, scope.at(Clause.SELECT, scope.block.outputs))
         is_outer = isinstance(output.expr, ColumnRef) and output.expr.relation not in scope.block.relations
@@ -130,7 +133,7 @@ class _Binder(SourceBinder):
             and isinstance(written, Name)
             and len(written.parts) == 1
             and scope.block.source
-            and place == "VALUE"
+            and nesting is Nesting.VALUE
         ):
             tables = ", ".join(relation.name for relation in scope.block.relations)
             advice = f"Select a column of {tables}, or qualify the name if you do mean the outer query's."
@@ -140,12 +143,12 @@ class _Binder(SourceBinder):
         output.label = label(output, written, self.text)
         scope.block.outputs.append(output)
 
-    def _expand(self, star: Star, scope: Scope, place: str) -> None:
+    def _expand(self, star: Star, scope: Scope, nesting: Nesting) -> None:
         relations = [each for each in scope.namespace.relations if self.resolver.qualifies(star.qualifier, each)]
         if not relations:
             written = ".".join((*star.qualifier, "*"))
             raise Refusal(Reason.UNKNOWN_TABLE, f"{written} names no table of this query. Add the table to FROM.")
-        if place == "EXISTS" and not scope.block.having and not scope.block.order:
+        if nesting is Nesting.EXISTS and not scope.block.having and not scope.block.order:
             scope.block.outputs.append(Output(Literal("1", 1, type=types.BOOLEAN), "1"))
             return
         columns = [(each, name) for each in relations for name in column_names(each)]

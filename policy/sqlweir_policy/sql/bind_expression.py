@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from enum import Enum, auto
 
 from msgspec.structs import replace
 
@@ -18,6 +19,15 @@ from sqlweir_policy.sql.types import Family, SqlType
 from sqlweir_policy.sql.walks import branches, expressions, references, single_row
 from sqlweir_policy.values import Value
 
+
+class Nesting(Enum):
+    """Where a query stands."""
+
+    TABLE = auto()  # in FROM, or as the statement itself
+    VALUE = auto()  # in an expression
+    EXISTS = auto()
+
+
 _SAME_FACT = {"SCHEMA": "DATABASE", "SESSION_USER": "USER", "SYSTEM_USER": "USER"}
 
 
@@ -32,10 +42,11 @@ class ExpressionBinder(ABC):
         self._generated: dict[str, int] = {}
 
     @abstractmethod
-    def query(self, query: Query, outer: Scope | None, ctes: CteScope | None, *, place: str = "") -> None:
-        """`place` is VALUE or EXISTS for a subquery in an expression."""
+    def query(self, query: Query, outer: Scope | None, ctes: CteScope | None, nesting: Nesting) -> None:
+        """Binds a query in place."""
 
     def generated(self, prefix: str) -> str:
+        """A new name for the final SQL: `_t1` for a table, `_c1` for a column, `_w1` for a CTE."""
         number = self._generated[prefix] = self._generated.get(prefix, 0) + 1
         return f"_{prefix}{number}"
 
@@ -52,7 +63,7 @@ class ExpressionBinder(ABC):
         if type(expr) is Literal:
             return self.literal(expr)
         if type(expr) is Subquery:
-            self._subquery(expr, scope, "VALUE")
+            self._subquery(expr, scope, Nesting.VALUE)
             expr.fails = expr.fails or not single_row(expr.query)
             return expr
         if type(expr) is Variable:
@@ -69,8 +80,8 @@ class ExpressionBinder(ABC):
             literal.assign(value, value_type(value))
         return literal
 
-    def _subquery(self, subquery: Subquery, scope: Scope, place: str) -> None:
-        self.query(subquery.query, scope, scope.ctes, place=place)
+    def _subquery(self, subquery: Subquery, scope: Scope, nesting: Nesting) -> None:
+        self.query(subquery.query, scope, scope.ctes, nesting)
         columns = zip(*(block.outputs for block in branches(subquery.query)), strict=True)
         parts = tuple(types.merged(output.expr.type for output in column) for column in columns)
         subquery.type = parts[0] if len(parts) == 1 else SqlType(Family.ROW, parts=parts)
@@ -83,7 +94,7 @@ class ExpressionBinder(ABC):
                 *left, subquery = call.args
                 assert isinstance(subquery, Subquery)
                 call.args = [*(self.expression(arg, scope) for arg in left), subquery]
-                self._subquery(subquery, scope, "VALUE" if left else "EXISTS")
+                self._subquery(subquery, scope, Nesting.VALUE if left else Nesting.EXISTS)
             else:
                 call.args = [self.expression(arg, scope) for arg in call.args]
             return settle(call)

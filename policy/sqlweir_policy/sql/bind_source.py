@@ -8,7 +8,7 @@ from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.catalog.view import View
 from sqlweir_policy.errors import Reason, Refusal, nearest
 from sqlweir_policy.sql import types
-from sqlweir_policy.sql.bind_expression import ExpressionBinder, query_can_fail
+from sqlweir_policy.sql.bind_expression import ExpressionBinder, Nesting, query_can_fail
 from sqlweir_policy.sql.leakproof import settle
 from sqlweir_policy.sql.names import Clause, Column, CteScope, Namespace, Scope, reference
 from sqlweir_policy.sql.phrases import described_type
@@ -37,8 +37,8 @@ MAX_RELATIONS = 500
 class SourceBinder(ExpressionBinder):
     def __init__(self, view: View, caller: Caller, parameters: Sequence[Value] | None) -> None:
         super().__init__(view, caller, parameters)
-        self.escaped_ctes: list[str] = []
-        self._open_ctes: list[Cte] = []
+        self.escaped_ctes: list[str] = []  # defined inside the operands of the set operations that are being bound
+        self._open_ctes: list[Cte] = []  # being bound, outermost first
         self._read_counts: dict[Cte, int] = {}
         self._reads = 0
 
@@ -92,7 +92,7 @@ class SourceBinder(ExpressionBinder):
                     _add_field(relation, Field(column.name, self.generated("c"), _widened(column.type)))
         else:
             assert isinstance(source, Query)
-            self.query(source, beside, scope.ctes)
+            self.query(source, beside, scope.ctes, Nesting.TABLE)
             _add_derived_fields(relation, source, relation.columns)
         if not relation.name:
             raise Refusal(Reason.SYNTAX, "JSON_TABLE needs an alias: write JSON_TABLE(...) AS j.")
@@ -149,7 +149,8 @@ class SourceBinder(ExpressionBinder):
         else:
             cte.alias, reads_before = self.generated("w"), self._reads
             self._open_ctes.append(cte)
-            self.query(cte.query, definition.outer, definition if cte.may_recurse else definition.outer_ctes)
+            in_reach = definition if cte.may_recurse else definition.outer_ctes
+            self.query(cte.query, definition.outer, in_reach, Nesting.TABLE)
             self._open_ctes.pop()
             self._read_counts[cte] = self._reads - reads_before
         level: Scope | None = scope

@@ -103,6 +103,7 @@ def _stops_early(block: Block, *, from_above: bool = False) -> bool:
 
 
 def reads(statement: Statement, emitter: Emitter) -> dict[str, Read]:
+    """What each table alias of the final SQL stands for."""
     limited = _limited_blocks(statement)
     found: dict[str, Read] = {}
     for block in statement.blocks:
@@ -118,6 +119,7 @@ def reads(statement: Statement, emitter: Emitter) -> dict[str, Read]:
 
 
 def _limited_blocks(statement: Statement) -> set[Block]:
+    """The blocks that a LIMIT or an EXISTS may stop early: their own, or one above them."""
     from_above: set[Query] = set()
     limited = set()
     for block in reversed(statement.blocks):

@@ -34,7 +34,8 @@ from sqlweir_policy.sql.tree import (
     Window,
 )
 
-# Stands on both sides of a slot's number, or of the complement of an inlay's. No other NUL is ever emitted.
+# The caller's literals and the rows of virtual tables are left as gaps, which `templates.py` fills. A gap is a number
+# between two of these marks: n for `slots[n]`, and ~n for `inlays[n]`. No other NUL is ever emitted.
 SLOT_MARK = "\0"
 
 
@@ -79,7 +80,7 @@ class Emitter:
         if block.source:
             sql += f" FROM {self._source(block.source)}"
         if block.where:
-            sql += f" WHERE {self._all(block.where)}"
+            sql += f" WHERE {self._conjunction(block.where)}"
         if block.group:
             sql += f" GROUP BY {', '.join(map(self._item, block.group))}" + (" WITH ROLLUP" if block.rollup else "")
         if block.having:
@@ -95,7 +96,7 @@ class Emitter:
     def _outputs(self, outputs: list[Output]) -> str:
         return ", ".join([f"{self._bare(output.expr)} AS {output.alias}" for output in outputs])
 
-    def _all(self, conjuncts: list[Expr]) -> str:
+    def _conjunction(self, conjuncts: list[Expr]) -> str:
         looser = ("OR", "XOR")
         parts = [
             self.expression(each) if isinstance(each, Call) and each.name in looser else self._bare(each)
@@ -120,7 +121,7 @@ class Emitter:
             return f"{self._relation(source)} AS {source.alias}"
         left, right = self._source(source.left), self._source(source.right)
         right = f"({right})" if isinstance(source.right, Join) else right
-        return f"{left} {source.kind.name} JOIN {right} ON {self._all(source.on)}"
+        return f"{left} {source.kind.name} JOIN {right} ON {self._conjunction(source.on)}"
 
     def _relation(self, relation: Relation) -> str:
         source = relation.source
@@ -149,7 +150,7 @@ class Emitter:
         items = [f"{relation.alias}.{name}" for name in names] + [self._outputs(relation.keys)] * bool(relation.keys)
         hint = f"/*+ MERGE({relation.alias}) */ " if _has_subquery_flag(relation, inside_seal=True) else ""
         limit = f"{self._order([relation.first_by])} LIMIT 1".lstrip() if relation.first_by else f"LIMIT {EVERY_ROW}"
-        where = f" WHERE {self._all(relation.filters)}" if relation.filters else ""
+        where = f" WHERE {self._conjunction(relation.filters)}" if relation.filters else ""
         return f"(SELECT {hint}{', '.join(items) or '1'} FROM {wrapper} AS {relation.alias}{where} {limit})"
 
     def expression(self, expr: Expr) -> str:
@@ -206,6 +207,7 @@ def _order_by(orderings: Sequence[Ordering], write: Callable[[Expr], str]) -> st
 
 
 def _continues_chain(call: Call) -> bool:
+    """Whether its first operand has an operator of the same precedence, as in `a + b - c`."""
     first = call.args[0] if call.args else None
     return call.name in ("+", "-", "*", "/") and isinstance(first, Call) and INFIX.get(first.name) == INFIX[call.name]
 

@@ -80,7 +80,7 @@ def may_supply_key(relation: Relation, block: Block, role: Role) -> bool:
 
 
 def _picks_one_row(relation: Relation, tested: list[ColumnRef], role: Role) -> bool:
-    """Whether tests of these columns could."""
+    """Whether the tested columns hold a whole unique key of the relation."""
     names = {column.field.name for column in tested if column.relation is relation}
     return any(key <= names for key in _unique_keys(relation, role))
 
@@ -99,4 +99,7 @@ def _is_named(column: str, text: str) -> bool:
 
 
 def can_fail(relation: Relation) -> bool:
-    return isinstance(relation.source, JsonTable) or any(block.fails for block in branches(relation.query or Block([])))
+    """Whether working out the rows of a derived table or a JSON_TABLE can fail."""
+    if query := relation.query:
+        return any(block.fails for block in branches(query))
+    return isinstance(relation.source, JsonTable)

@@ -19,8 +19,9 @@ def note_fan_out(statement: Statement, keys: Keys) -> None:
         for call in walk(*expressions(block)):
             if isinstance(call, Call) and call.name in ("SUM", "AVG") and not call.distinct:
                 found = finder.repetition(call.args[0], block, block.group if call.aggregate else [])
-                advice = "If that is not meant, aggregate before joining, or use EXISTS."
-                notices += [f"{call.name} counts {found}. {advice}"] if found else []
+                if found:
+                    advice = "If that is not meant, aggregate before joining, or use EXISTS."
+                    notices.append(f"{call.name} counts {found}. {advice}")
     statement.notices += dict.fromkeys(notices)
 
 
@@ -33,7 +34,8 @@ def _terms(expr: Expr) -> Iterator[Expr]:
     elif isinstance(expr, Call) and expr.name in _PASSES_AMOUNTS:
         parts = expr.args
     else:
-        yield from [] if isinstance(expr, Call) and (expr.aggregate or expr.window) else [expr]
+        if not (isinstance(expr, Call) and (expr.aggregate or expr.window)):
+            yield expr
         return
     for part in dict.fromkeys(parts):
         yield from _terms(part)
@@ -46,6 +48,7 @@ class _Finder:
         self._repeating: dict[tuple[frozenset[Relation], bool], str | None] = {}
 
     def repetition(self, amount: Expr, block: Block, groups: list[Expr]) -> str | None:
+        """Which column of the amount a join repeats, and which join, in the words of the notice."""
         for term in _terms(amount):
             read = [reference for reference in references(term) if reference.relation in block.relations]
             rows = frozenset(reference.relation for reference in read)

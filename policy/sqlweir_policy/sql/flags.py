@@ -36,6 +36,7 @@ class Flags:
         self._names = count(1)
 
     def guarded(self, expr: Expr, relations: list[Relation], block: Block) -> Expr:
+        """The expression, computed only where the row of each relation is visible."""
         visible = self._all_visible(relations, block)
         return case_when(visible, expr) if visible else expr
 
@@ -105,6 +106,7 @@ class Flags:
             self.seal(relation, block)
 
     def seal(self, relation: Relation, block: Block) -> None:
+        """Makes MySQL store the relation's visible rows before the block reads them."""
         query = relation.query
         if relation.sealed or relation.recursive:
             return
@@ -122,6 +124,7 @@ class Flags:
         relation.sealed = True
 
     def _own_conditions(self, relation: Relation, block: Block) -> list[Expr]:
+        """The block's conditions on this table alone, which can be tested inside its seal too."""
         return [
             self.guarded(test, [relation], block) if test.fails else test
             for site in sites(block)

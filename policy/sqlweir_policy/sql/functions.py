@@ -1,7 +1,10 @@
 """The one table of functions that a caller may use. The manual's list is generated from it.
 
-A parameter's word says which arguments convert without a warning; see `leakproof.py`. A function is `total` if, given
-such arguments, it can neither fail nor warn. Where in doubt it is not, which costs a guard and never an answer.
+A row has the names, the parameters, the result's type or a function that works it out, and whether it is total.
+
+Parameters in brackets are optional, and `...` repeats the last. Each is a word of `_ACCEPTS` in `leakproof.py`, which
+says which arguments convert without a warning. A function is total if, given such arguments, it can neither fail nor
+warn. Where in doubt it is not, which costs a guard and never an answer.
 """
 
 import re
@@ -12,7 +15,7 @@ from msgspec import Struct
 from sqlweir_policy.errors import Reason, Refusal, nearest
 from sqlweir_policy.sql import results, types
 from sqlweir_policy.sql.advice import ARITY_ADVICE, FUNCTION_SPELLINGS
-from sqlweir_policy.sql.results import count, digits, grown, text
+from sqlweir_policy.sql.results import digits, grown, text
 from sqlweir_policy.sql.tree import Call
 from sqlweir_policy.sql.types import SqlType
 
@@ -43,7 +46,7 @@ _TABLE: dict[str, list[_Row]] = {
         ("NULLIF", "alike, alike", results.nullif, _TOTAL),
         ("GREATEST LEAST", "alike, alike, ...", results.extreme, _TOTAL),
         ("ISNULL", "any", types.BOOLEAN, _TOTAL),
-        ("INTERVAL", "number, number, ...", count, _MAY_FAIL),
+        ("INTERVAL", "number, number, ...", results.COUNT, _MAY_FAIL),
         ("ROW", "any, any, ...", results.row, _TOTAL),
         ("CAST CONVERT", "any", results.cast, _TOTAL),
     ],
@@ -142,7 +145,7 @@ _TABLE: dict[str, list[_Row]] = {
         ("SEC_TO_TIME", "number", types.TIME, _MAY_FAIL),
         ("MAKEDATE", "integer, integer", types.DATE, _MAY_FAIL),
         ("MAKETIME", "integer, integer, number", types.TIME, _MAY_FAIL),
-        ("PERIOD_ADD PERIOD_DIFF", "integer, integer", count, _MAY_FAIL),
+        ("PERIOD_ADD PERIOD_DIFF", "integer, integer", results.COUNT, _MAY_FAIL),
         ("CONVERT_TZ", "date, text, text", types.DATE, _MAY_FAIL),
         ("DATE_FORMAT", "date, short", results.formatted, _TOTAL),
         ("TIME_FORMAT", "any, short", grown(8), _MAY_FAIL),
@@ -170,8 +173,8 @@ _TABLE: dict[str, list[_Row]] = {
         ("JSON_MERGE_PATCH JSON_MERGE_PRESERVE", "json, json, ...", results.json_of, _MAY_FAIL),
     ],
     AGGREGATE: [
-        ("COUNT", "[any, ...]", count, _TOTAL),
-        ("SUM", "summable", results.total, _TOTAL),
+        ("COUNT", "[any, ...]", results.COUNT, _TOTAL),
+        ("SUM", "summable", results.summed, _TOTAL),
         ("AVG", "summable", results.average, _TOTAL),
         ("MIN MAX", "any", results.one_of, _TOTAL),
         ("STD STDDEV STDDEV_POP STDDEV_SAMP VARIANCE VAR_POP VAR_SAMP", "number", types.DOUBLE, _MAY_FAIL),
@@ -182,7 +185,7 @@ _TABLE: dict[str, list[_Row]] = {
     ],
     "Grouping": [
         ("ANY_VALUE", "any", results.one_of, _TOTAL),
-        ("GROUPING", "any, ...", count, _TOTAL),
+        ("GROUPING", "any, ...", results.COUNT, _TOTAL),
     ],
     WINDOW: [
         ("ROW_NUMBER RANK DENSE_RANK", "", results.RANK, _TOTAL),

@@ -89,6 +89,7 @@ def defer_totals(statement: Statement, keys: Keys) -> None:
 
 
 def _hides_its_key(relation: Relation) -> bool:
+    """Whether MySQL cannot tell that the wrapper fixes the tenant column of a unique key."""
     table = relation.table
     if not table or not isinstance(owner := table.table.owner, ByColumn):
         return False
@@ -103,12 +104,12 @@ def _outer_joins_are_settled(block: Block, known: Fixed) -> bool:
         for site in sites(block)
         if site.filtered != site.in_reach
         and not known.relations.isdisjoint(site.filtered)
-        and not _keyed(site.filtered, block)
+        and not _are_grouped_by(site.filtered, block)
         for column in references(*site.conjuncts)
     )
 
 
-def _keyed(relations: list[Relation], block: Block) -> bool:
+def _are_grouped_by(relations: list[Relation], block: Block) -> bool:
     """Grouping by their own columns already tells matched rows from unmatched ones."""
     return all(
         any(isinstance(key, ColumnRef) and key.relation is each for key in map(resolved, block.group))

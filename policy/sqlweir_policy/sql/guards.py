@@ -27,9 +27,10 @@ def guard(statement: Statement, scoper: Scoper) -> None:
     flags = Flags(scoper)
     for block in statement.blocks:
         # Seen through a merged wrapper, a BIT column would come out of a temporary table as an integer.
-        for output in block.outputs if block.group or block.distinct or block.windowed else ():
-            if output.expr.type == types.BIT and isinstance(output.expr, ColumnRef):
-                flags.seal(output.expr.relation, block)
+        if block.group or block.distinct or block.windowed:
+            for output in block.outputs:
+                if output.expr.type == types.BIT and isinstance(output.expr, ColumnRef):
+                    flags.seal(output.expr.relation, block)
     if not any(block.fails for block in statement.blocks):
         return
     guards = _Guards(statement, flags)
@@ -41,8 +42,8 @@ def guard(statement: Statement, scoper: Scoper) -> None:
                 guards.protect_items(*expr.args)
     for block in list(guards.exposed):
         guards.keep_apart(block)
-    scoper.strict = bool(guards.failing_in_from) or any(map(_fails_outside_conditions, statement.blocks))
-    if scoper.strict:
+    scoper.has_unguarded_failure = bool(guards.failing_in_from) or any(map(_fails_outside_conditions, statement.blocks))
+    if scoper.has_unguarded_failure:
         scoper.beside_owner = {relation for block in statement.blocks for relation in beside_their_owners(block)}
         if isinstance(statement.query, Block) and not guards.hoister.stored_subqueries:
             scoper.joined_in_time = joined_before_any_failure(statement.query, scoper.role)
@@ -58,6 +59,7 @@ class _Guards:
         self._reads = Counter(relation.query for block in statement.blocks for relation in block.relations)
 
     def protect(self, block: Block) -> None:
+        """Hoists, seals or guards for each of the block's conditions that can fail. Inner blocks come first."""
         for relation in block.relations:
             if relation.query and any(branch in self.exposed for branch in branches(relation.query)):
                 self._contain(relation, block)
@@ -75,16 +77,18 @@ class _Guards:
             for test in list(site.conjuncts):
                 if test.fails and isinstance(test, Call):
                     self.hoister.relieve(test, site, block)
-                    self.failing_in_from.update([] if test.fails and not site.join else [block])
-        places = [site for site in sites(block) if any(test.fails for test in site.conjuncts)]
-        for site in places:
+                    if site.join or not test.fails:  # it stands in an ON, or its failing part was moved into FROM
+                        self.failing_in_from.add(block)
+        failing_sites = [site for site in sites(block) if any(test.fails for test in site.conjuncts)]
+        for site in failing_sites:
             for relation in block.relations:  # an ON cannot name the flag of a table outside its join
                 if relation not in site.in_reach and (
                     block is not self.root or may_supply_key(relation, block, self.flags.scoper.role)
                 ):
                     self.flags.seal(relation, block)
-            self.failing_in_from.update([block] if site.join else [])
-        for site in places:
+            if site.join:
+                self.failing_in_from.add(block)
+        for site in failing_sites:
             site.conjuncts[:] = [part for test in site.conjuncts for part in self._guarded(test, site, block)]
 
     def _expose_from(self, block: Block) -> None:

@@ -31,6 +31,7 @@ from sqlweir_policy.sql.types import Family
 from sqlweir_policy.sql.walks import Site, branches, conditions, references, relations_of, stable, walk
 
 _COMPARING = COMPARISONS | {"BETWEEN", "IN"}
+# For each comparison, the bounds that follow from it: an operator, and the position of the operand.
 _DATE_BOUNDS = {
     ">": [(">=", 1)], ">=": [(">=", 1)], "<": [("<=", 1)], "<=": [("<=", 1)],
     "=": [(">=", 1), ("<=", 1)], "BETWEEN": [(">=", 1), ("<=", 2)],
@@ -67,6 +68,7 @@ class Hoister:
             self._keep_join(test, site, block)
 
     def _keep_join(self, test: Call, site: Site, block: Block) -> None:
+        """Keeps an equality as a join's key. Under a guard, MySQL would compare every pair of rows."""
         left, right = ({ref.relation for ref in references(arg)} & set(block.relations) for arg in test.args)
         if not (left and right and left.isdisjoint(right)) or _joined_otherwise(left, right, block):
             return
@@ -128,7 +130,8 @@ class Hoister:
             comparison = infix(operator, test.args[0], Call("IFNULL", [bound], form, type=types.DATE, fails=True))
             if bound.type.family is Family.TEXT and stable(bound) and not references(bound):
                 self._hoist_constants(comparison, block)
-                block.where += [] if comparison.args[1].fails else [comparison]
+                if not comparison.args[1].fails:
+                    block.where.append(comparison)
 
     def _hoist_key(self, key: Expr, site: Site, block: Block) -> Expr:
         """Computes a join key inside its own table's seal."""
@@ -143,6 +146,7 @@ class Hoister:
         return Relation(query, "a subquery", alias=f"_h{next(self._names)}")
 
     def _moved(self, expr: Expr, relation: Relation, outputs: list[Output]) -> ColumnRef:
+        """Adds the expression to `outputs`, and returns the relation's column that then holds it."""
         name = f"_v{next(self._names)}"
         outputs.append(Output(expr, alias=name))
         return ColumnRef(relation, Field(name, name, expr.type), type=expr.type)

@@ -30,10 +30,12 @@ class Demand(Struct, frozen=True):
 
 
 class Inlay(Struct, frozen=True):
+    """One use of a virtual table in a statement: what it takes to write its rows in."""
+
     table: VirtualTable
     alias: str
     used: tuple[int, ...]  # the positions of its columns
-    demands: tuple[Demand, ...]  # for each column the first counts that has only texts
+    demands: tuple[Demand, ...]  # of several on one column, the first whose operands are all text is used
 
     def wanted(self, values: Sequence[Value]) -> Wanted:
         wanted: dict[str, frozenset[str] | Like] = {}
@@ -53,7 +55,7 @@ class Inlay(Struct, frozen=True):
         used, pieces = self.used, []
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             array = _encode([[row[index] for index in used] for row in rows[start : start + _ROWS_AT_ONCE]])
-            pieces.append(literals.quote_text(array.decode())[2:-2])
+            pieces.append(literals.quote_text(array.decode())[2:-2])  # without its quotes and outer brackets
         return ",".join(pieces)
 
 
@@ -90,6 +92,7 @@ def _demands(relation: Relation, block: Block) -> Iterator[Demand]:
 
 
 def _demands_on_equals(relation: Relation, block: Block) -> Iterator[Demand]:
+    """A demand on another table's column holds for a column of this one that is set equal to it."""
     for test in filters_of(relation, block):
         for column, other in equated(test):
             if column.relation is not relation or not isinstance(other, ColumnRef):

@@ -1,7 +1,7 @@
 """Holds a role with `joins = "declared"` to them: every table of a block is tied to the rest along declared joins."""
 
 from collections import defaultdict
-from itertools import product
+from itertools import islice, product
 
 from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.catalog.view import View
@@ -31,7 +31,7 @@ def equalities(statement: Statement) -> list[tuple[Origin, Origin]]:
     found = []
     for block in statement.blocks:
         for conjunct in conditions(block):
-            for column, other in list(equated(conjunct))[:1]:
+            for column, other in islice(equated(conjunct), 1):  # not the other way round too
                 if isinstance(other, ColumnRef) and other.relation is not column.relation:
                     found += list(product(origins(column), origins(other)))
     return list(dict.fromkeys(found))
@@ -103,6 +103,7 @@ class _Checker:
                 raise self._refusal(problem, [ours[0]], [theirs[0]])
 
     def _links(self, tests: list[Expr], block: Block) -> set[_Link]:
+        """The sets of relations that these conjuncts tie together. An OR ties what each of its branches does."""
         links: set[_Link] = set()
         pairs: defaultdict[tuple[Relation, Relation], list[tuple[ColumnRef, ColumnRef]]] = defaultdict(list)
         for test in tests:
@@ -123,6 +124,7 @@ class _Checker:
         return links | {frozenset(relations) for relations, columns in pairs.items() if self._declared(columns)}
 
     def _declared(self, columns: list[tuple[ColumnRef, ColumnRef]]) -> bool:
+        """Whether these equalities between two relations make up a whole declared join."""
         pairs = {
             pair
             for left, right in columns
@@ -140,6 +142,7 @@ class _Checker:
         return _is_summary(summary) and any(alike.intersection(key) for key in self.keys.unique_keys(summary))
 
     def tables(self, relation: Relation) -> list[str]:
+        """The ids of the stored tables that the relation reads, at any depth."""
         if relation not in self._tables:
             self._tables[relation] = [relation.table.id] if relation.table else []
             if relation.query:

@@ -54,6 +54,8 @@ class Fixed(Struct):
 
 
 class Keys:
+    """The unique keys of a statement's relations, for one caller. A key is a list of folded column names."""
+
     def __init__(self, view: View, principal: Principal) -> None:
         self.view = view
         self.one_tenant = len(principal.tenants) == 1 and not view.role.all_tenants

@@ -43,7 +43,7 @@ Typing = tuple[SqlType, bool]  # the result's type, and whether the call itself 
 
 
 def settle(call: Call) -> Call:
-    """Sets the type of a call whose operands have theirs."""
+    """Sets `type` and `fails` of a call whose operands have theirs, and refuses one that could work for too long."""
     rule = _OPERATORS.get(call.name)
     call.type, total = rule(call) if rule else _function(call, SIGNATURES[call.name])
     total = total and (len(call.args) < 2 or not types.may_not_convert([arg.type for arg in call.args]))
@@ -80,6 +80,7 @@ def is_condition(expr: Expr) -> bool:
 
 
 def _in_range(result: SqlType) -> bool:
+    """Whether a number of this type cannot overflow, or fall below zero where it is unsigned."""
     if result.unsigned and not result.natural and result.family is not Family.FLOAT:
         return False
     if result.family is Family.INTEGER:
@@ -105,6 +106,8 @@ def _are_comparable(distinct: Set[SqlType]) -> bool:
     return len(distinct) <= 32 and all(comparable(left, right) for left, right in pairs)
 
 
+# For each word among a function's parameters, whether an argument is safe there. `_function` adds the tests of
+# "alike", "interval", "short" and "summable" that need the whole call.
 _ACCEPTS: dict[str, Callable[[Expr], bool]] = {
     "any": lambda arg: True,
     "alike": lambda arg: True,
@@ -137,9 +140,8 @@ def _function(call: Call, signature: Signature) -> Typing:
     if "alike" in parameters:
         total = total and _all_comparable(call.args) and result.family is not Family.OTHER
     elif "interval" in parameters:
-        total = (
-            total and (result.spells or result).family is Family.DATE and (result.spells or result).size <= _SAFE_DRIFT
-        )
+        date = result.spells or result
+        total = total and date.family is Family.DATE and date.size <= _SAFE_DRIFT
     elif "short" in parameters:
         total = total and result.size <= _SHORT_LENGTH
     elif "summable" in parameters:
@@ -212,6 +214,7 @@ def _always_total(call: Call) -> Typing:
     return types.BOOLEAN, True
 
 
+# Every `Call` that is not in the table of functions.
 _OPERATORS: dict[str, Callable[[Call], Typing]] = {
     **dict.fromkeys(("AND", "OR", "XOR", "NOT", "IS TRUE", "IS NOT TRUE", "IS FALSE", "IS NOT FALSE"), _logic),
     **dict.fromkeys(("IS NULL", "IS NOT NULL", "IS UNKNOWN", "IS NOT UNKNOWN", "EXISTS"), _always_total),

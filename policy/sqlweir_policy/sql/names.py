@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from enum import Enum
 
 from msgspec import Struct
@@ -11,7 +12,7 @@ from sqlweir_policy.catalog.view import View
 from sqlweir_policy.errors import Reason, Refusal, nearest
 from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Cte, Expr, Field, Literal, Output, OutputRef, Relation
 from sqlweir_policy.sql.types import column_type
-from sqlweir_policy.sql.uses import only_bare
+from sqlweir_policy.sql.uses import lacks_display
 from sqlweir_policy.sql.walks import resolved
 
 Column = tuple[Relation, str]  # and a folded name
@@ -26,7 +27,7 @@ class Clause(Enum):
     ORDER = "ORDER BY"
 
 
-_HAVING = Clause.HAVING
+_HAVING = Clause.HAVING  # an Enum's members are slow to read
 
 
 class Namespace(Struct, eq=False):
@@ -74,9 +75,10 @@ class Scope(Struct, eq=False):
         return Scope(self.block, self.namespace, clause, self.outer, self.ctes, aggregating, outputs)
 
 
-def column_names(relation: Relation) -> dict[str, object]:
+def column_names(relation: Relation) -> Collection[str]:
+    """Folded, in the relation's order."""
     table = relation.table
-    return table.columns if table else relation.fields  # type: ignore[return-value]
+    return table.columns if table else relation.fields
 
 
 def reference(column: Column) -> ColumnRef:
@@ -99,7 +101,7 @@ def output_reference(output: Output) -> OutputRef:
 
 def displayable(column: Column) -> bool:
     relation, name = column
-    return not relation.table or not only_bare(relation.table.columns[name])
+    return not relation.table or not lacks_display(relation.table.columns[name])
 
 
 class Resolver:
@@ -148,13 +150,14 @@ class Resolver:
     def _in_having(self, parts: tuple[str, ...], scope: Scope) -> Expr | None:
         """HAVING sees the grouped columns first, then the select list, and no other column of its block."""
         grouped = {
-            id(column.field): column
+            column.field: column
             for column in map(resolved, scope.block.group)
             if isinstance(column, ColumnRef) and self._names(parts, column)
         }
         if len(grouped) > 1:
             raise _ambiguous(parts, scope, [(column.relation, fold(parts[-1])) for column in grouped.values()])
-        for column in grouped.values():
+        if grouped:
+            (column,) = grouped.values()
             return reference((column.relation, fold(column.field.name)))
         output = self._output(parts, scope)
         return output_reference(output) if output else None

@@ -33,6 +33,7 @@ _OPERATIONS = (exp.Binary, exp.In, exp.Between, exp.Not)
 _SUFFIXES = ("->", "->>", "COLLATE")
 _INTERVAL_FUNCTIONS = ("DATE_ADD", "DATE_SUB", "ADDDATE", "SUBDATE")
 
+_FORMAT_KINDS = ("DATE", "TIME", "DATETIME", "TIMESTAMP")
 _PRIMARY = Precedence.PRIMARY
 _WRITTEN_OUT = (Kind.INTEGER, Kind.STRING, Kind.DECIMAL)
 
@@ -220,15 +221,16 @@ class ExpressionReader(ABC):
                 form.append(", " if separator == "," else f" {separator} ")
             takes_interval = index == 1 and name in _INTERVAL_FUNCTIONS
             call.args.append(self._ranked(node)[0] if takes_interval else self.expression(node))
-        if name == "COUNT" and not call.distinct and [getattr(arg, "qualifier", None) for arg in call.args] == [()]:
+        if name == "COUNT" and not call.distinct and _is_lone_star(call.args):
             call.args, call.form = [], ("COUNT(*)",)
         elif call.args:
             call.form = (*form, f"{self._closing(call)})")
 
     def _opening(self, call: Call) -> str:
+        """Reads the words before a function's first argument, and returns their spelling."""
         cursor, name = self.cursor, call.name
         if name in ("EXTRACT", "TIMESTAMPADD", "TIMESTAMPDIFF", "GET_FORMAT"):
-            call.detail = cursor.one_of(("DATE", "TIME", "DATETIME", "TIMESTAMP") if name[0] == "G" else keywords.UNITS)
+            call.detail = cursor.one_of(_FORMAT_KINDS if name == "GET_FORMAT" else keywords.UNITS)
             cursor.expect("FROM" if name == "EXTRACT" else ",")
             return call.detail + (" FROM " if name == "EXTRACT" else ", ")
         if name == "TRIM" and cursor.key in ("LEADING", "TRAILING", "BOTH"):
@@ -238,6 +240,7 @@ class ExpressionReader(ABC):
         return "DISTINCT " if call.distinct else ""
 
     def _closing(self, call: Call) -> str:
+        """Reads the words after a function's last argument, and returns their spelling."""
         cursor, name = self.cursor, call.name
         if name in ("CONVERT", "CHAR") and cursor.accept("USING"):
             call.detail = f"CHAR CHARACTER SET {(charset := phrases.charset(cursor))}"
@@ -276,3 +279,7 @@ class ExpressionReader(ABC):
             expr = self.expression(node)
             orderings.append(Ordering(expr, not self.cursor.accept("ASC") and self.cursor.accept("DESC")))
         return orderings
+
+
+def _is_lone_star(args: list[Expr]) -> bool:
+    return len(args) == 1 and isinstance(args[0], Star) and not args[0].qualifier

@@ -58,6 +58,7 @@ class Grouping:
         return expr
 
     def _at_least(self, least: int) -> Ranked:
+        """Reads an operand, and then every operator that binds at least as tightly as `least`."""
         cursor = self.cursor
         if cursor.key == "NOT" and least <= Precedence.NOT:
             cursor.skip()

@@ -13,7 +13,7 @@ from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.edges import edges_of, origins
 from sqlweir_policy.sql.keywords import COMPARISONS
 from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Compound, Expr, JoinKind, Query, Relation, Subquery
-from sqlweir_policy.sql.uses import only_bare, protects
+from sqlweir_policy.sql.uses import lacks_display, protects
 from sqlweir_policy.sql.walks import (
     branches,
     expressions,
@@ -30,7 +30,7 @@ _TESTS = COMPARISONS | {"IN", "NOT IN", "BETWEEN", "NOT BETWEEN", "LIKE", "NOT L
 
 
 def is_restricted(expr: Expr) -> bool:
-    return isinstance(expr, ColumnRef) and expr.field.column is not None and only_bare(expr.field.column)
+    return isinstance(expr, ColumnRef) and expr.field.column is not None and lacks_display(expr.field.column)
 
 
 def shown_name(reference: ColumnRef) -> str:
@@ -39,7 +39,7 @@ def shown_name(reference: ColumnRef) -> str:
 
 
 def protected_column(call: Call) -> ColumnRef | None:
-    """The restricted column of `SUM(column)`. SUM(x) less SUM(DISTINCT x) would be one row's value."""
+    """The restricted column of `SUM(column)`, or of another aggregate that may take one."""
     if not protects(call.name, distinct=call.distinct) or len(call.args) != 1:
         return None
     (argument,) = call.args
@@ -50,7 +50,7 @@ def permitted_references(statement: Statement, view: View) -> dict[ColumnRef, Us
     """The references to restricted columns that stand in a permitted form, each with the use that it makes."""
     finder = _Finder(view)
     fields = (field for block in statement.blocks for relation in block.relations for field in relation.fields.values())
-    if any(field.column and only_bare(field.column) for field in fields):
+    if any(field.column and lacks_display(field.column) for field in fields):
         finder.query(statement.query, filters_result=True)
     return finder.permitted
 
@@ -96,6 +96,7 @@ class _Finder:
                 self.query(expr.query, filters_result=filters_result)
 
     def _bare(self, block: Block) -> None:
+        """Permits the columns that are a whole key of GROUP BY or ORDER BY, or a whole argument of an aggregate."""
         windows = [
             *block.windows.values(),
             *(e.window for e in walk(*expressions(block)) if isinstance(e, Call) and e.window),

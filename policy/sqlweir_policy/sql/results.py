@@ -25,7 +25,7 @@ UNIX_TIME = SqlType(Family.INTEGER, 11, 6)  # a DECIMAL, if its argument has fra
 SMALL_DOUBLE = SqlType(Family.FLOAT, 1)
 SHORT_BINARY = SqlType(Family.BINARY, 16)
 GATHERED_JSON = replace(types.JSON, size=_GATHERED_LENGTH)
-count = SqlType(Family.INTEGER, 15, natural=True)
+COUNT = SqlType(Family.INTEGER, 15, natural=True)
 
 _DATE_FORMAT = re.compile(r"%Y-(?:%m-(?:%d|01)|01-01)(?: (?:%H|00):(?:%i|00):(?:%[sS]|00))?")
 
@@ -55,6 +55,7 @@ def one_of_rest(call: Call) -> SqlType:
 
 
 def neighbour(call: Call) -> SqlType:
+    """LAG and LEAD give their first argument, or their third where there is no such row."""
     return merged(_types(call)[::2])
 
 
@@ -65,6 +66,7 @@ def extreme(call: Call) -> SqlType:
 
 
 def nullif(call: Call) -> SqlType:
+    """`NULLIF(x, 0)` is never zero, so it is safe to divide by."""
     first, second = _types(call)
     if first.family in types.NUMBERS:
         is_zero = second.family is Family.INTEGER and not second.size
@@ -102,6 +104,7 @@ def separated(call: Call) -> SqlType:
 
 
 def grown(factor: int) -> Callable[[Call], SqlType]:
+    """Text of up to `factor` characters for each character of the arguments."""
     return lambda call: replace(text(factor * _total_length(call) + 16), huge=any(arg.type.huge for arg in call.args))
 
 
@@ -151,31 +154,32 @@ def regexp_replacement(call: Call) -> SqlType:
     return string_from(_types(call)[:3], subject * max(growth, 1) + growth)
 
 
-def upper_bound(expr: Expr) -> int:
+def _upper_bound(expr: Expr) -> int:
+    """The most that a length or a number of repetitions can be."""
     if (value := literals.number(expr)) is not None:
         return max(math.ceil(value), 0)
     if isinstance(expr, Call) and expr.name == "LEAST" and expr.type.family in types.NUMBERS:
-        return min(map(upper_bound, expr.args))
+        return min(map(_upper_bound, expr.args))
     if isinstance(expr, Call) and expr.name in _LENGTHS:
         return 4 * length(expr.args[0].type)
     if isinstance(expr, Call) and expr.name in ("%", "MOD", "-") and all(arg.type.natural for arg in expr.args[1:]):
-        return upper_bound(expr.args[0 if expr.name == "-" else 1])
+        return _upper_bound(expr.args[0 if expr.name == "-" else 1])
     if expr.type.family is Family.NULL:
         return 0
     return int(10 ** min(expr.type.size if expr.type.family in types.NUMBERS else 20, 20))
 
 
 def padding(call: Call) -> SqlType:
-    return string_from(_types(call)[::2], upper_bound(call.args[1]))
+    return string_from(_types(call)[::2], _upper_bound(call.args[1]))
 
 
 def repetition(call: Call) -> SqlType:
     unit = _exact_length(call.args[0]) or length(call.args[0].type)
-    return string_from(_types(call)[:1], unit * upper_bound(call.args[1]))
+    return string_from(_types(call)[:1], unit * _upper_bound(call.args[1]))
 
 
 def spaces(call: Call) -> SqlType:
-    return text(upper_bound(call.args[0]))
+    return text(_upper_bound(call.args[0]))
 
 
 def gathered_text(call: Call) -> SqlType:
@@ -223,7 +227,7 @@ def arithmetic(operator: str, left: SqlType, right: SqlType) -> SqlType:
         return replace(both, size=both.size + 1, natural=both.natural and operator == "+")
     if operator == "*":
         return replace(both, size=left.size + right.size, scale=left.scale + right.scale)
-    size = 309 if right.family is Family.FLOAT else left.size + right.scale
+    size = types.DOUBLE.size if right.family is Family.FLOAT else left.size + right.scale
     if operator == "DIV":
         return SqlType(Family.INTEGER, size, unsigned=left.unsigned or right.unsigned, natural=both.natural)
     family = max(both.family, Family.DECIMAL)
@@ -232,7 +236,7 @@ def arithmetic(operator: str, left: SqlType, right: SqlType) -> SqlType:
     )
 
 
-def total(call: Call) -> SqlType:
+def summed(call: Call) -> SqlType:
     source = as_number(call.args[0].type)
     family = max(source.family, Family.DECIMAL)
     return SqlType(
@@ -242,7 +246,7 @@ def total(call: Call) -> SqlType:
 
 def average(call: Call) -> SqlType:
     source = as_number(call.args[0].type)
-    return arithmetic("/", source, count)
+    return arithmetic("/", source, COUNT)
 
 
 def bits(call: Call) -> SqlType:
@@ -290,6 +294,7 @@ def from_unix_time(call: Call) -> SqlType:
 
 
 def formatted(call: Call) -> SqlType:
+    """DATE_FORMAT with a few usual layouts gives text that converts to a number or a date without a warning."""
     date, layout = _as_date(call.args[0].type), literals.text(call.args[1]) or ""
     if layout in ("%Y", "%m", "%d", "%Y%m"):
         return SqlType(Family.TEXT, 8, ascii=True, spells=digits(6))

@@ -1,4 +1,7 @@
-"""Writes the wrapper through which a stored table is read: the permitted columns of the rows that the caller sees."""
+"""Writes the wrapper through which a stored table is read: the permitted columns of the rows that the caller sees.
+
+FROM orders AS o  ->  FROM (SELECT _b1.`id` FROM `shop`.`orders` AS _b1 WHERE (_b1.`tenant_id` = 7)) AS _t1
+"""
 
 from collections.abc import Callable
 from enum import Flag, auto
@@ -18,8 +21,8 @@ from sqlweir_policy.sql.tenants import tenant_tests
 from sqlweir_policy.sql.tree import Expr, Relation
 from sqlweir_policy.sql.walks import references
 
-FLAG = "_ok"
-KEY = "_key"
+FLAG = "_ok"  # a wrapper's column that is true on visible rows
+KEY = "_key"  # the column of an owner's wrapper that the owned rows reference
 
 
 def row_rules(table: Table, role: Role) -> list[str]:
@@ -50,14 +53,15 @@ class Scoper:
         self.principal = principal
         self.settings = settings
         self.role = catalog.roles[principal.role]
-        self.strict = False  # something in the statement can fail, and has no guard
-        self.joined_in_time: set[Relation] = set()  # but not before these are joined to their owners
+        self.has_unguarded_failure = False  # the guards set this and the next two
+        self.joined_in_time: set[Relation] = set()  # these are joined to their owners before it can fail
         self.beside_owner: set[Relation] = set()  # the statement itself joins these to their owners
-        self.follows_clock = False  # a row rule does
+        self.follows_clock = False  # a row rule reads the time
         self.aliases: dict[Relation, list[tuple[str, Table]]] = {}  # the relation's own table first
         self._numbers = count(1)
 
     def restricts(self, table: Table) -> bool:
+        """Whether the table can have a row that the caller may not see."""
         owner = table.owner
         open_to_all = isinstance(owner, Shared) or (
             isinstance(owner, ByColumn)
@@ -78,7 +82,7 @@ class Scoper:
             unique = {name for key in relation.table.keys if key.unique for name in key.columns}
             if any(reference.field.name in unique for reference in references(*relation.filters)):
                 return _Proof.SUBQUERY
-        if not self.strict or relation in self.joined_in_time:
+        if not self.has_unguarded_failure or relation in self.joined_in_time:
             return _Proof.JOIN
         needs_join = relation.sealed or relation.flag or relation not in self.beside_owner
         return _Proof.BOTH if needs_join else _Proof.SUBQUERY
@@ -162,6 +166,7 @@ class _Wrapper:
         return f"(({self._matching(key, table_id, column)} LIMIT 1) IS TRUE)"
 
     def _rule(self, text: str, table: Table, alias: str, deciding: list[ColumnSchema]) -> tuple[str, bool]:
+        """Its SQL, and whether it can fail. The columns that it reads are added to `deciding`."""
         scoper = self.scoper
         rule = bind_rule(text, table, rule_values(scoper.principal))
         server_zone = scoper.catalog.schemas[table.source].variables.get("time_zone", "SYSTEM")

@@ -25,8 +25,10 @@ from sqlweir_policy.sql.walks import branches, expressions, outer_references, wa
 
 
 def enclose_set_operations(statement: Statement) -> None:
+    if not any(map(_removes_rows, statement.queries)):
+        return
     names = count(1)
-    for query in list(statement.queries) if any(map(_removes_rows, statement.queries)) else ():
+    for query in statement.queries:
         for relation in query.relations if isinstance(query, Block) else ():
             if relation.query and _removes_rows(relation.query) and outer_references(relation.query):
                 advice = "MySQL gives it wrong rows. Use EXISTS or NOT EXISTS."

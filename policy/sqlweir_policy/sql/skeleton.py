@@ -4,6 +4,9 @@ sqlglot reads many dialects at once: it takes names for keywords, rewrites the f
 small inputs backtracks for minutes. So it is shown only the statement's structure. Every name, constant and
 function is opaque, every join is of one kind, and fixed phrases (a cast's type, a window's frame) are left out.
 `parse.py` then reads the resulting tree back against the lexemes, and takes the details from them.
+
+    SELECT CAST(o.total AS CHAR) t FROM orders o LEFT JOIN items USING (id) WHERE o.id IS NULL
+    SELECT f(0)                    FROM x        CROSS JOIN x               WHERE 0 = 0
 """
 
 from collections.abc import Callable
@@ -55,11 +58,11 @@ _MAX_PREFIX_OPERATORS = 16
 class _Level(Struct):
     """What is open inside one pair of parentheses, CASE or INTERVAL."""
 
-    opener: str
+    opener: str  # "(", "CASE", "INTERVAL", "OVER", a function's name or "?"; "" for the statement itself
     separators: tuple[str, ...] = ()
     tails: tuple[str, ...] = ()
-    clause: str = ""
-    join_open: bool = False
+    clause: str = ""  # the word that began the present one
+    join_open: bool = False  # the last JOIN has no ON or USING yet
     in_condition: bool = False  # of a join
 
 

@@ -82,9 +82,9 @@ class _Checker:
                 continue
             with suppress(ValueError, OverflowError, OSError):
                 start, end = self._period(value, grain)
-                if operator != "<=" and operator != "<":
+                if operator not in ("<", "<="):
                     yield ">", end if operator == ">" else start
-                if operator != ">=" and operator != ">":
+                if operator not in (">", ">="):
                     yield "<", start if operator == "<" else end
 
     def _period(self, value: Expr, grain: str) -> tuple[datetime, datetime]:
@@ -99,7 +99,9 @@ class _Checker:
         if isinstance(expr, Literal):
             value = expr.reveal()
             written = value.text if isinstance(value, Temporal) else str(value)
-            return datetime.fromisoformat(written if _ISO_DATE.fullmatch(written) else "").replace(tzinfo=None)
+            if not _ISO_DATE.fullmatch(written):
+                raise ValueError
+            return datetime.fromisoformat(written).replace(tzinfo=None)
         if not isinstance(expr, Call) or expr.type.family not in (Family.DATE, Family.TEXT):
             raise ValueError
         if expr.name in SIGNATURES and SIGNATURES[expr.name].group == CLOCK:

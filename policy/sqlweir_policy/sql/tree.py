@@ -35,10 +35,14 @@ class Star(Expr):
 
 
 class Variable(Expr):
+    """`@@name`"""
+
     name: str
 
 
 class RuleParameter(Expr):
+    """`:name`, in a row rule."""
+
     name: str
 
 
@@ -79,12 +83,17 @@ class Window(Struct, eq=False):
 
 
 class Call(Expr):
-    """An operator or a function. `form` holds the constant text around the arguments, unless it is `NAME(a, b)`."""
+    """An operator or a function.
+
+    `form` holds the constant text around the arguments, unless it is `NAME(a, b)`: `a + b` has `("(", " + ", ")")`.
+    Some names are not SQL's own: NEGATE is a leading minus, DURATION is `INTERVAL 1 DAY`, "CASE OF" is a CASE with a
+    subject, and QUANTIFIED is IN, ANY or ALL over a subquery.
+    """
 
     name: str
     args: list[Expr]
     form: tuple[str, ...] | None = None
-    detail: str = ""  # the unit, cast type or collation that the form holds
+    detail: str = ""  # the unit, cast type, collation or QUANTIFIED's operator that the form holds
     distinct: bool = False
     order: Sequence[Ordering] = ()
     window: Window | None = None
@@ -112,9 +121,11 @@ class OutputRef(Expr):
 
 
 class Output(Struct, eq=False):
+    """A select item."""
+
     expr: Expr
     label: str | None = None  # the alias; binding gives every output its label
-    start: int = 0
+    start: int = 0  # in the caller's text, which labels an item without an alias
     end: int = 0
     alias: str = ""  # generated
 
@@ -148,9 +159,9 @@ class Cte(Struct, eq=False):
     name: str
     columns: list[str] | None
     query: Query
-    may_recurse: bool
+    may_recurse: bool  # it stands in WITH RECURSIVE
     alias: str = ""  # generated once it is used
-    recursive: bool = False
+    recursive: bool = False  # it does read itself
 
 
 class Relation(Struct, eq=False):
@@ -158,12 +169,13 @@ class Relation(Struct, eq=False):
 
     source: tuple[str, ...] | VisibleTable | VirtualTable | Cte | Block | Compound | JsonTable
     name: str = ""  # the caller's alias, else the table's name
-    columns: list[str] | None = None
+    columns: list[str] | None = None  # as in `AS d (a, b)`
     lateral: bool = False
     database: str = ""
     alias: str = ""  # generated
     fields: dict[str, Field] = {}  # by folded name; a base table's are added as they are used
     nullable: bool = False  # an outer join may extend it with NULLs
+    # Set by the guards.
     flag: Field | None = None  # true on the rows that the caller may see
     sealed: bool = False  # its visible rows are stored before anything else reads them
     filters: list[Expr] = []  # repeated inside the seal, so that they keep their indexes
@@ -209,6 +221,8 @@ class Limit(Struct, eq=False):
 
 
 class Block(Struct, eq=False):
+    """One SELECT, with all its clauses."""
+
     outputs: list[Output]
     source: Source | None = None
     distinct: bool = False
@@ -227,8 +241,8 @@ class Block(Struct, eq=False):
     outer_references: list[ColumnRef] = []  # made by it or beneath it, to blocks above it
     fails: bool = False
     # Set by the guards.
-    hints: list[str] = []
-    flags: list[Output] = []
+    hints: list[str] = []  # for the optimizer
+    flags: list[Output] = []  # further select items, for the guards of the block that reads this one
 
     @property
     def grouped(self) -> bool:

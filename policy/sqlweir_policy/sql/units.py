@@ -22,7 +22,7 @@ from sqlweir_policy.sql.walks import (
     resolved,
 )
 
-_ADDING = ("SUM", "AVG", "STD", "VAR")
+_ADDING = ("SUM", "AVG", "STD", "VAR")  # how their names begin
 
 
 class _Unit(Struct, frozen=True):
@@ -125,7 +125,7 @@ class _Checker:
     def _same_in_each_group(self, unit: _Unit, call: Call, block: Block) -> bool:
         grouping = [] if block.rollup else block.group
         if window := call.window:
-            for _ in block.windows:
+            for _ in block.windows:  # no chain of named windows is longer, and a cycle ends too
                 window = block.windows[window.base.lower()] if window.base and not window.partition else window
             grouping = window.partition
         return unit.column is not None and self.keys.fixed(block, (), grouping).holds(unit.column)
@@ -137,6 +137,7 @@ def _refusal(unit: _Unit, advice: str) -> Refusal:
 
 
 def _equal_columns(column: Column | None, block: Block) -> set[Column]:
+    """The column, and all that the block's conditions set equal to it."""
     found = {column} if column else set()
     pairs = [pair for test in conditions(block) for pair in equated(test)]
     for _ in block.relations:
@@ -151,6 +152,7 @@ def _seen_from_outside(unit: _Unit, subquery: Block) -> _Unit:
 
 
 def _pinned(unit: _Unit, tests: list[Expr], block: Block) -> _Unit:
+    """With its value, if one of the tests sets the unit's column equal to a constant."""
     equal = _equal_columns(unit.column, block)
     for test in tests:
         for column, value in equated(test):
@@ -166,6 +168,7 @@ def _names_unit(expr: Expr, unit: _Unit, block: Block) -> bool:
 
 
 def _common(units: list[_Unit], block: Block) -> _Unit | None:
+    """The unit of a value that may be any of these amounts."""
     if not units:
         return None
     first, equal = units[0], _equal_columns(units[0].column, block)

@@ -1,4 +1,4 @@
-"""What a column's uses permit. The guard refuses by these rules, and the decoder's grammar offers by them."""
+"""What a column's uses permit. Review refuses by these rules, and the decoder's grammar offers by them."""
 
 from sqlweir_policy.catalog.model import Use
 from sqlweir_policy.catalog.view import VisibleColumn
@@ -13,8 +13,8 @@ def permits(column: VisibleColumn, use: Use) -> bool:
     return int.__and__(column.uses, use) != 0  # a Flag's own & is slow
 
 
-def only_bare(column: VisibleColumn) -> bool:
-    """A column that may not be displayed is restricted: any expression around it could display it by a detour."""
+def lacks_display(column: VisibleColumn) -> bool:
+    """Such a column is restricted: it may only stand bare, as any expression could display it by a detour."""
     return not permits(column, _DISPLAY)
 
 

@@ -1,7 +1,8 @@
 """Parses the final text again, and checks it against the catalog without trusting the passes that wrote it.
 
-It shares the parser with them and nothing else. Whatever they meant, a statement passes only if each stored table
-stands alone in a wrapper that tests its owner and its rules, and passes on no column that the role lacks.
+It shares with them the parser and the caller's values, and on purpose none of their logic. Whatever they meant, a
+statement passes only if each stored table stands alone in a wrapper that tests its owner and its rules, and passes on
+no column that the role lacks.
 """
 
 import re
@@ -41,7 +42,7 @@ _STORED_ALIAS = re.compile(r"_b\d+")
 _COLUMN = re.compile(r"(_b\d+)\.`([^`]+)`")
 _PLAIN_COLUMNS = re.compile(rf"\(SELECT {_COLUMN.pattern}(?:, {_COLUMN.pattern})*+(?=, | FROM )")
 _TYPE_PIN = re.compile(r" AND \(TRUE OR _b\d+\.`\w+` COLLATE \w+\)\Z")  # it is always true, so it need not be parsed
-_CHECKED_PART = "_x0"
+_CHECKED_PART = "_x0"  # stands for a wrapper that has been checked by itself
 _SETTINGS = Settings()
 
 
@@ -102,6 +103,8 @@ def _require(condition: object) -> None:
 
 
 class _Inspection:
+    """One walk over a parsed text. It raises `_Unverified` at the first thing that is out of place."""
+
     def __init__(self, catalog: Catalog, principal: Principal) -> None:
         self.catalog = catalog
         self.principal = principal
@@ -147,6 +150,7 @@ class _Inspection:
         return grant.uses
 
     def _stored_table(self, block: Block) -> Table | None:
+        """The table that the block reads first, if that is a stored one, so that the block must be a wrapper."""
         first = relations_of(block.source)[:1]
         if not first or not isinstance(first[0].source, tuple) or len(first[0].source) != 2:
             return None
@@ -163,7 +167,8 @@ class _Inspection:
         stored, *joined = relations_of(block.source)
         alias = stored.name
         _require(not (block.ctes or block.group or block.having or block.order or block.limit or block.windows))
-        _require(len(joined) <= isinstance(table.owner, ByParent) and _STORED_ALIAS.fullmatch(alias))
+        _require(not joined or (len(joined) == 1 and isinstance(table.owner, ByParent)))
+        _require(_STORED_ALIAS.fullmatch(alias))
         self._check_owner(block, table, alias)
         grant, owner = self.role.grants.get(table.schema.id), table.owner
         for rule in (table.rows, grant and grant.rows, isinstance(owner, ByParent) and owner.when):
@@ -231,6 +236,7 @@ class _Inspection:
         return any(_is_call(test, "=", (source.name, block.outputs[0].label or ""), key) for test in tests)
 
     def _has_rule(self, rule: Expr, tests: list[Expr], alias: str) -> bool:
+        """Whether the conjuncts hold the rule, or each part of its AND, bare or under a guard."""
         guarded = [
             test.args[1] for test in tests if isinstance(test, Call) and test.name == "CASE" and len(test.args) == 2
         ]

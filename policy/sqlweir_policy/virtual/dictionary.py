@@ -60,7 +60,7 @@ class Dictionary:
         self.databases = Names(names, view)
         self._names = {database: Names(tables, view) for database, tables in names.items()}
         self._described: dict[tuple[str, str], TableSchema] = {}
-        # What a table adds to one of information_schema, by the name of that, and its own database and name.
+        # The rows that describe a table, by the name of information_schema's table and then its own database and name.
         self.rows: dict[tuple[str, str, str], Sequence[Sequence[Cell]]] = {}
 
     def database(self, name: str) -> str:
