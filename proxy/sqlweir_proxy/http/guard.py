@@ -58,7 +58,7 @@ class Guard:
             if scope["path"] in OPEN_PATHS or is_local_scrape:
                 await self._pass_on(scope, headers, body, "", send)
             else:
-                credential = await self.authenticate(headers.get(b"authorization", b""), link)
+                credential = await self._authenticate(headers.get(b"authorization", b""), link)
                 await self._pass_on_for(credential, scope, headers, body, send)
         except Exception as error:
             response = refusal_reply(error if isinstance(error, Declined) else refusal_for(error))
@@ -81,11 +81,7 @@ class Guard:
     ) -> None:
         lane = lane_of(credential.principal)
         exchange = _Exchange(credential, link_of(scope), Holding(self._buffers, lane))
-        scope["user"], scope["valid_until"], scope["given"] = (
-            credential.principal,
-            credential.valid_until,
-            exchange.given,
-        )
+        scope.update(user=credential.principal, valid_until=credential.valid_until, given=exchange.given)
         self._exchanges.add(exchange)
         try:
             await self._pass_on(scope, headers, body, lane, partial(self._deliver, exchange, send))
@@ -112,7 +108,7 @@ class Guard:
             return Refusal(Reason.ACCESS, problem)
         return None if self._access.honours(credential) else login_has_ended()
 
-    async def authenticate(self, header: bytes, link: Link) -> Credential:
+    async def _authenticate(self, header: bytes, link: Link) -> Credential:
         access, (scheme, _, credentials) = self._access, header.partition(b" ")
         if scheme.lower() == b"bearer":
             return await access.check_token(credentials.strip())

@@ -61,6 +61,7 @@ class Link:
                     waiting.deadline, self._wants_body = math.inf, request.method != b"HEAD"
                     await app(self._scope_of(request), self._receive, self._send)
                     if not await self._start_next_cycle():
+                        # The client gets this status only if the app has sent none.
                         return await self._fail(HTTPStatus.INTERNAL_SERVER_ERROR)
                     waiting.relative_deadline = IDLE_SECONDS
         except h11.RemoteProtocolError as error:
@@ -100,6 +101,7 @@ class Link:
         return event
 
     async def _start_next_cycle(self) -> bool:
+        """Whether the connection can take another request."""
         http = self._http
         if http.their_state is h11.SEND_BODY:  # the app has not asked for a body, and there may be none
             http.next_event()

@@ -16,6 +16,8 @@ UTF8MB4_COLLATION = 255
 
 
 class Capability(IntFlag):
+    """Clients are offered every one that is listed here."""
+
     LONG_PASSWORD = 1 << 0
     FOUND_ROWS = 1 << 1
     LONG_FLAG = 1 << 2
@@ -85,6 +87,8 @@ class FieldType(IntEnum):
 
 
 class FieldFlag(IntFlag):
+    """Only those that are listed here reach a caller."""
+
     NOT_NULL = 1 << 0
     BLOB = 1 << 4
     UNSIGNED = 1 << 5
