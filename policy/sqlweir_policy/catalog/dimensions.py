@@ -1,6 +1,5 @@
 """A dataset's `dimensions` -> dimensions, each with its path and the type of its values."""
 
-import re
 from contextlib import suppress
 
 from sqlweir_policy.catalog import keys
@@ -68,8 +67,7 @@ def _dimension(term: Term, entry: DimensionEntry, key: Key, home: Table, paths: 
 
 
 def _members(column: ColumnSchema) -> tuple[str, ...]:
-    members = re.findall(r"'((?:[^']|'')*)'", column.column_type)
-    return tuple(member.replace("''", "'").replace("\\\\", "\\") for member in members)
+    return tuple(member[1:-1].replace("''", "'").replace("\\\\", "\\") for member in column.quoted_members())
 
 
 def _check_values(

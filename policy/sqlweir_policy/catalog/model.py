@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from sqlweir_policy.catalog.schema import ColumnSchema, TableSchema
+from sqlweir_policy.principal import Principal
 
 
 class Use(IntFlag):
@@ -103,6 +104,9 @@ class Role(Struct, frozen=True, eq=False):
     all_tenants: bool = False
     purposes: tuple[str, ...] | None = None
     protected_per_hour: int | None = None
+
+    def sees_one_tenant(self, principal: Principal) -> bool:
+        return len(principal.tenants) == 1 and not self.all_tenants
 
     def serves(self, purpose: str | None) -> bool:
         return self.purposes is None or purpose in self.purposes

@@ -1,5 +1,6 @@
 """The physical schema, as the database describes it."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
@@ -25,6 +26,10 @@ class ColumnSchema(Struct, frozen=True, cache_hash=True):
     octet_length: int | None = None
     generation: str = ""  # a generated column's expression
     srs_id: int | None = None
+
+    def quoted_members(self) -> tuple[str, ...]:
+        """The values of an ENUM or SET, as SQL."""
+        return tuple(re.findall(r"'(?:[^']|'')*'", self.column_type))
 
 
 class IndexSchema(Struct, frozen=True):

@@ -119,18 +119,22 @@ def _visible_table(table: Table, uses: Mapping[str, Use]) -> VisibleTable:
 
 def _visible_edge(edge: Edge, visible: Mapping[str, VisibleTable]) -> Edge | None:
     child, parent = visible.get(edge.child), visible.get(edge.parent)
-    if not child or not parent:
+    if not child or not parent or not (sides := visible_sides(child, edge.child_columns, parent, edge.parent_columns)):
         return None
+    return Edge(edge.child, sides[0], edge.parent, sides[1], edge.parent_unique, edge.child_unique)
+
+
+def visible_sides(
+    child: VisibleTable, child_columns: tuple[str, ...], parent: VisibleTable, parent_columns: tuple[str, ...]
+) -> tuple[tuple[str, ...], tuple[str, ...]] | None:
+    """The two sides of a reference, without hidden tenant columns. None if any other of its columns is hidden."""
     child_tenant = _hidden_tenant_column(child.table, child.columns)
     parent_tenant = _hidden_tenant_column(parent.table, parent.columns)
     pairs = [
         (ours, theirs)
-        for ours, theirs in zip(edge.child_columns, edge.parent_columns, strict=True)
+        for ours, theirs in zip(child_columns, parent_columns, strict=True)
         if ours != child_tenant and theirs != parent_tenant
     ]
-    if not pairs or any(
-        fold(ours) not in child.columns or fold(theirs) not in parent.columns for ours, theirs in pairs
-    ):
-        return None
-    child_columns, parent_columns = zip(*pairs, strict=True)
-    return Edge(edge.child, child_columns, edge.parent, parent_columns, edge.parent_unique, edge.child_unique)
+    if pairs and all(fold(ours) in child.columns and fold(theirs) in parent.columns for ours, theirs in pairs):
+        return tuple(ours for ours, _ in pairs), tuple(theirs for _, theirs in pairs)
+    return None

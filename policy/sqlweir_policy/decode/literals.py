@@ -1,6 +1,5 @@
 """The constants that a column can be compared with: those of its own type, which MySQL takes without a warning."""
 
-import re
 from enum import Enum, auto
 
 from msgspec import Struct
@@ -44,7 +43,6 @@ _PATTERNS = {
     Kind.DATE: f'"\'" {_DAY} (" " {_CLOCK})? "\'"',
     Kind.TIME: f'"\'" {_CLOCK} "\'"',
 }
-_MEMBER = re.compile(r"'(?:[^']|'')*'")
 
 
 class Constants(Struct, frozen=True):
@@ -58,7 +56,7 @@ NUMBER = Constants(Kind.NUMBER)
 
 def constants_of(column: ColumnSchema) -> Constants:
     listable = column.data_type == "enum" and "\\" not in column.column_type  # a backslash depends on sql_mode
-    members = tuple(_MEMBER.findall(column.column_type)) if listable else ()
+    members = column.quoted_members() if listable else ()
     return Constants(_KINDS.get(column_type(column).family, Kind.OTHER), members, column.charset)
 
 

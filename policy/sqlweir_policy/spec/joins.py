@@ -32,7 +32,7 @@ class _Block(Struct):
 class Joins:
     def __init__(self, home: Table, principal: Principal, role: Role) -> None:
         self._role = role
-        self._one_tenant = len(principal.tenants) == 1 and not role.all_tenants
+        self._one_tenant = role.sees_one_tenant(principal)
         self._taken: set[str] = set()
         self.home = self.new_alias(home)
         self._aliases: dict[Path, str] = {(): self.home}

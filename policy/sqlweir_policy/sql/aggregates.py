@@ -5,6 +5,7 @@ from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.edges import edges_of, origins
 from sqlweir_policy.sql.keys import Keys, equated
+from sqlweir_policy.sql.keywords import RANDOM_FUNCTIONS
 from sqlweir_policy.sql.literals import constant
 from sqlweir_policy.sql.names import reference
 from sqlweir_policy.sql.restricted import protected_column, shown_name
@@ -25,8 +26,8 @@ def protect_groups(statement: Statement, view: View, keys: Keys) -> bool:
     block, _, column = found[0]
     if any(other is not block for other, _, _ in found):
         raise _refusal(column, "in one query block of a statement, since two could be subtracted", "Use one GROUP BY.")
-    if "RAND" in statement.functions:
-        raise _refusal(column, "over groups that do not depend on RAND()", "Remove RAND().")
+    if random := min(statement.functions & RANDOM_FUNCTIONS, default=None):
+        raise _refusal(column, f"over groups that do not depend on {random}()", f"Remove {random}().")
     relations = {column.relation: column for _, _, column in found}
     if len({relation.table for relation in relations}) < len(relations):
         raise _refusal(column, "from one copy of its table, since two could be subtracted", "Aggregate one alias.")

@@ -8,6 +8,7 @@ from sqlweir_policy.sql import functions, literals
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.emit import Emitter
 from sqlweir_policy.sql.keys import Keys
+from sqlweir_policy.sql.keywords import RANDOM_FUNCTIONS
 from sqlweir_policy.sql.scope import row_rules
 from sqlweir_policy.sql.tree import EVERY_ROW, Block, Call, ColumnRef, JsonTable, Literal, Query, Relation, Subquery
 from sqlweir_policy.sql.types import Family
@@ -167,5 +168,5 @@ def is_volatile(statement: Statement) -> bool:
     return (
         statement.reads_session
         or not groups.isdisjoint((functions.CLOCK, functions.SESSION))
-        or "RAND" in statement.functions
+        or not statement.functions.isdisjoint(RANDOM_FUNCTIONS)
     )

@@ -10,7 +10,7 @@ from sqlweir_policy.sql import types
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.flags import Flags
 from sqlweir_policy.sql.keys import equated
-from sqlweir_policy.sql.keywords import COMPARISONS
+from sqlweir_policy.sql.keywords import COMPARISONS, RANDOM_FUNCTIONS
 from sqlweir_policy.sql.leakproof import settle
 from sqlweir_policy.sql.tree import (
     Block,
@@ -219,7 +219,7 @@ def _is_indexed(expr: Expr) -> bool:
 
 
 def _is_storable_constant(expr: Expr) -> bool:
-    varies = any(isinstance(each, Call) and each.name == "RAND" for each in walk(expr))
+    varies = any(isinstance(each, Call) and each.name in RANDOM_FUNCTIONS for each in walk(expr))
     items = [block.outputs[0].expr for block in branches(expr.query)] if isinstance(expr, Subquery) else []
     return not varies and not references(expr) and all(map(_survives_storing, (expr, *items)))
 

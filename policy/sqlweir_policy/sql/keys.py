@@ -58,7 +58,7 @@ class Keys:
 
     def __init__(self, view: View, principal: Principal) -> None:
         self.view = view
-        self.one_tenant = len(principal.tenants) == 1 and not view.role.all_tenants
+        self.one_tenant = view.role.sees_one_tenant(principal)
         self._keys: dict[Relation, list[list[str]]] = {}
 
     def fixed(self, block: Block, relations: Iterable[Relation] = (), values: Iterable[Expr] = ()) -> Fixed:

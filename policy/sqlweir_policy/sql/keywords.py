@@ -37,6 +37,9 @@ SPACE_SENSITIVE = frozenset(
     SUM SYSDATE SYSTEM_USER TRIM VARIANCE VAR_POP VAR_SAMP""".split()
 )
 
+# Functions that give another value at each call, so that no pass may repeat, move or cache one.
+RANDOM_FUNCTIONS = frozenset({"RAND"})
+
 DAYS_IN_UNIT = {
     "MICROSECOND": 1 / 86_400e6, "SECOND": 1 / 86_400, "MINUTE": 1 / 1440, "HOUR": 1 / 24,
     "DAY": 1.0, "WEEK": 7.0, "MONTH": 31.0, "QUARTER": 92.0, "YEAR": 366.0,

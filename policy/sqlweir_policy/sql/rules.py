@@ -11,7 +11,7 @@ from sqlweir_policy.errors import Reason, Refusal, nearest
 from sqlweir_policy.principal import Attribute, Principal
 from sqlweir_policy.sql import functions, types
 from sqlweir_policy.sql.functions import SIGNATURES
-from sqlweir_policy.sql.keywords import COMPARISONS
+from sqlweir_policy.sql.keywords import COMPARISONS, RANDOM_FUNCTIONS
 from sqlweir_policy.sql.leakproof import is_condition, settle
 from sqlweir_policy.sql.literals import constant
 from sqlweir_policy.sql.parse import parse_condition
@@ -87,7 +87,7 @@ class _RuleBinder:
 
     def _call(self, call: Call) -> Call:
         signature = SIGNATURES.get(call.name)
-        if signature and (signature.group in _NOT_IN_RULES or call.name == "RAND"):
+        if signature and (signature.group in _NOT_IN_RULES or call.name in RANDOM_FUNCTIONS):
             raise Refusal(Reason.FUNCTION, f"{call.name} cannot be used in a rule. Name the caller as :subject.")
         reads_clock = bool(signature and signature.group == functions.CLOCK)
         self.follows_clock |= reads_clock

@@ -5,6 +5,7 @@ from typing import TypeGuard
 
 from msgspec import Struct
 
+from sqlweir_policy.sql.keywords import RANDOM_FUNCTIONS
 from sqlweir_policy.sql.tree import (
     Block,
     Call,
@@ -145,7 +146,7 @@ def outer_references(query: Query) -> list[ColumnRef]:
 def stable(expr: Expr) -> bool:
     """Whether evaluating it a second time, or in another place, gives the same value at little cost."""
     return not any(
-        isinstance(each, Subquery) or (isinstance(each, Call) and each.name == "RAND") for each in walk(expr)
+        isinstance(each, Subquery) or (isinstance(each, Call) and each.name in RANDOM_FUNCTIONS) for each in walk(expr)
     )
 
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from sqlweir_policy.catalog.model import AGGREGATE_ONLY, CONDITION_ONLY, PUBLIC, Use
 from sqlweir_policy.catalog.schema import CheckSchema, ColumnSchema, ForeignKeySchema, IndexSchema, TableSchema, fold
-from sqlweir_policy.catalog.view import Key, View, VisibleTable
+from sqlweir_policy.catalog.view import Key, View, VisibleTable, visible_sides
 from sqlweir_policy.virtual.ddl import columns_in
 from sqlweir_policy.virtual.hidden import HiddenNames
 
@@ -116,20 +116,9 @@ def _key_names(keys: Iterable[Key], hidden: HiddenNames) -> dict[str, str]:
 
 def _foreign_keys(view: View, visible: VisibleTable) -> Iterator[ForeignKeySchema]:
     for key in visible.table.schema.foreign_keys:
-        if not (target := view.tables.get(view.table_key(key.target))):
-            continue
-        pairs = [
-            (ours, theirs)
-            for ours, theirs in zip(key.columns, key.target_columns, strict=True)
-            if not _is_hidden_tenant(visible, ours) and not _is_hidden_tenant(target, theirs)
-        ]
-        if pairs and all(fold(ours) in visible.columns and fold(theirs) in target.columns for ours, theirs in pairs):
-            columns, target_columns = zip(*pairs, strict=True)
-            yield replace(key, columns=columns, target=target.id, target_columns=target_columns)
-
-
-def _is_hidden_tenant(visible: VisibleTable, column: str) -> bool:
-    return column == visible.table.tenant_column and fold(column) not in visible.columns
+        target = view.tables.get(view.table_key(key.target))
+        if target and (sides := visible_sides(visible, key.columns, target, key.target_columns)):
+            yield replace(key, columns=sides[0], target=target.id, target_columns=sides[1])
 
 
 def _is_withheld(expression: str, visible: VisibleTable) -> bool:
