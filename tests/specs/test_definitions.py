@@ -11,6 +11,8 @@ import pytest
 
 from sqlweir_policy.authoring.changes import exposures
 from sqlweir_policy.authoring.replay import Replay
+from sqlweir_policy.errors import Refusal
+from sqlweir_policy.principal import Principal
 from sqlweir_proxy.cli.main import main
 from sqlweir_proxy.demo.shop import load_shop
 from sqlweir_proxy.upstream.introspect import read_schema
@@ -348,3 +350,14 @@ def test_recorded_specs_are_judged_by_their_dataset(bench):
         "gone": "the dataset gone is not open to the role agent",
         "None": 'the role agent has sql = "none"',
     }
+
+
+@pytest.mark.parametrize("tenant", ["--1", "9" * 5000], ids=["two signs", "too long"])
+def test_a_tenant_that_is_no_integer_is_refused_by_a_dimension_of_integer_tenants(bench_for, tenant):
+    metrics = {"n": {"description": "All.", "aggregate": "count"}}
+    dataset = {"table": "specs.customers", "roles": ["owner"], "dimensions": ["id"], "metrics": metrics}
+    grant = {"roles/owner/tables/specs.customers/public": ["id"]}
+    bench = bench_for({"datasets": {"people": dataset}, "tables/specs.customers/tenant": "id", **grant})
+    spec = {"dataset": "people", "metrics": ["n"], "filters": [{"field": "id", "op": "eq", "value": 1}]}
+    with pytest.raises(Refusal, match="1 is not a value of id"):
+        bench.review(spec, Principal("own", "owner", (tenant,)))

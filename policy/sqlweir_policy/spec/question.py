@@ -1,5 +1,6 @@
 """Normalizes and authorizes a spec: every name is looked up in the caller's own projection of the dataset."""
 
+import re
 from collections.abc import Collection, Mapping
 from datetime import date
 from typing import TypeVar
@@ -17,6 +18,7 @@ from sqlweir_policy.spec.refusals import listed, not_allowed, refusal, shown
 T = TypeVar("T")
 
 MAX_YEARS_BY_DAY = 100  # each change of a zone's offset lengthens the statement
+_INTEGER = re.compile(r"-?[0-9]{1,20}")
 _TO_GROUP = Use.DISPLAY | Use.GROUP | Use.SORT
 
 
@@ -99,7 +101,7 @@ def _filters(
 
 def _own_tenants(dimension: Dimension, tenants: Collection[str | int]) -> tuple[str | int, ...]:
     numeric = dimension.type in ("integer", "decimal")
-    return tuple(int(name) if numeric and name.lstrip("-").isdecimal() else name for name in map(str, tenants))
+    return tuple(int(name) if numeric and _INTEGER.fullmatch(name) else name for name in map(str, tenants))
 
 
 def _span(spec: Spec, dataset: Dataset, metrics: Collection[Metric], now: float) -> Span | None:
