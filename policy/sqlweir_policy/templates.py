@@ -18,11 +18,12 @@ from sqlweir_policy.checked import CheckedQuery, Shape
 from sqlweir_policy.sql.emit import SLOT_MARK
 from sqlweir_policy.sql.inline import Inlay
 from sqlweir_policy.sql.literals import value_type
-from sqlweir_policy.sql.scan import LETTER
+from sqlweir_policy.sql.scan import LETTER, SUPPLEMENTARY
 from sqlweir_policy.sql.sources import Cell, Wanted
+from sqlweir_policy.sql.transcoding import oddities
 from sqlweir_policy.sql.tree import Literal
 from sqlweir_policy.sql.types import number_type, text_type
-from sqlweir_policy.values import Value
+from sqlweir_policy.values import Unsigned, Value, unmarked
 
 MAX_TEXT_LENGTH = 16_384
 MAX_REMEMBERED_CHARACTERS = 8_000_000
@@ -36,10 +37,11 @@ T = TypeVar("T")
 
 # Literals whose text is already their emitted spelling. This also matches inside comments and quoted names, which
 # does no harm: a match becomes a slot only where the scanner found the very same literal, and else stays in the key.
+# A string with `oddities` stays there too.
 # It begins with a set of characters and then looks back, since `re` finds such a beginning fastest.
 _LITERAL = re.compile(
     rf"""(['0-9] (?<![{LETTER}'.].) (?:
-        (?<=') [^'\\\x00\x1a]*+'(?!')
+        (?<=') [^'\\\x00\x1a{SUPPLEMENTARY}]*+'(?!')
       | (?:(?<=[1-9])[0-9]{{0,17}}+|(?<=0)) (?:\.[0-9]{{1,18}}+)?+ (?![{LETTER}.'])
     ))""",
     re.VERBOSE,
@@ -81,6 +83,8 @@ class Template(Struct):
 
     def _is_narrow(self, values: Sequence[Value]) -> bool:
         low, high = values[self.key_range[0]], values[self.key_range[1]]
+        if type(low) is Unsigned or type(high) is Unsigned:
+            low, high = unmarked(low), unmarked(high)
         return isinstance(low, (str, int)) and isinstance(high, (str, int)) and int(high) - int(low) < NARROW_RANGE
 
 
@@ -154,7 +158,11 @@ _cut_prepared = lru_cache(_REMEMBERED_PREPARED)(_cut)
 
 
 def _parameter_class(value: Value) -> Hashable:
-    return len(str(value)) if type(value) is int and value > 0 else value_type(value)
+    if type(value) is int and value > 0:
+        return len(str(value))
+    if type(value) is Unsigned and value.number:
+        return -len(str(value.number))
+    return (text_type(value), oddities(value)) if type(value) is str else value_type(value)
 
 
 def _taking(places: list[int], count: int) -> Callable[[Sequence[T]], tuple[T, ...]]:

@@ -13,5 +13,16 @@ class Temporal(Struct, frozen=True):
     text: str
 
 
+class Unsigned(Struct, frozen=True, gc=False):
+    """An integer parameter that is marked so. It is no `int`, so that nothing can pass it on as a signed one."""
+
+    number: int
+
+
 # Text that is not valid in its character set holds its stray bytes as lone surrogates ("surrogateescape").
-Value = None | int | float | Decimal | str | bytes | Temporal
+Value = None | int | float | Decimal | str | bytes | Temporal | Unsigned
+
+
+def unmarked(value: Value) -> Value:
+    """For a use in which an integer's signedness plays no part."""
+    return value.number if type(value) is Unsigned else value

@@ -7,7 +7,7 @@ from itertools import cycle
 
 from sqlweir_policy.budget import Budget
 from sqlweir_policy.errors import Refusal
-from sqlweir_policy.values import Temporal
+from sqlweir_policy.values import Temporal, Unsigned
 from sqlweir_proxy.mysql.login import OFFERED
 from sqlweir_proxy.wire import commands, responses
 from sqlweir_proxy.wire.constants import FieldType
@@ -25,7 +25,7 @@ _COLUMNS = (Column(b"a", FieldType.LONG), Column(b"b", FieldType.BLOB))
 _ROWS = [[b"1234", b"\xfe" * 9], [None, b""], [b"0000", b"x" * 300]]
 _PARAMETERS = [
     [1, -2, 3],
-    [None, "é", 2**63],
+    [None, "é", Unsigned(2**63)],
     [1.5, Decimal("-1.50"), b"\xff"],
     [Temporal("DATE", "2024-02-29"), Temporal("TIME", "-838:59:58.5"), Temporal("DATETIME", "2024-02-29 01:02:03.4")],
 ]

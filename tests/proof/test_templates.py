@@ -10,14 +10,14 @@ from msgspec.structs import asdict, replace
 from sqlweir_policy import templates
 from sqlweir_policy.errors import Refusal
 from sqlweir_policy.review import Reviewer, fingerprint
-from sqlweir_policy.values import Temporal
+from sqlweir_policy.values import Temporal, Unsigned
 from tests.proof.queries import SCALE, SEED, Generator
 from tests.proof.statements import CASES
 
 LITERAL = re.compile(r"'[^'\\]*'|\b\d+(?:\.\d+)?\b")
 NUMBERS = ["0", "1", "2", "7", "9", "07", "30", "31", "10001", "99999", "1.5", "0.0", "9223372036854775807"]
 TEXTS = ["''", "'a'", "'EUR'", "'JPY'", "'7'", "'x7'", "'é'", "'2025-06-09'", "'2025-01-09'", "'2025-13-09'", "'$.n'", "'$$'", "'%Y'", "'{0}'", "'it''s'", "'*/ 1'", "'a\nb'", "'`'"]  # fmt: skip
-VALUES = [None, 0, 1, 2, -3, 20_000, 2**63, 1.5, Decimal("2.50"), "EUR", "JPY", "7", "2025-06-09", "2025-01-09", b"\xff", Temporal("DATE", "2025-06-09")]  # fmt: skip
+VALUES = [Unsigned(0), Unsigned(1), None, 0, 1, 2, -3, 20_000, 2**63, 1.5, Decimal("2.50"), "EUR", "JPY", "7", "2025-06-09", "2025-01-09", b"\xff", Temporal("DATE", "2025-06-09")]  # fmt: skip
 
 
 def reviewed(reviewer, session, sql, parameters=None):
@@ -78,6 +78,12 @@ def test_other_parameters(company, sql):
         )
 
 
+def test_a_difference_from_an_unsigned_parameter_is_guarded(company):
+    sql, session = "SELECT name FROM staff WHERE ? - id > 4", company.caller().session
+    plain, guarded = (company.reviewer.review(sql, session, [value]).sql for value in (15, Unsigned(15)))
+    assert len(guarded) > len(plain)
+
+
 def test_a_shape_is_shared_across_literals_but_not_across_callers_or_settings(company):
     first, second = company.caller(tenant=1), company.caller(tenant=2)
     sql = "SELECT title FROM teams WHERE id = {}"
@@ -95,6 +101,7 @@ def test_a_shape_is_shared_across_literals_but_not_across_callers_or_settings(co
         ("id BETWEEN 1000 AND 1999", None, True),
         ("id BETWEEN 1000 AND 2000", None, False),
         ("id BETWEEN ? AND ?", (5, 10), True),
+        ("id BETWEEN ? AND ?", (Unsigned(5), Unsigned(10)), True),
         ("id BETWEEN ? AND ?", (-5000, 10), False),
         ("id BETWEEN 1 AND ?", (5000,), False),
         ("id BETWEEN ? AND ?", ("5", "10"), False),

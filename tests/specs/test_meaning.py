@@ -157,7 +157,8 @@ def test_only_specs_pass_a_role_without_sql(bench):
 
 
 @pytest.mark.parametrize(
-    ("asked", "limit", "capped"), [(None, 5, True), (3, 3, False), (5, 5, False), (10**30, 5, True)]
+    ("asked", "limit", "capped"),
+    [(None, 5, True), (3, 3, False), (3.0, 3, False), (1e300, 5, True), (5, 5, False), (10**30, 5, True)],
 )
 def test_one_row_more_than_the_limit_is_asked_for(bench, asked, limit, capped):
     spec = SALES | {"dimensions": ["channel"], "limit": asked}

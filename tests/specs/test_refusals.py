@@ -54,6 +54,7 @@ def between(start, end="2018-10-01"):
         ({"metrics": ["usd"]}, "timeRange: This needs a range"),
         ({"limit": 0}, "limit: It must be a whole number from 1, not 0."),
         ({"limit": "5"}, 'not "5".'),
+        ({"limit": 2.5}, "not 2.5."),
         ({"limit": True}, "not true."),
         (
             {"orderBy": [{"metric": "revenue"}]},

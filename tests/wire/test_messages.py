@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pymysql import _auth as pymysql_auth
 
 from sqlweir_policy.errors import Refusal
-from sqlweir_policy.values import Temporal
+from sqlweir_policy.values import Temporal, Unsigned
 from sqlweir_proxy.wire import auth, commands, responses
 from sqlweir_proxy.wire.constants import Capability, FieldType
 from sqlweir_proxy.wire.handshake import AuthSwitch, Greeting, Login
@@ -23,7 +23,8 @@ LOGIN = Login(EVERYTHING, 255, b"ana", b"\0" * 32, auth.SHA2_PLUGIN, b"shop")
 
 VALUES = st.one_of(
     st.none(),
-    st.integers(-(2**63), 2**64 - 1),
+    st.integers(-(2**63), 2**63 - 1),
+    st.integers(0, 2**64 - 1).map(Unsigned),
     st.floats(allow_nan=False, allow_infinity=False),
     st.decimals(-(10**30), 10**30, places=4),
     st.binary().map(lambda data: data.decode("utf-8", "surrogateescape")),
@@ -87,7 +88,7 @@ def test_parameters_keep_their_values_and_types(values):
     assert [(type(value), value) for value in read] == [(type(value), value) for value in values]
 
 
-@given(st.lists(st.tuples(st.lists(st.integers(-3, 2**64 - 1) | st.sampled_from([None, "a"]), min_size=2, max_size=2), st.booleans())))  # fmt: skip
+@given(st.lists(st.tuples(st.lists(st.integers(-3, 2**63 - 1) | st.sampled_from([None, "a", Unsigned(1)]), min_size=2, max_size=2), st.booleans())))  # fmt: skip
 def test_no_execution_is_read_in_the_layout_of_an_earlier_one(executions):
     bindings, last_types = commands.Bindings(2), None
     for values, repeats_types in executions:
@@ -102,11 +103,10 @@ def test_no_execution_is_read_in_the_layout_of_an_earlier_one(executions):
     ("wire_type", "data", "value"),
     [
         (FieldType.TINY, "ff", -1),
-        (FieldType.TINY | UNSIGNED, "ff", 255),
+        (FieldType.TINY | UNSIGNED, "ff", Unsigned(255)),
         (FieldType.SHORT, "0080", -32768),
-        (FieldType.YEAR | UNSIGNED, "e807", 2024),
-        (FieldType.INT24, "feffffff", -2),
-        (FieldType.LONG | UNSIGNED, "ffffffff", 2**32 - 1),
+        (FieldType.LONG, "feffffff", -2),
+        (FieldType.LONG | UNSIGNED, "ffffffff", Unsigned(2**32 - 1)),
         (FieldType.FLOAT, "0000c03f", 1.5),
         (FieldType.DECIMAL, "04312e3530", Decimal("1.50")),
         (FieldType.DATE, "00", Temporal("DATE", "0000-00-00")),
@@ -114,7 +114,7 @@ def test_no_execution_is_read_in_the_layout_of_an_earlier_one(executions):
         (FieldType.TIME, "00", Temporal("TIME", "00:00:00")),
         (FieldType.TIME, "0c0122000000163b3b07000000", Temporal("TIME", "-838:59:59.000007")),
         (FieldType.JSON, "025b5d", "[]"),
-        (FieldType.BIT, "0105", b"\x05"),
+        (FieldType.BLOB, "0105", b"\x05"),
     ],
 )
 def test_each_type_of_parameter(wire_type, data, value):

@@ -25,7 +25,7 @@ _NOTICES = {
 }
 _ISOLATION_LEVELS = ("READ-UNCOMMITTED", "READ-COMMITTED", "REPEATABLE-READ", "SERIALIZABLE")
 _SWITCH: dict[Value, bool] = {"ON": True, "OFF": False, 1: True, 0: False}
-_OFFSET = re.compile(r"([-+])0*([0-9]{0,2}):0*([0-9]{1,2})")
+_OFFSET = re.compile(r"(?=.{4})([-+])0*([0-9]{0,2}):0*([0-9]{1,2})")
 _ZONE_NAME = re.compile(r"[A-Za-z][-+/\w]{0,63}", re.ASCII)
 _MIN_GROUP_CONCAT = 4
 

@@ -25,6 +25,10 @@ class Set(Struct, frozen=True):
     next_transaction: bool = False  # SET TRANSACTION without SESSION
 
 
+class Comment(Struct, frozen=True):
+    """A text that has nothing but comments."""
+
+
 class Use(Struct, frozen=True):
     database: str
 
@@ -99,9 +103,8 @@ class ShowGrants(Struct, frozen=True):
 
 
 Show = Listing | ShowCreate | ShowCreateDatabase | ShowGrants
-Statement = (
-    Set | Use | Begin | End | Savepoint | KillConnection | Explain | CallQuery | ProcessList | Diagnostics | Show
-)
+Transacting = Begin | End | Savepoint
+Statement = Comment | Set | Use | Transacting | KillConnection | Explain | CallQuery | ProcessList | Diagnostics | Show
 
 
 class Command(Struct, frozen=True):

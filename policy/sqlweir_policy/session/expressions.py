@@ -9,7 +9,7 @@ from msgspec import Struct
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.session.reader import Reader
 from sqlweir_policy.sql.scan import Kind
-from sqlweir_policy.values import Value
+from sqlweir_policy.values import Value, unmarked
 
 _MAX_DEPTH = 32
 _MAX_FACTORS = 16
@@ -56,7 +56,7 @@ def evaluate(expression: Expression, variable: Callable[[str], Value], parameter
             if index >= len(parameters):
                 raise Refusal(Reason.SYNTAX, "A `?` needs a prepared statement. Prepare it, or write the value.")
             value = parameters[index]
-            return value.decode(errors="replace") if isinstance(value, bytes) else value
+            return value.decode(errors="replace") if isinstance(value, bytes) else unmarked(value)
         case Call(function, arguments):
             return function([evaluate(argument, variable, parameters) for argument in arguments])
 

@@ -48,7 +48,7 @@ def chosen_mode(value: str | int) -> str:
         modes = {mode for mode, bit in _BITS.items() if value >> bit & 1}
         unknown = set() if value == sum(1 << _BITS[mode] for mode in modes) else {str(value)}
     else:
-        modes = set(value.rstrip(" ").upper().split(",")) - {""}
+        modes = {mode.upper() if mode.isascii() else mode for mode in value.rstrip(" ").split(",") if mode}
         unknown = modes - _BITS.keys()
     if unknown:
         advice = f"sql_mode has no mode '{min(unknown)[:64]}'. List MySQL 8's modes with commas and no spaces."

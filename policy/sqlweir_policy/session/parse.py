@@ -8,6 +8,7 @@ from sqlweir_policy.session.commands import (
     Begin,
     CallQuery,
     Command,
+    Comment,
     End,
     Explain,
     KillConnection,
@@ -19,8 +20,8 @@ from sqlweir_policy.session.commands import (
 from sqlweir_policy.session.expressions import read_expression
 from sqlweir_policy.session.parse_set import read_set
 from sqlweir_policy.session.parse_show import read_show
-from sqlweir_policy.session.reader import MAX_NAME_CHARACTERS, Reader, not_read_only
-from sqlweir_policy.sql.scan import LETTER, MAX_STATEMENT_CHARACTERS, Kind
+from sqlweir_policy.session.reader import Reader, not_read_only
+from sqlweir_policy.sql.scan import LETTER, MAX_NAME_CHARACTERS, MAX_STATEMENT_CHARACTERS, Kind
 
 _MAX_LEXEMES = 4000  # of a command that the session itself works out
 _CALL_FORM = "write CALL sqlweir.query('<json>'), or pass the JSON as a parameter."
@@ -30,6 +31,8 @@ _EXPLAINABLE = frozenset({"SELECT", "WITH", "TABLE", "VALUES", "(", "INSERT", "R
 def parse(text: str, *, ansi_quotes: bool) -> Command:
     """Read a text that `is_command`."""
     reader = Reader(text, ansi_quotes=ansi_quotes)
+    if reader.at_end:
+        return Command(Comment(), 0)
     read = _READERS.get(reader.peek().key)
     if not read:
         raise reader.error("Put a space after the first word.")
@@ -130,11 +133,13 @@ _READERS: dict[str, Callable[[Reader], Statement]] = {
     "EXPLAIN": _describe,
 }
 
+_SPACES = r"[ \t\n\r\f\v]*+"
+_COMMENT = rf"(?:/\*.*?\*/|(?:#|--(?=[\x00-\x20\x7f]|\Z))[^\n]*+){_SPACES}"
+_FIRST_WORD = rf"(?ai:{'|'.join(_READERS)})(?![{LETTER}])"
 # Every query passes through this, so it looks no further than the first word. Neither answer can let anything through:
 # a command is scanned in full, and whatever else is not a query is refused by review.
 _starts_command = re.compile(
-    rf"(?:[ \t\n\r\f\v]++|/\*.*?\*/|(?:#|--(?=[\x00-\x20\x7f]))[^\n]*+)*+(?ai:{'|'.join(_READERS)})(?![{LETTER}])",
-    re.DOTALL,
+    rf"{_SPACES}(?:{_FIRST_WORD}|(?:{_COMMENT})++(?:{_FIRST_WORD}|[;\s\x00]*+\Z))", re.DOTALL
 ).match
 
 

@@ -3,7 +3,6 @@
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql.scan import Kind, Lexeme, scan, syntax_error
 
-MAX_NAME_CHARACTERS = 64
 _MAX_DIGITS = 20
 
 

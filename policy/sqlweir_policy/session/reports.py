@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sqlweir_policy.errors import Refusal
 from sqlweir_policy.session.commands import Diagnostics
@@ -10,6 +11,8 @@ from sqlweir_policy.virtual.fields import Rows, field, fields
 
 _NOTICE_CODE = 1105  # MySQL's code for what has none of its own
 _BRIEF_STATEMENT = 100
+_BRIEF_INFO = field("Info", f"varchar({_BRIEF_STATEMENT})?")
+_FULL_INFO = replace(field("Info", "mediumtext?"), type=251)  # a LONG_BLOB, as no table's column is
 _DIAGNOSTICS = fields(Level="varchar(7)", Code="int unsigned", Message="varchar(512)")
 _EXPLANATION = fields(verdict="varchar(7)", message="varchar(1024)?")
 _PROCESSES = fields(
@@ -46,7 +49,7 @@ def process_list(processes: Iterable[Process], full: bool) -> Rows:
         )
         for process in processes
     ]
-    return Rows((*_PROCESSES, field("Info", "mediumtext?" if full else f"varchar({_BRIEF_STATEMENT})?")), rows)
+    return Rows((*_PROCESSES, _FULL_INFO if full else _BRIEF_INFO), rows)
 
 
 def explanation(refusal: Refusal | None, notices: Sequence[str]) -> Rows:

@@ -17,6 +17,7 @@ from sqlweir_policy.session.commands import (
     Begin,
     CallQuery,
     Command,
+    Comment,
     Diagnostics,
     End,
     Explain,
@@ -30,6 +31,7 @@ from sqlweir_policy.session.commands import (
     ShowCreate,
     ShowCreateDatabase,
     ShowGrants,
+    Transacting,
     Use,
 )
 from sqlweir_policy.session.expressions import Expression, Parameter, evaluate
@@ -123,6 +125,8 @@ class Session:
             return self._set(statement, parameters)
         self._note(())
         match statement:
+            case Comment():
+                pass
             case Use(database):
                 self.use(database, view)
             case Begin() | End() | Savepoint():
@@ -140,6 +144,8 @@ class Session:
     def fields(self, command: Command, view: View) -> tuple[Field, ...]:
         """The columns of a command's result, without running it. As in MySQL, those of a CALL come only with it."""
         match statement := command.statement:
+            case Comment():
+                raise Refusal(Reason.SQL_ERROR, "A comment alone cannot be prepared. Add a statement.", 1295, "HY000")
             case Explain():
                 return explanation(None, ()).fields
             case ProcessList(full):
@@ -224,7 +230,7 @@ class Session:
             raise Refusal(Reason.SPEC, "spec: It must be a string that holds a JSON object.")
         return value
 
-    def _transact(self, statement: Begin | End | Savepoint) -> None:
+    def _transact(self, statement: Transacting) -> None:
         if isinstance(statement, Savepoint):
             self._savepoints.apply(statement)
             if self.status == _AUTOCOMMIT:  # the statement is its own transaction

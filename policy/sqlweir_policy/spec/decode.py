@@ -27,13 +27,13 @@ from sqlweir_policy.spec.refusals import listed, not_allowed, refusal, shown
 
 T = TypeVar("T")
 
+_BEYOND_ANY_BUDGET = Decimal(2**64)
+
 
 def decode_spec(source: str | bytes | Mapping[str, Any]) -> Spec:
     """A key whose value is null counts as left out, since some models must fill in every key."""
     parts = _object(_parsed(source) if isinstance(source, str | bytes) else source, "spec", Spec)
-    limit = parts.get("limit")
-    if limit is not None and (type(limit) is not int or limit < 1):
-        raise refusal("limit", f"It must be a whole number from 1, not {shown(limit)}.")
+    limit = _limit(parts["limit"]) if "limit" in parts else None
     return Spec(
         _text(parts.get("dataset"), "dataset"),
         _list(parts.get("metrics", ()), "metrics", _text),
@@ -101,6 +101,14 @@ def _word(value: object, field: str, words: tuple[Any, ...]) -> Any:
         if isinstance(value, str) and value.lower() == word.lower():
             return word
     raise not_allowed(field, value, "known", words)
+
+
+def _limit(value: object) -> int:
+    """To JSON Schema, 1000.0 and 1e3 are integers too."""
+    number = Decimal(value) if isinstance(value, int | float | Decimal) and not isinstance(value, bool) else Decimal(0)
+    if not number.is_finite() or number < 1 or number != number.to_integral_value():
+        raise refusal("limit", f"It must be a whole number from 1, not {shown(value)}.")
+    return int(min(number, _BEYOND_ANY_BUDGET))
 
 
 def _time_range(value: object) -> Bounds | str | None:

@@ -14,10 +14,11 @@ from sqlweir_policy.sql.leakproof import is_condition, settle
 from sqlweir_policy.sql.literals import session_constant, value_type
 from sqlweir_policy.sql.names import Clause, CteScope, Resolver, Scope
 from sqlweir_policy.sql.sources import Caller
+from sqlweir_policy.sql.transcoding import check_parameter
 from sqlweir_policy.sql.tree import Block, Call, Expr, Literal, Name, Query, Star, Subquery, Variable, Window
 from sqlweir_policy.sql.types import Family, SqlType
 from sqlweir_policy.sql.walks import branches, expressions, references, single_row
-from sqlweir_policy.values import Value
+from sqlweir_policy.values import Value, unmarked
 
 
 class Nesting(Enum):
@@ -77,7 +78,9 @@ class ExpressionBinder(ABC):
         if literal.parameter is not None:
             literal.untyped = self.parameters is None
             value = None if self.parameters is None else self.parameters[literal.parameter]
-            literal.assign(value, value_type(value))
+            literal.assign(unmarked(value), value_type(value))
+            if isinstance(value, str):
+                check_parameter(value, self.caller.settings)
         return literal
 
     def _subquery(self, subquery: Subquery, scope: Scope, nesting: Nesting) -> None:

@@ -6,7 +6,7 @@ from typing import TypeVar
 from sqlweir_policy.sql.advice import misplaced
 from sqlweir_policy.sql.charsets import CHARSETS
 from sqlweir_policy.sql.keywords import RESERVED
-from sqlweir_policy.sql.scan import Kind, Lexeme
+from sqlweir_policy.sql.scan import MAX_NAME_CHARACTERS, Kind, Lexeme, syntax_error
 
 Item = TypeVar("Item")
 
@@ -14,9 +14,9 @@ _END, _NAME, _WORD = Kind.END, Kind.NAME, Kind.WORD
 _STRINGS = (Kind.STRING, Kind.NATIONAL_STRING)
 _TEMPORAL = ("DATE", "TIME", "TIMESTAMP")
 _NOT_CONSTANTS = (Kind.NAME, Kind.SYMBOL, Kind.USER_VARIABLE, Kind.END)
-_INTRODUCERS = frozenset(f"_{charset.upper()}" for charset in CHARSETS)
-_NOT_NAMES = RESERVED | _INTRODUCERS
-_CONSTANT_WORDS = _INTRODUCERS | {"NULL", "TRUE", "FALSE"}
+INTRODUCERS = frozenset(f"_{charset.upper()}" for charset in CHARSETS)
+_NOT_NAMES = RESERVED | INTRODUCERS
+_CONSTANT_WORDS = INTRODUCERS | {"NULL", "TRUE", "FALSE"}
 
 
 # Nothing looks or skips further than this past a statement's end.
@@ -87,6 +87,12 @@ class Cursor:
         self.skip()
         return lexeme.text
 
+    def short_name(self) -> str:
+        """Of a table or a column. An alias may be longer."""
+        if len(self.current.text) > MAX_NAME_CHARACTERS:
+            raise syntax_error(self.text, self.current.start, f"A name has at most {MAX_NAME_CHARACTERS} characters.")
+        return self.name()
+
     def name_or_text(self) -> str:
         return self.take().text if self.current.kind is Kind.STRING else self.name()
 
@@ -108,7 +114,7 @@ class Cursor:
 
     def skip_literal(self) -> None:
         first = self.take()
-        last = self.take() if first.key in _INTRODUCERS or first.key in _TEMPORAL else first
+        last = self.take() if first.key in INTRODUCERS or first.key in _TEMPORAL else first
         if last.kind in _STRINGS and first.key not in _TEMPORAL:
             while self.current.kind is Kind.STRING:
                 self.skip()

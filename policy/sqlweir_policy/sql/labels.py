@@ -2,8 +2,9 @@
 
 import re
 
+from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql.charsets import CODECS
-from sqlweir_policy.sql.scan import Kind, scan
+from sqlweir_policy.sql.scan import STRAY, SUPPLEMENTARY, Kind, scan
 from sqlweir_policy.sql.tree import ColumnRef, Expr, Literal, Name, Output, Subquery
 from sqlweir_policy.sql.walks import branches, mergeable, outer_references, walk
 
@@ -11,12 +12,15 @@ _MAX_ALIAS_BYTES = 256
 _MAX_TEXT_BYTES = 255
 _LEADING_BLANKS = "".join(map(chr, range(33))) + "\x7f"
 _OUTSIDE_UTF8MB3 = re.compile("[\ud800-\udfff\U00010000-\U0010ffff]")
+_FROM_FIRST_STRAY = re.compile(f"[{STRAY}].*", re.DOTALL)
+_SUPPLEMENTARY = re.compile(f"[{SUPPLEMENTARY}]")
+_WIDE_INTRODUCERS = ("_UCS2", "_UTF16", "_UTF16LE", "_UTF32")
 
 
 def label(output: Output, written: Expr, text: str) -> str:
     """`written` is the select item before binding."""
     if output.label is not None:
-        return _stored(output.label, _MAX_ALIAS_BYTES)
+        return _stored(_FROM_FIRST_STRAY.sub("", output.label), _MAX_ALIAS_BYTES)
     if isinstance(written, Name):
         return _column_label(written.parts[-1], output.expr)
     source = text[output.start : output.end]
@@ -45,10 +49,15 @@ def _literal_label(source: str, literal: Literal) -> str:
     first, second, *_ = *(lexeme for lexeme in scan(source) if lexeme.kind is not Kind.SYMBOL), None
     assert first
     if first.key.startswith("_") and second and second.kind is Kind.STRING:
+        if first.key in _WIDE_INTRODUCERS:
+            raise Refusal(Reason.UNSUPPORTED, f"A selected {first.text} string needs a name. Add AS and an alias.")
         return second.text if second.text.isascii() else _relabelled(literal)
     if first.key == "NULL":
         return "NULL"
-    if first.kind in (Kind.STRING, Kind.NATIONAL_STRING, Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT, Kind.PLACEHOLDER):
+    if first.kind in (Kind.STRING, Kind.NATIONAL_STRING):
+        valid = _FROM_FIRST_STRAY.sub("", first.text)
+        return valid if first.kind is Kind.STRING else _SUPPLEMENTARY.sub("????", valid)
+    if first.kind in (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT, Kind.PLACEHOLDER):
         return first.text
     return source
 

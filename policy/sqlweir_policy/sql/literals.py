@@ -10,7 +10,7 @@ from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql import types
 from sqlweir_policy.sql.tree import Call, Expr, Literal
 from sqlweir_policy.sql.types import Family, SqlType
-from sqlweir_policy.values import Temporal, Value
+from sqlweir_policy.values import Temporal, Unsigned, Value
 
 _TEMPORAL_TEXT = re.compile(r"[-0-9:. +T]{1,40}")
 
@@ -29,6 +29,8 @@ def value_type(value: Value) -> SqlType:
         case int() | Decimal() if Decimal(value).is_finite() and abs(Decimal(value).adjusted()) < 65:
             magnitude = types.number_type(format(Decimal(value).copy_abs(), "f"))
             return magnitude if value >= 0 else replace(magnitude, natural=False)
+        case Unsigned(whole):
+            return replace(value_type(whole), unsigned=True)
         case float():
             return SqlType(Family.FLOAT, 20 if abs(value) < 1e20 else 309, nonzero=value != 0)
         case bytes():

@@ -22,6 +22,7 @@ from sqlweir_policy.sql.cursor import Cursor
 from sqlweir_policy.sql.parse_source import SourceReader
 from sqlweir_policy.sql.scan import Kind, Lexeme
 from sqlweir_policy.sql.skeleton import skeleton
+from sqlweir_policy.sql.transcoding import check_strings
 from sqlweir_policy.sql.tree import Block, Compound, Cte, Expr, Limit, Literal, Output, Query, Star
 from sqlweir_policy.sql.walks import conjuncts
 
@@ -45,6 +46,7 @@ def parse_query(text: str, lexemes: list[Lexeme], settings: Settings, max_depth:
         raise Refusal(Reason.SYNTAX, "The statement is empty. Send a SELECT.")
     if cursor.key not in _QUERY_STARTS:
         raise misplaced(cursor)
+    check_strings(text, lexemes, settings)
     node = _sqlglot_tree(cursor, max_depth)
     reader = _QueryReader(cursor, settings)
     query = reader.query(node)
@@ -120,7 +122,7 @@ class _QueryReader(SourceReader):
         for cte in node.expressions:
             if ctes:
                 cursor.expect(",")
-            name = cursor.name()
+            name = cursor.short_name()
             columns = cursor.listed(cursor.name) if cursor.key == "(" else None
             cursor.expect("AS")
             ctes.append(Cte(name, columns, self._in_parentheses(cte.this), recursive))

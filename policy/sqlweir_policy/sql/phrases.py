@@ -173,7 +173,7 @@ def _json_column(cursor: Cursor) -> list[JsonColumn | str]:
     if cursor.key == "NESTED" and (cursor.ahead(1).key == "PATH" or cursor.ahead(1).kind is Kind.STRING):
         cursor.skip(2 if cursor.ahead(1).key == "PATH" else 1)
         return [f"NESTED PATH {json_path(cursor)} ", *json_columns(cursor)]
-    name = cursor.name()
+    name = cursor.short_name()
     if cursor.accept("FOR"):
         cursor.expect("ORDINALITY")
         return [JsonColumn(name, types.BIGINT, "FOR ORDINALITY")]

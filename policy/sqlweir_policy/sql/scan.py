@@ -12,6 +12,7 @@ from sqlweir_policy.errors import Reason, Refusal
 
 MAX_STATEMENT_CHARACTERS = 1_048_576
 MAX_LEXEMES = 100_000
+MAX_NAME_CHARACTERS = 64
 
 
 class Kind(Enum):
@@ -41,6 +42,8 @@ class Lexeme(Struct, gc=False):
 
 
 LETTER = r"0-9A-Za-z_$\x80-\ud7ff\ue000-\uffff"
+STRAY = r"\udc80-\udcff"  # bytes that are no character of the client's set
+SUPPLEMENTARY = r"\U00010000-\U0010ffff"  # characters that utf8mb3 lacks
 _SINGLE_QUOTED = r"'(?:[^'\\]++|\\.|'')*+'"
 _LEXEME = re.compile(
     rf"""[ \t\n\r\f\v]*+(?:
@@ -71,6 +74,7 @@ _LEXEME = re.compile(
 _ESCAPES = {"0": "\0", "b": "\b", "n": "\n", "r": "\r", "t": "\t", "Z": "\x1a", "%": "\\%", "_": "\\_"}
 _ESCAPED = {quote: re.compile(rf"\\(.)|{quote}{quote}", re.DOTALL) for quote in "'\""}
 _INVISIBLE = re.compile(r"[\s\x80-\x9f\u200b-\u200f\u2060\ufeff]")
+_HAS_STRAY = re.compile(f"[{STRAY}]").search
 _WORD, _NAME, _SYMBOL, _END = Kind.WORD, Kind.NAME, Kind.SYMBOL, Kind.END
 _NUMBERS = {"integer": Kind.INTEGER, "decimal": Kind.DECIMAL, "float": Kind.FLOAT}
 _PREFIXED = {"system": (Kind.SYSTEM_VARIABLE, 2), "user": (Kind.USER_VARIABLE, 1), "rule": (Kind.RULE_PARAMETER, 1)}
@@ -85,7 +89,8 @@ def scan(text: str, *, ansi_quotes: bool = False, capped: bool = True) -> list[L
     lexemes: list[Lexeme] = []
     add = lexemes.append
     most, statement_ended = MAX_LEXEMES if capped else len(text), False
-    for match in _LEXEME.finditer(text):
+    # MySQL drops final spaces and semicolons before it reads anything, and then takes a last NUL as the end.
+    for match in _LEXEME.finditer(text.rstrip(" \t\n\r\f\v;").removesuffix("\0")):
         group = match.lastgroup or "other"
         found, end = match[group], match.end()
         if len(lexemes) < most:  # most lexemes, by the shortest way
@@ -101,10 +106,10 @@ def scan(text: str, *, ansi_quotes: bool = False, capped: bool = True) -> list[L
             break
         if len(lexemes) >= most and not statement_ended:
             raise Refusal(Reason.LIMIT, f"The statement has over {MAX_LEXEMES:,} words and signs. Send less at once.")
+        if statement_ended:
+            raise Refusal(Reason.UNSUPPORTED, "Only one statement can be sent at a time. Send each by itself.")
         if found == ";":
             most, statement_ended = 0, True
-        elif statement_ended:
-            raise Refusal(Reason.UNSUPPORTED, "Only one statement can be sent at a time. Send each by itself.")
         elif group == "quoted":
             add(_quoted_name(found, end))
         elif group == "symbol":
@@ -120,6 +125,8 @@ def scan(text: str, *, ansi_quotes: bool = False, capped: bool = True) -> list[L
 
 
 def _quoted_name(quoted: str, end: int) -> Lexeme:
+    if not quoted.isascii() and _HAS_STRAY(quoted):
+        raise _stray_bytes()
     quote = quoted[0]
     return Lexeme(_NAME, quoted[1:-1].replace(quote + quote, quote), end - len(quoted), end)
 
@@ -198,9 +205,16 @@ def _unreadable(text: str, position: int) -> Refusal:
         return Refusal(Reason.SYNTAX, "MySQL has no square brackets. Put names in backticks; use JSON_ARRAY for lists.")
     if rest.startswith(("'", '"', "`", "/*")):
         return syntax_error(text, position, "The quote or comment that opens there is never closed.")
+    if _HAS_STRAY(rest[0]):
+        return _stray_bytes()
     if not rest[0].isprintable():
         return Refusal(Reason.SYNTAX, f"The character U+{ord(rest[0]):04X} may only stand inside quotes. Remove it.")
     return syntax_error(text, position)
+
+
+def _stray_bytes() -> Refusal:
+    advice = "The statement holds bytes that are no character of the connection's character set. Check SET NAMES."
+    return Refusal(Reason.SYNTAX, advice)
 
 
 def syntax_error(text: str, position: int, advice: str = "Write it as MySQL 8 would take it.") -> Refusal:

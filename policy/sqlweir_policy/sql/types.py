@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sqlweir_policy.catalog.schema import ColumnSchema
+from sqlweir_policy.sql.scan import STRAY
 
 
 class Family(IntEnum):
@@ -73,7 +74,7 @@ _FIXED = {
     "date": DATE, "datetime": DATE, "timestamp": DATE, "time": TIME,
 }  # fmt: skip
 _STRING_TYPE = re.compile(r"enum|set|.*(?:char|text|binary|blob)")
-_STRAY_BYTE = re.compile("[\udc80-\udcff]")
+_STRAY_BYTE = re.compile(f"[{STRAY}]")
 _NUMBER_TEXT = re.compile(r"(-?)([0-9]{1,18}(?:\.[0-9]{1,18})?)")
 _DATE_TEXT = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?)?")
 _TIME_TEXT = re.compile(r"[0-9]{1,2}:[0-5][0-9](?::[0-5][0-9](?:\.[0-9]{1,6})?)?")

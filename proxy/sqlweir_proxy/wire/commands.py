@@ -7,7 +7,7 @@ from functools import lru_cache
 from sqlweir_policy.values import Value
 from sqlweir_proxy.wire.constants import Command
 from sqlweir_proxy.wire.primitives import ProtocolError, Reader
-from sqlweir_proxy.wire.values import integer_layout, read_value, string_value, write_value
+from sqlweir_proxy.wire.values import check_types, integer_layout, long_value, read_value, write_value
 
 _EXECUTE = struct.Struct("<BIBI")  # command, statement, cursor flags, iterations
 _EXECUTE_BYTES = _EXECUTE.size
@@ -37,7 +37,7 @@ class Bindings:
     def __init__(self, count: int) -> None:
         self.count = count
         self._types: tuple[int, ...] = ()
-        # An execution that is led by the same NULL marks and types as the last, all integers, is read in one call.
+        # An execution that is led by the same NULL marks and types as the last, all signed integers, takes one call.
         self._lead = b""
         self._integers: struct.Struct | None = None
 
@@ -54,6 +54,7 @@ class Bindings:
             self._types = struct.unpack(f"<{self.count}H", reader.take(2 * self.count))
         if not self._types:
             raise ProtocolError("a statement's first execution names no parameter types")
+        check_types(self._types)
         if not any(nulls):
             self._lead, self._integers = payload[_EXECUTE_BYTES : reader.position], integer_layout(self._types)
             if (integers := self._integers) and not long_data and len(payload) == reader.position + integers.size:
@@ -61,7 +62,7 @@ class Bindings:
         values: list[Value] = []
         for index, wire_type in enumerate(self._types):
             if index in long_data:
-                values.append(string_value(bytes(long_data[index]), wire_type, codec))
+                values.append(long_value(bytes(long_data[index]), wire_type, codec))
             else:
                 values.append(None if nulls[index >> 3] >> (index & 7) & 1 else read_value(reader, wire_type, codec))
         return values

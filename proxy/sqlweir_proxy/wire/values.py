@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from sqlweir_policy.errors import Reason, Refusal
-from sqlweir_policy.values import Temporal, Value
+from sqlweir_policy.values import Temporal, Unsigned, Value
 from sqlweir_proxy.wire.constants import FieldType
 from sqlweir_proxy.wire.primitives import ProtocolError, Reader, counted
 
@@ -22,12 +22,10 @@ INTEGER_WIDTHS: dict[int, int] = {
     FieldType.LONGLONG: 8,
 }
 FLOATS: dict[int, struct.Struct] = {FieldType.FLOAT: struct.Struct("<f"), FieldType.DOUBLE: struct.Struct("<d")}
-_BYTES = frozenset(
-    {FieldType.TINY_BLOB, FieldType.MEDIUM_BLOB, FieldType.LONG_BLOB, FieldType.BLOB}
-    | {FieldType.BIT, FieldType.GEOMETRY, FieldType.VECTOR}
-)
-_TEXTS = frozenset(
-    {FieldType.VARCHAR, FieldType.VAR_STRING, FieldType.STRING, FieldType.ENUM, FieldType.SET, FieldType.JSON}
+_BYTES = frozenset({FieldType.TINY_BLOB, FieldType.MEDIUM_BLOB, FieldType.LONG_BLOB, FieldType.BLOB, FieldType.VECTOR})
+_TEXTS = frozenset({FieldType.VARCHAR, FieldType.VAR_STRING, FieldType.STRING, FieldType.JSON})
+_ONLY_OF_COLUMNS = frozenset(
+    FieldType[name] | flag for name in ("INT24", "YEAR", "ENUM", "SET", "BIT", "GEOMETRY") for flag in (0, UNSIGNED)
 )
 _DATETIME = struct.Struct("<HBBBBBI")
 _TIME = struct.Struct("<BIBBBI")
@@ -35,14 +33,23 @@ _DECIMAL = re.compile(rb"[-+]?(?:[0-9]{1,81}\.?[0-9]{0,81}|\.[0-9]{1,81})(?:[eE]
 _INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
 _pack_type = struct.Struct("<H").pack
 _LONGLONG, _STRING = _pack_type(FieldType.LONGLONG), _pack_type(FieldType.STRING)
+_UNSIGNED_LONGLONG = _pack_type(FieldType.LONGLONG | UNSIGNED)
+
+
+def check_types(wire_types: Sequence[int]) -> None:
+    if not _ONLY_OF_COLUMNS.isdisjoint(wire_types):
+        raise _bad_type(
+            "is of type INT24, YEAR, ENUM, SET, BIT or GEOMETRY. Send it as an integer, a string or a BLOB."
+        )
 
 
 def read_value(reader: Reader, wire_type: int, codec: str) -> Value:
     field_type = wire_type & 0xFF
     if width := INTEGER_WIDTHS.get(field_type):
-        return int.from_bytes(reader.take(width), "little", signed=not wire_type & UNSIGNED)
+        number = int.from_bytes(reader.take(width), "little", signed=not wire_type & UNSIGNED)
+        return Unsigned(number) if wire_type & UNSIGNED else number
     if field_type in _TEXTS or field_type in _BYTES:
-        return string_value(reader.counted(), wire_type, codec)
+        return _string_value(reader.counted(), wire_type, codec)
     match field_type:
         case FieldType.FLOAT | FieldType.DOUBLE:
             return _float(reader, FLOATS[field_type])
@@ -58,30 +65,35 @@ def read_value(reader: Reader, wire_type: int, codec: str) -> Value:
 
 
 def integer_layout(wire_types: Sequence[int]) -> struct.Struct | None:
-    """Of such values one after another, if all are integers."""
+    """Of such values one after another, if all are signed integers."""
     codes = {}
     for wire_type in set(wire_types):
-        if not (code := _INTEGER_CODES.get(INTEGER_WIDTHS.get(wire_type & 0xFF, 0))):
+        if not (code := _INTEGER_CODES.get(INTEGER_WIDTHS.get(wire_type, 0))):
             return None
-        codes[wire_type] = code.upper() if wire_type & UNSIGNED else code
+        codes[wire_type] = code
     return struct.Struct("<" + "".join(map(codes.__getitem__, wire_types)))
 
 
-def string_value(data: bytes, wire_type: int, codec: str) -> str | bytes:
+def long_value(data: bytes, wire_type: int, codec: str) -> str | bytes:
+    """Of what came by COM_STMT_SEND_LONG_DATA."""
+    if not FieldType.TINY_BLOB <= wire_type & 0xFF <= FieldType.STRING:
+        raise _bad_type("that is sent in pieces must be of type STRING or BLOB. Change its type, or send it whole.")
+    return _string_value(data, wire_type, codec)
+
+
+def _string_value(data: bytes, wire_type: int, codec: str) -> str | bytes:
     return data if wire_type & 0xFF in _BYTES else data.decode(codec, "surrogateescape")
 
 
 def write_value(value: Value) -> tuple[bytes, bytes]:
     """A parameter's type and its bytes. Text is sent as UTF-8."""
     if isinstance(value, int):
-        if -(1 << 63) <= value < 1 << 63:
-            return _LONGLONG, value.to_bytes(8, "little", signed=True)
-        if 0 < value < 1 << 64:
-            return _pack_type(FieldType.LONGLONG | UNSIGNED), value.to_bytes(8, "little")
-        value = Decimal(value)
+        return _LONGLONG, value.to_bytes(8, "little", signed=True)
     match value:
         case str():
             return _STRING, counted(value.encode("utf-8", "surrogateescape"))
+        case Unsigned():
+            return _UNSIGNED_LONGLONG, value.number.to_bytes(8, "little")
         case None:
             return _pack_type(FieldType.NULL), b""
         case float():
@@ -146,6 +158,10 @@ def _clock(hours: int, minutes: int, seconds: int, microseconds: int) -> str:
     if minutes > 59 or seconds > 59 or microseconds > 999_999:
         raise _bad_parameter("is not a valid time. Check its minutes and seconds.")
     return f"{hours:02}:{minutes:02}:{seconds:02}" + (f".{microseconds:06}" if microseconds else "")
+
+
+def _bad_type(problem: str) -> Refusal:
+    return Refusal(Reason.SQL_ERROR, f"A parameter {problem}", 1210, "HY000")
 
 
 def _bad_parameter(problem: str) -> Refusal:
