@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 from enum import StrEnum
+from typing import Self
 
 
 class Reason(StrEnum):
@@ -52,6 +53,12 @@ class Refusal(Exception):
 
     def __str__(self) -> str:
         return f"[{self.reason}] {self.advice}"
+
+    def copy(self) -> Self:
+        """Without a traceback or a context, which keep all that their frames hold."""
+        twin = type(self).__new__(type(self), *self.args)
+        vars(twin).update(vars(self))
+        return twin
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:

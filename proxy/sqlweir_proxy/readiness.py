@@ -76,7 +76,7 @@ class _Poller(trio.abc.Instrument):
 
     def remove(self, descriptor: int) -> None:
         del self._waiters[descriptor]
-        with suppress(ValueError):  # trio has ended, and the epoll with it
+        with suppress(ValueError, OSError):  # trio has ended, and the epoll with it; or the socket is gone
             self._epoll.unregister(descriptor)
 
     def before_io_wait(self, timeout: float) -> None:
@@ -93,7 +93,10 @@ class _Poller(trio.abc.Instrument):
             was_brief = events and monotonic() < self._idle_since + _BRIEF_SECONDS
             self._brief_waits = self._brief_waits + 1 if was_brief else 0
         for descriptor, _ in events:
-            waiter = self._waiters[descriptor]
+            try:
+                waiter = self._waiters[descriptor]
+            except KeyError:  # it was closed unannounced, and lives on in a fork. An error here would end every wait.
+                continue
             if (task := waiter.task) is None:
                 waiter.close()  # or it would be reported at every turn. Its next wait registers it again.
             else:

@@ -49,6 +49,11 @@ class Transport:
             return self._socket.version() or "", cipher[0]
         return "", ""
 
+    @property
+    def kept_bytes(self) -> int:
+        """What stays in memory until `flush` has ended."""
+        return memoryview(self._unsent.obj).nbytes
+
     async def receive(self, limit: int = READ_BYTES) -> bytes:
         while True:
             await self._readable.wait()
@@ -105,6 +110,7 @@ class Transport:
 
     async def start_tls(self, context: ssl.SSLContext, server_hostname: str | None = None) -> None:
         """As the client of `server_hostname` or, without one, as the server."""
+        self._readable.close()  # `wrap_socket` closes the socket if it fails
         try:
             self._socket = secured = context.wrap_socket(
                 self._socket, server_hostname is None, do_handshake_on_connect=False, server_hostname=server_hostname

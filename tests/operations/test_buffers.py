@@ -9,13 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sqlweir_proxy.buffers import FREE_BYTES, Buffers, Holding
-from tests.operations.world import COUNT, policy
+from tests.operations.world import COUNT, policy, send
 from tests.serve.raw import OK, text
 from tests.support.database import wait_for
 from tests.support.proxy import PASSWORD, serve
 
 LIMIT = 1 << 20
 LARGE = 700_000  # over the half that one tenant may fill
+LONG_ROW = "SELECT " + ", ".join(["LPAD('', 65000, 'x')"] * 125)  # more than the kernel takes
 PADDED = f"{COUNT} /* {'x' * 100_000} */"
 
 
@@ -78,6 +79,18 @@ def test_a_tenant_that_holds_its_share_can_send_only_short_commands(proxy, conne
     assert colleague.query(b"x" * (17 << 20)).reason == "busy"
     assert (colleague.query(COUNT).cells, connect(proxy, "gil").query(PADDED).cells) == ([[b"2"]], [[b"1"]])
     let_go()
+    wait_for(lambda: hasattr(colleague.query(PADDED), "rows"))
+
+
+def test_a_reply_that_finds_no_room_is_not_kept_for_a_client_that_does_not_read(proxy, connect):
+    hoarder, idle = connect(proxy, "ana"), connect(proxy, "bo")
+    wait_for(lambda: hasattr(idle.query(PADDED), "rows"))
+    send(hoarder, LONG_ROW)
+    wait_for(lambda: getattr(idle.query(PADDED), "reason", None) == "busy")
+    send(idle, LONG_ROW)
+    colleague = connect(proxy, "bo")
+    wait_for(lambda: len(colleague.query("SHOW PROCESSLIST").rows) == 1, seconds=30)
+    assert len(hoarder.reply().cells[0]) == 125
     wait_for(lambda: hasattr(colleague.query(PADDED), "rows"))
 
 

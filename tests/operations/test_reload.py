@@ -64,6 +64,8 @@ def test_a_waiting_statement_is_judged_by_the_new_policy(proxy, connect, mysql, 
         with editing(proxy) as config:
             config["roles"]["clerk"]["tables"][ORDERS]["public"].remove("note")
     assert (first.reply().cells, hidden.reply().code, allowed.reply().cells) == ([[b"20000"]], 1054, [[b"30"]])
+    versions = {record["policy_version"] for record in proxy.audit() if record["connection"] in (hidden.id, allowed.id)}
+    assert versions == {events(proxy, "reloaded")[-1]["policy_version"]}
 
 
 @pytest.mark.parametrize("damage", ["[roles", "", "\n[users.zed]\nrole = 'none'"])

@@ -1,7 +1,10 @@
 """Waiting for a socket behaves as trio's own wait does."""
 
+import gc
 import select
 import socket
+import ssl
+import struct
 from contextlib import closing
 
 import pytest
@@ -9,6 +12,7 @@ import trio
 from trio.testing import wait_all_tasks_blocked
 
 from sqlweir_proxy.transport import Disconnected, Transport
+from tests.support.database import wait_for
 
 
 @pytest.fixture(params=["with epoll", "without"])
@@ -65,3 +69,25 @@ async def test_more_sockets_than_one_turn_takes_are_all_served():
             with theirs:
                 theirs.send(b"x")
     assert heard == [b"x"] * 200
+
+
+@pytest.mark.parametrize("by_tls", [True, False])
+async def test_a_socket_that_is_closed_unannounced_and_lives_on_in_a_fork_stops_no_other(ends, by_tls):
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()) as client:
+        accepted, _ = listener.accept()
+        broken, copy = Transport(accepted, 100), accepted.dup()
+        client.send(b"ab")
+        assert await broken.receive(1) == b"a"
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    with copy, trio.fail_after(60):
+        wait_for(broken.peer_has_left)
+        if by_tls:
+            with closing(broken), pytest.raises(Disconnected):
+                await broken.start_tls(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
+            gc.collect()
+        else:
+            accepted.close()
+        await trio.lowlevel.checkpoint()
+        transport, theirs = ends
+        theirs.send(b"x")
+        assert await transport.receive() == b"x"

@@ -1,12 +1,12 @@
 """From MySQL's text rows to JSON values that lose nothing."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
 
+from sqlweir_policy.by_shape import ByShape
 from sqlweir_policy.checked import Shape
 from sqlweir_policy.session import Rows
 from sqlweir_proxy.wire.constants import BINARY_COLLATION, FieldFlag, FieldType
@@ -44,7 +44,8 @@ class Table:
         return 0
 
     def add(self, result: ResultReader, packets: bytearray) -> None:
-        self.columns, converters = _layout(self._shape, result.header)
+        key = self._shape, result.header
+        self.columns, converters = _layouts.get(key) or _layouts.keep(key, _layout(*key))
         payloads = list(unframe(packets))
         for payload, row in zip(payloads, _convert(converters, payloads), strict=True):
             if len(self._page) == PAGE_ROWS or self._page_bytes > PAGE_BYTES:
@@ -136,8 +137,11 @@ def _kind(field_type: int, flags: int, textual: bool) -> tuple[str, Convert]:
     return (names[0], _text) if textual else (names[1], _hexadecimal)
 
 
-@lru_cache(_REMEMBERED_HEADERS)
-def _layout(shape: Shape, header: bytes) -> tuple[tuple[Column, ...], tuple[Convert, ...]]:
+Layout = tuple[tuple[Column, ...], tuple[Convert, ...]]
+_layouts = ByShape[Layout](_REMEMBERED_HEADERS)
+
+
+def _layout(shape: Shape, header: bytes) -> Layout:
     kinds = [_kind(each.type, each.flags, each.collation != BINARY_COLLATION) for each in header_columns(header)]
     columns = (Column(names.label, kind) for names, (kind, _) in zip(shape.columns, kinds, strict=True))
     return tuple(columns), tuple(convert for _, convert in kinds)

@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from sqlweir_policy.approval import Grant
-from sqlweir_policy.budget import Budget
+from sqlweir_policy.by_shape import ByShape
 from sqlweir_policy.catalog.model import Table
 from sqlweir_policy.checked import CheckedQuery, Shape
 from sqlweir_policy.principal import Principal
-from sqlweir_policy.settings import Settings
 from sqlweir_proxy.audit import Record, Timings
 from sqlweir_proxy.upstream.pinned import session_state
 
@@ -23,6 +22,7 @@ class Course(Struct, eq=False, gc=False):
     freshness: int | None  # for how many seconds its result may be given again, as all its tables declare
     record: Record  # each execution's audit record is a copy of it, with the rest filled in
     header: bytes = b""  # of its last result. The next most likely has the same.
+    key: object = field(default_factory=object)  # stands for it, without keeping it in memory
 
 
 class Courses:
@@ -30,21 +30,18 @@ class Courses:
 
     def __init__(self, tables: Mapping[str, Table]) -> None:
         self._tables = tables
-        self._courses: dict[tuple[Shape, Principal, Settings, Budget], Course] = {}
+        self._courses = ByShape[Course](CAPACITY)
 
     def of(self, query: CheckedQuery) -> Course:
         # A shape belongs to one version of the catalog, and is compared by identity.
         key = query.shape, query.principal, query.settings, query.budget
         if course := self._courses.get(key):
             return course
-        if len(self._courses) == CAPACITY:
-            self._courses.clear()
         shape, versions = query.shape, (query.policy_version, query.catalog_version)
         record = blank_record(query.principal, shape.fingerprint, *versions)
         record.source, record.tables, record.uses, record.joins = shape.source, shape.tables, shape.uses, shape.joins
         state = session_state(query.settings, query.budget)
-        course = self._courses[key] = Course(Grant.of(query), state, self._freshness(shape), record)
-        return course
+        return self._courses.keep(key, Course(Grant.of(query), state, self._freshness(shape), record))
 
     def _freshness(self, shape: Shape) -> int | None:
         if shape.volatile:

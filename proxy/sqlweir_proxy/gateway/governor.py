@@ -85,7 +85,7 @@ class Governor:
             if run.refusal or not run.passed_on:
                 self._record(run)
         if run.refusal:
-            raise run.refusal
+            raise run.refusal.copy()
 
     async def watched(self, run: Run, steps: Awaitable[T]) -> T:
         """A `local` run that has to wait gets a deadline, and can be stopped like any other."""
@@ -131,7 +131,7 @@ class Governor:
                 self._record(run)
         if refusal := run.refusal:
             has_not_started = refusal.reason is Reason.UNAVAILABLE and not (run.admission or run.stop_record)
-            raise NotStarted(*refusal.args) if has_not_started else refusal
+            raise NotStarted(*refusal.args) if has_not_started else refusal.copy()
         return answer
 
     def _let_in(self, run: Run) -> None:

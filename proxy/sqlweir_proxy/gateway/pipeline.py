@@ -101,6 +101,7 @@ class Gateway(Governor):
                     result = await self._fetch(run, query, course, sink)
             except Outdated:  # a reload came while it waited, so it starts again under the new policy
                 self.lender.take_back(run)
+                run.start_again()
                 continue
             if result.exceeded:
                 run.cut = results.cut_by(result.exceeded, query, run.compiled, run.request.truncates)

@@ -90,6 +90,7 @@ class Run(Struct, eq=False):
     admission: Admission | None = None
     result: ResultReader | None = None
     cut: Refusal | None = None  # why the result was truncated, unless by a spec's own limit
+    # Only copies of it are raised. A traceback would close a cycle, and keep the text and rows until a collection.
     refusal: Refusal | None = None
     stop_record: StopRecord | None = None
     read_at: float = 0.0  # of a result that went through the cache
@@ -106,6 +107,11 @@ class Run(Struct, eq=False):
         """A phase gets the smaller of its own time and what is left of the whole."""
         own, whole = self._end_phase() + milliseconds * MILLISECOND, self.budget.total_ms * MILLISECOND
         self.phase, self.deadline = phase, self.started + (own if own < whole else whole)
+
+    def start_again(self) -> None:
+        """What an outdated policy made of it must not reach its audit record."""
+        self.query = self.course = self.admission = None
+        self.enter("review", self.budget.total_ms)
 
     def end(self) -> None:
         """Takes the last steps to a final state, unless a stop in the database has done so."""
@@ -130,8 +136,11 @@ class Run(Struct, eq=False):
     def is_answered_by(self, error: BaseException) -> bool:
         """Takes its refusal from the error. A cancellation that `stop` did not cause is no answer, and must go on."""
         was_stopped = self.refusal is not None and is_cancellation(error)
-        self.refusal = self.refusal or refusal_for(error)
-        return was_stopped or isinstance(error, Exception)
+        self.refusal = self.refusal or refusal_for(error).copy()
+        if isinstance(error, Exception):
+            error.__traceback__ = None  # its frames may refer to it, as they do to the run
+            return True
+        return was_stopped
 
     async def stop_in_database(self, lease: Lease, pool: Pool) -> None:
         self.move(State.CANCELLING)

@@ -44,10 +44,10 @@ class Verdicts:
 def _key(course: Course, query: CheckedQuery) -> Hashable:
     """None for a statement that is too long to keep."""
     if query.bounded:
-        return course
+        return course.key
     if len(query.sql) > _LONGEST_KEY:
         return None
     if any(isinstance(value, str | bytes) and len(value) > _LONGEST_KEY for value in query.parameters):
         return None
     parameters = repr(query.parameters)  # 1, 1.0 and Decimal(1) are equal, but are planned differently
-    return (course, query.sql, parameters) if len(query.sql) + len(parameters) <= _LONGEST_KEY else None
+    return (course.key, query.sql, parameters) if len(query.sql) + len(parameters) <= _LONGEST_KEY else None

@@ -176,7 +176,7 @@ class Runner:
             try:
                 return await self._ask(attempt)
             except Exception as error:
-                refusal = refusal_for(error)
+                refusal = refusal_for(error).copy()
             is_outage = isinstance(refusal, NotStarted | Unreachable) or not self._gateway.can_audit
             can_wait = refusal.reason is Reason.BUSY or (is_outage and not self._gateway.closing)
             if not can_wait or attempt.stopping or trio.current_time() > attempt.gives_up_at:

@@ -47,7 +47,7 @@ class Front:
             with peer.scope:
                 await self._converse(transport, peer)
         except Refusal as error:
-            refusal = error
+            refusal = error.copy()
         except ProtocolError as error:
             log.debug("closed connection %d: %s", peer.id, error)
             refusal = Refusal(Reason.SYNTAX, f"The protocol was broken: {error}. Connect again.", 1835, "HY000")

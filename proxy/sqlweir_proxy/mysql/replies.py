@@ -1,10 +1,12 @@
 """Results and refusals as packets, in one client's EOF style and character set. A short reply is a single write."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from functools import lru_cache
 
 import trio
 
+from sqlweir_policy.by_shape import ByShape
 from sqlweir_policy.catalog.schema import Schema
 from sqlweir_policy.checked import Shape
 from sqlweir_policy.errors import Refusal
@@ -12,6 +14,7 @@ from sqlweir_policy.session import Field, Rows, Session
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.sources import Cell
 from sqlweir_policy.values import Temporal
+from sqlweir_proxy.buffers import Holding
 from sqlweir_proxy.gateway.faults import client_has_left
 from sqlweir_proxy.gateway.results import callers_columns, results_codec
 from sqlweir_proxy.mysql.cursors import Cursor
@@ -32,6 +35,7 @@ from sqlweir_proxy.wire.rows import write_binary_row, write_text_row
 from sqlweir_proxy.wire.values import INTEGER_WIDTHS, pack_temporal
 
 WRITE_SECONDS = 60  # for a client that has stopped reading
+_WRITE_SECONDS_WITHOUT_ROOM = 1
 _MAX_WIDTH = (1 << 32) - 1
 _REMEMBERED_HEADERS = 1024
 _CELLS_IN_A_TURN = 2000  # of rows that the proxy makes itself; then the other clients have theirs
@@ -139,8 +143,10 @@ class Replies:
         data, self._queued = self._queued, b""
         return not data or self._transport.send_now(data)
 
-    async def finish_sending(self) -> None:
-        with trio.move_on_after(WRITE_SECONDS):
+    async def finish_sending(self, holding: Holding) -> None:
+        """It is too late to refuse a reply that finds no room, so its client must read it at once."""
+        has_room = holding.resize(self._transport.kept_bytes)
+        with closing(holding), trio.move_on_after(WRITE_SECONDS if has_room else _WRITE_SECONDS_WITHOUT_ROOM):
             return await self._transport.flush()
         raise Disconnected("the client does not read")
 
@@ -152,9 +158,8 @@ class Replies:
     def add(self, result: ResultReader, packets: bytearray) -> None:
         if (shape := self._shape) is not None:
             session, self._shape = self._session, None
-            self._queued += _header(
-                shape, result.header, session.settings, session.status, self._deprecate_eof, self._framer.sequence
-            )
+            key = shape, result.header, session.settings, session.status, self._deprecate_eof, self._framer.sequence
+            self._queued += _headers.get(key) or _headers.keep(key, _header(*key))
         self._queued += packets
         self._framer.sequence = result.sequence & 0xFF
 
@@ -187,7 +192,9 @@ def error_message(refusal: Refusal, codec: str = "utf-8") -> bytes:
     return responses.error(refusal.code, refusal.sqlstate, encoded)
 
 
-@lru_cache(_REMEMBERED_HEADERS)
+_headers = ByShape[bytes](_REMEMBERED_HEADERS)
+
+
 def _header(
     shape: Shape, upstream: bytes, settings: Settings, status: int, deprecate_eof: bool, sequence: int
 ) -> bytes:
