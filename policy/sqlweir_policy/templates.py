@@ -3,6 +3,9 @@
 A remembered review is found under everything that its verdict depended on: the caller, the session's settings, the
 text around the literals, each literal's type, and the value of each literal that a pass asked for. The catalog is
 not in the key, as each catalog has its own templates.
+
+`split` cuts a text around its literals, `Templates.find` looks the result up, and `Template.fill` puts the literals
+into the remembered SQL. After a review, `build` makes that template from what the emitter wrote.
 """
 
 import math
@@ -31,7 +34,7 @@ _OVERHEAD_CHARACTERS = 1000
 _FEW_INLAYS = 6
 _REMEMBERED_SIZES = 1024
 _REMEMBERED_PREPARED = 1024
-_USUAL_LENGTH = 2000
+_LONGEST_REMEMBERED_PREPARED = 2000
 
 T = TypeVar("T")
 
@@ -76,6 +79,7 @@ class Template(Struct):
             bounded=self._is_narrow([*literals, *parameters]) if self.key_range else query.bounded,
         )
 
+    # `fill`, or None where that would take more than a moment. Only inlays can.
     fill_quickly: ClassVar[Callable[..., CheckedQuery | None]] = fill
 
     def fill_without_rows(self, literals: Sequence[str], parameters: Sequence[Value]) -> CheckedQuery:
@@ -130,25 +134,27 @@ def _sized(shape: Shape, sizes: tuple[tuple[str, int], ...]) -> Shape:
     """A plan does not know how many rows an inlay has. Executions with the same numbers share a shape."""
     reads = dict(shape.reads)
     for alias, rows in sizes:
-        reads[alias] = reads[f"{alias}j"] = replace(reads[alias], rows=rows)
+        reads[alias] = reads[f"{alias}j"] = replace(reads[alias], rows=rows)  # the derived table, and its JSON_TABLE
     return replace(shape, reads=reads)
 
 
 def split(text: str, context: Hashable, parameters: Sequence[Value] | None) -> Split:
+    """`context` is all that a review depends on besides the text and the parameters."""
     if parameters is None:
         form, pieces, literals = _cut(text)
         return Split((context, form), pieces, literals, ())
-    form, pieces, literals = _cut_prepared(text) if len(text) <= _USUAL_LENGTH else _cut(text)
+    form, pieces, literals = _cut_prepared(text) if len(text) <= _LONGEST_REMEMBERED_PREPARED else _cut(text)
     return Split((context, form, len(parameters), *map(_parameter_class, parameters)), pieces, literals, parameters)
 
 
 def _cut(text: str) -> tuple[Hashable, list[str], list[str]]:
+    """The text's form, its pieces and its literals. The form has the text around the literals, and their types."""
     pieces = _LITERAL.split(text) if len(text) <= MAX_TEXT_LENGTH else [text]
     form: list[Any] = pieces[::2]
     literals = pieces[1::2]
     for literal in literals:
         if literal.isdigit() and literal != "0":
-            form.append(len(literal))
+            form.append(len(literal))  # it settles the type, and is quicker to work out
         else:
             form.append(text_type(literal[1:-1]) if literal[0] == "'" else number_type(literal))
     return tuple(form), pieces, literals
@@ -166,6 +172,7 @@ def _parameter_class(value: Value) -> Hashable:
 
 
 def _taking(places: list[int], count: int) -> Callable[[Sequence[T]], tuple[T, ...]]:
+    """A function that picks these places from `count` values."""
     if places == list(range(count)):
         return tuple
     return lambda values: tuple([values[place] for place in places])
@@ -181,9 +188,9 @@ def build(
     """`query` has marks in place of its `slots`. `spans` are the parts of the text that count as they stand."""
     places = _places(statement, spans)
     parts = query.sql.replace("%", "%%").split(SLOT_MARK)
-    free, order = [], []
+    free, order = [], []  # the places of the literals that stay gaps, and of the parameters, in the SQL's order
     for index in range(1, len(parts), 2):
-        if (number := int(parts[index])) < 0:
+        if (number := int(parts[index])) < 0:  # an inlay
             free.append(len(statement.literals) + ~number)
             parts[index] = "%s"
             continue
@@ -205,7 +212,7 @@ def build(
         places.get(end.start or -1) if end.parameter is None else len(statement.literals) + end.parameter
         for end in key_range
     ]
-    known_ends = tuple(end for end in ends if end is not None and None not in ends)
+    known_ends = () if None in ends else tuple(end for end in ends if end is not None)
     takers = _taking(free, len(statement.literals)), _taking(order, query.shape.parameter_count)
     return Template(replace(query, sql="".join(parts)), *takers, known_ends), pins
 
@@ -251,7 +258,8 @@ class Pins(Struct, frozen=True):
 
 class Templates:
     def __init__(self) -> None:
-        self._families: dict[Hashable, Template | tuple[Pins, dict[Hashable, Template]]] = {}  # one, if it has no pins
+        # By `Split.key`: the one template or, if the review had pins, one for each set of their values.
+        self._families: dict[Hashable, Template | tuple[Pins, dict[Hashable, Template]]] = {}
         self._size = 0
 
     def find(self, statement: Split) -> Template | None:

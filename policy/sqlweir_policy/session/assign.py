@@ -96,7 +96,7 @@ class Draft:
         present = self._variables.get(name, self.state)
         if name in GLOBAL_ONLY:
             raise Refusal(Reason.NOT_READ_ONLY, f"{name} belongs to the server, and this connection can only read.")
-        if spell(_like(present, name, value)).upper() == spell(present).upper():
+        if spell(_typed_as(present, name, value)).upper() == spell(present).upper():
             return
         if name not in _NOTICES:
             raise Refusal(Reason.UNSUPPORTED, f"{name} is fixed at {spell(present)} here. Leave this setting out.")
@@ -132,7 +132,7 @@ def _modern(name: str) -> str:
     return re.sub(r"^utf8(?=_|$)", "utf8mb3", name.lower())
 
 
-def _like(present: Setting, name: str, value: Value) -> Setting:
+def _typed_as(present: Setting, name: str, value: Value) -> Setting:
     """`value`, checked against the type of the variable's present value."""
     if isinstance(present, bool):
         return _switch(name, value)

@@ -97,7 +97,7 @@ class Session:
         """A query has run."""
         if about_spec or shape.notices or self._notices or self._error:
             self._note(about_spec + shape.notices)
-        if not self.status and shape.tables:
+        if not self.status and shape.tables:  # without autocommit, the first read begins a transaction
             self.status = _IN_TRANSACTION
 
     def failed(self, refusal: Refusal) -> None:
@@ -200,7 +200,7 @@ class Session:
             self._end_transaction()
         self._state = state
         self.settings = state.settings
-        self.status = self.status & _IN_TRANSACTION | _AUTOCOMMIT * state.autocommit
+        self.status = (self.status & _IN_TRANSACTION) | (_AUTOCOMMIT if state.autocommit else 0)
         self._note(notices)
 
     def _set(self, statement: Set, parameters: Sequence[Value]) -> Ok | Trial:

@@ -111,7 +111,8 @@ def cast_type(cursor: Cursor) -> str:
 def _type(cursor: Cursor) -> str:
     name = cursor.take().key
     if name in ("SIGNED", "UNSIGNED"):
-        _ = cursor.accept("INTEGER") or cursor.accept("INT")
+        if cursor.key in ("INTEGER", "INT"):
+            cursor.skip()
     elif name == "DOUBLE":
         cursor.accept("PRECISION")
     if name == "ENUM":

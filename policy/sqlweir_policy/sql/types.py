@@ -14,6 +14,8 @@ from sqlweir_policy.sql.scan import STRAY
 
 
 class Family(IntEnum):
+    """The order counts: a wider number comes later, and `< Family.JSON` means "a plain value"."""
+
     NULL = auto()
     INTEGER = auto()
     DECIMAL = auto()
@@ -32,7 +34,7 @@ STRINGS = (Family.TEXT, Family.BINARY)
 
 # Stored text counts as this long whatever its declaration: the caller does not choose it.
 STORED_LENGTH = 256
-# The drift of a date that may be zero, or at the edge of the calendar.
+# The `size` of a date that may be zero, or at the edge of the calendar.
 ANY_DATE = 1_000_000
 
 
@@ -54,7 +56,7 @@ class SqlType(Struct, frozen=True, cache_hash=True):
     ascii: bool = False  # text that every character set can hold
     huge: bool = False  # it may be near max_allowed_packet
     spells: "SqlType | None" = None  # what this text converts to without a warning
-    parts: "tuple[SqlType, ...]" = ()
+    parts: "tuple[SqlType, ...]" = ()  # of a row
 
 
 NULL = SqlType(Family.NULL)
@@ -137,10 +139,9 @@ def _spelled(text: str) -> SqlType | None:
 @lru_cache(maxsize=256)
 def converts(source: SqlType, families: tuple[Family, ...]) -> bool:
     """Whether every value of the type becomes one of these families without a warning."""
-    return (source.spells if source.spells and source.family not in families else source).family in (
-        Family.NULL,
-        *families,
-    )
+    if source.spells and source.family not in families:
+        source = source.spells
+    return source.family is Family.NULL or source.family in families
 
 
 @lru_cache(maxsize=256)
