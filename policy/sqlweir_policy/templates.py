@@ -10,14 +10,16 @@ into the remembered SQL. After a review, `build` makes that template from what t
 
 import math
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, ClassVar, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from sqlweir_policy.by_shape import ByShape
 from sqlweir_policy.checked import CheckedQuery, Shape
+from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql.emit import SLOT_MARK
 from sqlweir_policy.sql.inline import Inlay
 from sqlweir_policy.sql.literals import value_type
@@ -30,6 +32,7 @@ from sqlweir_policy.values import Unsigned, Value, unmarked
 
 MAX_TEXT_LENGTH = 16_384
 MAX_REMEMBERED_CHARACTERS = 8_000_000
+MAX_INLAID_CHARACTERS = 1 << 26  # MySQL's usual `max_allowed_packet`
 _OVERHEAD_CHARACTERS = 1000
 _FEW_INLAYS = 6
 _REMEMBERED_SIZES = 1024
@@ -99,7 +102,7 @@ class _InlaidTemplate(Template):
     reads_only_inlays: bool
 
     def fill(self, literals: Sequence[str], parameters: Sequence[Value]) -> CheckedQuery:
-        rows = [inlay.table.rows(wanted) for inlay, wanted in self._wanted(literals, parameters)]
+        rows = (inlay.table.rows(wanted) for inlay, wanted in self._wanted(literals, parameters))
         return self._with_rows(literals, parameters, rows)
 
     def fill_quickly(self, literals: Sequence[str], parameters: Sequence[Value]) -> CheckedQuery | None:
@@ -120,16 +123,26 @@ class _InlaidTemplate(Template):
         return [(inlay, inlay.wanted(values)) for inlay in self.inlays]
 
     def _with_rows(
-        self, literals: Sequence[str], parameters: Sequence[Value], rows: Sequence[Sequence[Sequence[Cell]]]
+        self, literals: Sequence[str], parameters: Sequence[Value], rows: Iterable[Sequence[Sequence[Cell]]]
     ) -> CheckedQuery:
-        query = super().fill([*literals, *map(Inlay.written, self.inlays, rows)], parameters)
-        sizes = tuple([(inlay.alias, len(own) or 1) for inlay, own in zip(self.inlays, rows, strict=True)])
+        texts, sizes, room = list(literals), [], MAX_INLAID_CHARACTERS
+        for inlay, own in zip(self.inlays, rows, strict=True):
+            texts.append(inlay.written(own))
+            sizes.append((inlay.alias, len(own) or 1))
+            if (room := room - len(texts[-1])) < 0:
+                advice = "Give each of its tables a condition on TABLE_SCHEMA and TABLE_NAME, or select fewer columns."
+                raise Refusal(Reason.LIMIT, f"The statement reads too much of information_schema. {advice}")
+        query = super().fill(texts, parameters)
         most = min(NARROW_RANGE, query.budget.max_scan_rows, query.budget.max_examined_rows)
         bounded = self.reads_only_inlays and math.prod([size for _, size in sizes]) < most
-        return replace(query, shape=_sized(query.shape, sizes), bounded=bounded)
+        key = query.shape, tuple(sizes)
+        shape = _sized_shapes.get(key) or _sized_shapes.keep(key, _sized(*key))
+        return replace(query, shape=shape, bounded=bounded)
 
 
-@lru_cache(_REMEMBERED_SIZES)
+_sized_shapes = ByShape[Shape](_REMEMBERED_SIZES)
+
+
 def _sized(shape: Shape, sizes: tuple[tuple[str, int], ...]) -> Shape:
     """A plan does not know how many rows an inlay has. Executions with the same numbers share a shape."""
     reads = dict(shape.reads)

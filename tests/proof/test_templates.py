@@ -115,6 +115,15 @@ def test_only_unique_keys_bound_the_work(company, condition, parameters, bounded
     assert company.reviewer.review(f"SELECT name FROM staff WHERE {condition}", session, parameters).bounded is bounded
 
 
+def test_the_rows_that_a_statement_carries_are_bounded(company, monkeypatch):
+    session, one = company.caller().session, "SELECT * FROM information_schema.columns"
+    monkeypatch.setattr(templates, "MAX_INLAID_CHARACTERS", 2 * len(company.reviewer.review(one, session).sql))
+    assert company.reviewer.review(f"{one} UNION ALL {one}", session)
+    for _ in ("new", "remembered"):
+        with pytest.raises(Refusal, match="too much of information_schema"):
+            company.reviewer.review(" UNION ALL ".join([one] * 3), session)
+
+
 def test_memory_is_bounded(company, monkeypatch):
     monkeypatch.setattr(templates, "MAX_REMEMBERED_CHARACTERS", 20_000)
     reviewer, session = company.fresh_reviewer(), company.caller().session
