@@ -15,6 +15,7 @@ from sqlweir_proxy.slots import Slots
 T = TypeVar("T")
 
 _AT_ONCE = 2
+_LONG_VALUE = 1000
 
 
 def may_read_schema(request: Request) -> bool:
@@ -36,9 +37,11 @@ class Aside:
             except Refusal as refusal:
                 return refusal, fingerprint(run.request.text)
 
+        parameters = run.request.parameters or ()
+        long_values = [value for value in parameters if isinstance(value, (str, bytes)) and len(value) > _LONG_VALUE]
         await self._processes.take(run.standing.lane, _AT_ONCE)
         try:
-            outcome, run.fingerprint = await run_forked(attempt)
+            outcome, run.fingerprint = await run_forked(attempt, long_values)
         finally:
             self._processes.give_back(run.standing.lane)
         if isinstance(outcome, Refusal):

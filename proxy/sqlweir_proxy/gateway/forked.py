@@ -7,8 +7,9 @@ import gc
 import os
 import pickle
 import signal
-from collections.abc import Callable
-from typing import NoReturn, TypeVar
+from collections.abc import Callable, Sequence
+from io import BytesIO
+from typing import BinaryIO, NoReturn, TypeVar
 
 import trio
 
@@ -22,26 +23,45 @@ _REAP_SECONDS = 0.002
 _BREATH_SECONDS = 0.001
 
 
-async def run_forked(function: Callable[[], T]) -> T:
+async def run_forked(function: Callable[[], T], long_values: Sequence[object] = ()) -> T:
+    """Where the answer holds one of the `long_values`, only its number comes back through the pipe."""
     await trio.sleep(_BREATH_SECONDS)
     reading, writing = os.pipe()
     async with trio.lowlevel.FdStream(reading) as pipe:
         try:
             child = os.fork()
             if child == 0:
-                _answer(function, writing)
+                _answer(function, long_values, writing)
         finally:
             os.close(writing)
         try:
             pieces = [piece async for piece in pipe]
         finally:
             await _end(child)
-    answer: T = pickle.loads(b"".join(pieces))  # it fails if the child did
+    answer: T = _Unpickler(b"".join(pieces), long_values).load()  # it fails if the child did
     await trio.sleep(_BREATH_SECONDS)
     return answer
 
 
-def _answer(function: Callable[[], object], writing: int) -> NoReturn:
+class _Pickler(pickle.Pickler):
+    def __init__(self, file: BinaryIO, long_values: Sequence[object]) -> None:
+        super().__init__(file)
+        self._numbers = {id(value): number for number, value in enumerate(long_values)}
+
+    def persistent_id(self, value: object) -> int | None:
+        return self._numbers.get(id(value))
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, pickled: bytes, long_values: Sequence[object]) -> None:
+        super().__init__(BytesIO(pickled))
+        self._long_values = long_values
+
+    def persistent_load(self, number: int) -> object:
+        return self._long_values[number]
+
+
+def _answer(function: Callable[[], object], long_values: Sequence[object], writing: int) -> NoReturn:
     try:
         gc.disable()  # no finalizer of the parent's objects may run here
         signal.set_wakeup_fd(-1)
@@ -51,7 +71,7 @@ def _answer(function: Callable[[], object], writing: int) -> NoReturn:
         os.closerange(_FIRST_FREE_DESCRIPTOR, writing)
         os.closerange(writing + 1, os.sysconf("SC_OPEN_MAX"))
         with open(writing, "wb") as pipe:
-            pipe.write(pickle.dumps(function()))
+            _Pickler(pipe, long_values).dump(function())
     except Exception as error:
         log_fault("reviewing a long statement", error)
     finally:

@@ -9,6 +9,7 @@ import ssl
 from collections import OrderedDict
 from typing import Self
 
+import trio
 from msgspec import Struct
 
 from sqlweir_policy.values import Value
@@ -26,6 +27,8 @@ from sqlweir_proxy.wire.rows import Cells, read_text_row
 
 MAX_PREPARED = 64  # MySQL allows 16,382 in all, by default
 MAX_PREPARED_BYTES = 1 << 20
+_LONG_VALUES_BYTES = 1 << 20
+_BREATH_SECONDS = 0.001
 
 _QUERY = bytes((Command.QUERY,))
 _PREPARE = bytes((Command.STMT_PREPARE,))
@@ -94,6 +97,8 @@ class Connection:
         """Sends a statement: as text or, for a binary result, as a prepared one. `advance` reads the result."""
         if result.binary:
             types, values = commands.write_parameters(parameters)
+            if len(values) > _LONG_VALUES_BYTES:
+                await trio.sleep(_BREATH_SECONDS)  # other clients' statements pass between the copies
             command = (await self.prepare(sql, types)).execute + values
         else:
             command = _QUERY + sql
