@@ -79,6 +79,17 @@ def test_php_pdo(shop, ca, prepares):
 
 
 @pytest.mark.system_client
+def test_php_mysqli_reads_cursors(shop):
+    ids = [str(id_) for (id_,) in shop.directly("SELECT id FROM orders WHERE tenant_id = 'acme' ORDER BY id")]
+    assert report(shop.run("php", PROGRAMS / "mysqli_cursor.php")) == {
+        "low": ids[:3],
+        "high": ids[:-4:-1],
+        "count": [str(ORDERS)] * 3,
+        "empty": ["NULL"],
+    }
+
+
+@pytest.mark.system_client
 def test_go_sql_driver(shop, ca, tmp_path_factory):
     builds = tmp_path_factory.getbasetemp() / "go"
     debian = {"GO111MODULE": "off", "GOPATH": "/usr/share/gocode", "GOCACHE": str(builds), "CGO_ENABLED": "0"}
