@@ -82,12 +82,13 @@ def test_a_tenant_that_holds_its_share_can_send_only_short_commands(proxy, conne
     wait_for(lambda: hasattr(colleague.query(PADDED), "rows"))
 
 
-def test_a_reply_that_finds_no_room_is_not_kept_for_a_client_that_does_not_read(proxy, connect):
+@pytest.mark.parametrize("sql", [LONG_ROW, f"{LONG_ROW} FROM orders"], ids=["at its end", "while it streams"])
+def test_a_reply_that_finds_no_room_is_not_kept_for_a_client_that_does_not_read(proxy, connect, sql):
     hoarder, idle = connect(proxy, "ana"), connect(proxy, "bo")
     wait_for(lambda: hasattr(idle.query(PADDED), "rows"))
-    send(hoarder, LONG_ROW)
+    send(hoarder, sql)
     wait_for(lambda: getattr(idle.query(PADDED), "reason", None) == "busy")
-    send(idle, LONG_ROW)
+    send(idle, sql)
     colleague = connect(proxy, "bo")
     wait_for(lambda: len(colleague.query("SHOW PROCESSLIST").rows) == 1, seconds=30)
     assert len(hoarder.reply().cells[0]) == 125

@@ -112,6 +112,7 @@ def test_a_string_keeps_its_bytes_or_is_refused(both, names, kept, refused):
         ("latin1", b"SELECT HEX(N'a' '\xe9') x"),
         ("utf8mb4", b"SELECT 1 `\xff`"),
         ("utf8mb4", b"SELECT _utf16'ab'"),
+        ("utf8mb4", b"SELECT _latin1'\xe9' 'cd'"),
     ],
 )
 def test_bytes_that_mysql_would_read_otherwise_are_refused(both, names, sql):
@@ -153,3 +154,24 @@ def test_the_process_list_has_mysqls_columns(both):
     for sql in ("SHOW PROCESSLIST", "SHOW FULL PROCESSLIST"):
         ours, theirs = (seen(client.query(sql))[0] for client in both)
         assert ours == theirs
+
+
+@pytest.mark.parametrize("operator", ["=", "<", ">", "<=", ">=", "<>", "!=", "<=>", "<<", ">>", "= "])
+def test_a_negation_right_after_an_operator_is_read_as_mysql_reads_it(both, operator):
+    ours, theirs = (seen(client.query(f"SELECT 1{operator}!1")) for client in both)
+    assert ours == theirs
+
+
+@pytest.mark.parametrize("before", ["~", "-", "+", "!", "BINARY", "NOT", "1 -", "1 ^", "1 AND", "1 BETWEEN 0 AND"])
+def test_not_stands_only_where_mysql_lets_it(both, before):
+    ours, theirs = (seen(client.query(f"SELECT {before} NOT 1")) for client in both)
+    assert ours == theirs
+
+
+def test_a_binary_strings_label_starts_at_its_first_printable_byte(both):
+    ours, theirs = (seen(client.query("SELECT _binary' é', _binary'é a', _binary' é é b'")) for client in both)
+    assert ours == theirs
+
+
+def test_a_dollar_quote_is_refused_whatever_its_tag(connect):
+    assert [connect().query(f"SELECT 1 ${tag}$").reason for tag in ("", "a", "é")] == ["syntax"] * 3

@@ -115,16 +115,20 @@ def test_a_result_may_have_hundreds_of_columns():
 
 
 @pytest.mark.parametrize(
-    "data", [frame([responses.ok(2)], 1)[0], frame([b"\xfbfile"], 1)[0], reply([]) + b"more", reply([b"", b"x" * 255])]
+    "data",
+    [
+        frame([responses.ok(2)], 1)[0],
+        frame([b"\xfbfile"], 1)[0],
+        reply([]) + b"more",
+        reply([b"", b"x" * 255]),
+    ],
 )
 def test_anything_but_one_result_is_an_error(data):
     with pytest.raises(ProtocolError):
         ResultReader(ROOMY, False).feed(data)
 
 
-@pytest.mark.parametrize("length", [b"\x20\0\0", b"\xff\xff\xff"])
+@pytest.mark.parametrize("length", [b"\0\0\0", b"\x20\0\0", b"\xff\xff\xff"])
 def test_a_header_whose_count_has_the_wrong_length_is_an_error(length):
-    reader = ResultReader(ROOMY, True)
-    reader.feed(length + reply([])[3:])
     with pytest.raises(ProtocolError):
-        responses.header_columns(reader.header)
+        ResultReader(ROOMY, True).feed(length + reply([])[3:])

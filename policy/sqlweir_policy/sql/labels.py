@@ -11,6 +11,7 @@ from sqlweir_policy.sql.walks import branches, mergeable, outer_references, walk
 _MAX_ALIAS_BYTES = 256
 _MAX_TEXT_BYTES = 255
 _LEADING_BLANKS = "".join(map(chr, range(33))) + "\x7f"
+_UNPRINTABLE_BYTES = bytes((*range(33), *range(127, 256)))
 _OUTSIDE_UTF8MB3 = re.compile("[\ud800-\udfff\U00010000-\U0010ffff]")
 _FROM_FIRST_STRAY = re.compile(f"[{STRAY}].*", re.DOTALL)
 _SUPPLEMENTARY = re.compile(f"[{SUPPLEMENTARY}]")
@@ -46,10 +47,11 @@ def _column_label(typed: str, bound: Expr) -> str:
 
 def _literal_label(source: str, literal: Literal) -> str:
     """Strings, numbers and NULL name themselves, whatever signs and parentheses surround them."""
-    first, second, *_ = *(lexeme for lexeme in scan(source) if lexeme.kind is not Kind.SYMBOL), None
+    first, second, *rest = *(lexeme for lexeme in scan(source) if lexeme.kind is not Kind.SYMBOL), None
     assert first
     if first.key.startswith("_") and second and second.kind is Kind.STRING:
-        if first.key in _WIDE_INTRODUCERS:
+        is_continued = any(lexeme and lexeme.kind is Kind.STRING for lexeme in rest)  # only its first part names it
+        if first.key in _WIDE_INTRODUCERS or (is_continued and not second.text.isascii()):
             raise Refusal(Reason.UNSUPPORTED, f"A selected {first.text} string needs a name. Add AS and an alias.")
         return second.text if second.text.isascii() else _relabelled(literal)
     if first.key == "NULL":
@@ -66,7 +68,7 @@ def _relabelled(literal: Literal) -> str:
     """The bytes of `_charset X'...'`, read in that character set."""
     charset, _, digits = literal.sql[1:-1].partition(" X'")
     sent = bytes.fromhex(digits)
-    return (sent.lstrip(bytes(range(127, 256))) if charset == "binary" else sent).decode(
+    return (sent.lstrip(_UNPRINTABLE_BYTES) if charset == "binary" else sent).decode(
         CODECS.get(charset, "ascii"), "surrogateescape"
     )
 

@@ -45,10 +45,11 @@ LETTER = r"0-9A-Za-z_$\x80-\ud7ff\ue000-\uffff"
 STRAY = r"\udc80-\udcff"  # bytes that are no character of the client's set
 SUPPLEMENTARY = r"\U00010000-\U0010ffff"  # characters that utf8mb3 lacks
 _SINGLE_QUOTED = r"'(?:[^'\\]++|\\.|'')*+'"
+# MySQL takes a `!` for a part of most comparisons right before it, and so rejects them. Here they are unknown symbols.
 _LEXEME = re.compile(
     rf"""[ \t\n\r\f\v]*+(?:
       (?P<plain>[A-Za-z_][0-9A-Za-z_]*+)(?!['{LETTER}]|\.[{LETTER}])
-    | (?P<sign>[(),=*+]|\.(?=`))
+    | (?P<sign>[(),*+]|=(?!!)|\.(?=`))
     | (?P<quoted>`(?:[^`\x00]++|``)*+`)
     | (?P<integer>[0-9]++(?![.{LETTER}]))
     | (?P<hex>[xX]'(?:[0-9A-Fa-f]{{2}})*+'|0x[0-9A-Fa-f]++(?![{LETTER}]))
@@ -59,7 +60,7 @@ _LEXEME = re.compile(
     | (?P<word>(?![xXbB]'|[0-9]++\.)[{LETTER}]++)(?P<path>(?:\.[{LETTER}]++)*+)
     | (?P<comment>(?:\#|--(?=[\x00-\x20\x7f]|\Z))[^\n\x00]*+|/\*(?![!+]|M!).*?\*/)
     | (?P<dotted>(?:\.[{LETTER}]++)++)
-    | (?P<symbol><=>|->>|->|<<|>>|<=|>=|<>|!=|:=|&&|\|\||/(?!\*)|[-+*%^&|~!=<>(),.;])
+    | (?P<symbol><=>|->>|->|<[<=>]?+!|[=>]!|<<|>>|<=|>=|<>|!=|:=|&&|\|\||/(?!\*)|[-+*%^&|~!=<>(),.;])
     | (?P<string>{_SINGLE_QUOTED})
     | (?P<double>"(?:[^"\\]++|\\.|"")*+")
     | (?P<placeholder>\?(?![{LETTER}]))
@@ -136,10 +137,9 @@ def _word(word: str, end: int) -> Lexeme:
 
 
 def _checked(word: str) -> str:
-    if word.isascii():
-        if word[0] == "$" and "$" in word[1:]:
-            raise Refusal(Reason.SYNTAX, "MySQL has no dollar-quoted strings. Put text in single quotes.")
-    elif invisible := _INVISIBLE.search(word):
+    if word[0] == "$" and "$" in word[1:]:
+        raise Refusal(Reason.SYNTAX, "MySQL has no dollar-quoted strings. Put text in single quotes.")
+    if not word.isascii() and (invisible := _INVISIBLE.search(word)):
         code = f"U+{ord(invisible[0]):04X}"
         raise Refusal(
             Reason.SYNTAX, f"MySQL reads the invisible character {code} as part of a name. Use a plain space."

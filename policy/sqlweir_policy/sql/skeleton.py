@@ -134,7 +134,7 @@ class _Skeleton:
 
     def _prefix_operator(self) -> bool:
         self.prefix_operators += 1
-        after_operator = bool(self.tokens) and self.tokens[-1] in (T.EQ, T.LIKE, T.PLUS, T.STAR, T.PIPE)
+        after_operator = bool(self.tokens) and self.tokens[-1] in (T.EQ, T.LIKE, T.PLUS, T.STAR, T.PIPE, T.DASH)
         if self.prefix_operators > _MAX_PREFIX_OPERATORS or (self.cursor.key == "NOT" and after_operator):
             raise misplaced(self.cursor)
         self._add(T.NOT if self.cursor.key == "NOT" else T.DASH)

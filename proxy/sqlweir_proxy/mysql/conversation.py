@@ -100,7 +100,7 @@ class Conversation:
                 payload = b""  # or it would be kept until the next one comes
                 long_command.close()
             if not replies.send_now():
-                await replies.finish_sending(self._peers.holding(peer))
+                await replies.finish_sending()
             peer.answering, transport.framer.sequence = False, 0
             try:
                 payload = await transport.read_message()

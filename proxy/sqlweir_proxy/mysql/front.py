@@ -98,7 +98,8 @@ class Front:
             database = login.database.decode(CODECS[session.settings.client_charset], "surrogateescape")
             session.use(database, gateway.catalog.view(principal.role))
         self._peers.log_in(peer, credential, session)
-        replies = Replies(transport, session, self._encodings, Capability.DEPRECATE_EOF in login.capabilities)
+        deprecate_eof = Capability.DEPRECATE_EOF in login.capabilities
+        replies = Replies(transport, session, self._encodings, deprecate_eof, self._peers.holding(peer))
         replies.ok()
         return Conversation(transport, session, replies, gateway, self._peers, peer)
 

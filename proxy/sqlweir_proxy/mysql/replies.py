@@ -18,7 +18,7 @@ from sqlweir_proxy.buffers import Holding
 from sqlweir_proxy.gateway.faults import client_has_left
 from sqlweir_proxy.gateway.results import callers_columns, results_codec
 from sqlweir_proxy.mysql.cursors import Cursor
-from sqlweir_proxy.transport import Disconnected, Transport
+from sqlweir_proxy.transport import READ_BYTES, Disconnected, Transport
 from sqlweir_proxy.wire import responses
 from sqlweir_proxy.wire.constants import (
     BINARY_COLLATION,
@@ -48,12 +48,15 @@ Encodings = Mapping[str, tuple[int, int]]  # by collation or character set: a co
 class Replies:
     """Its methods queue packets, and `send_now` writes them. It is also the gateway's sink."""
 
-    def __init__(self, transport: Transport, session: Session, encodings: Encodings, deprecate_eof: bool) -> None:
+    def __init__(
+        self, transport: Transport, session: Session, encodings: Encodings, deprecate_eof: bool, unread: Holding
+    ) -> None:
         self._transport = transport
         self._framer = transport.framer
         self._session = session
         self._encodings = encodings
         self._deprecate_eof = deprecate_eof
+        self._unread = unread
         self._queued = b""
         self._unsent_from: int | None = None  # the sequence id at which the queued part of a result starts
         self._shape: Shape | None = None  # of a result whose header has yet to come
@@ -143,10 +146,10 @@ class Replies:
         data, self._queued = self._queued, b""
         return not data or self._transport.send_now(data)
 
-    async def finish_sending(self, holding: Holding) -> None:
+    async def finish_sending(self) -> None:
         """It is too late to refuse a reply that finds no room, so its client must read it at once."""
-        has_room = holding.resize(self._transport.kept_bytes)
-        with closing(holding), trio.move_on_after(WRITE_SECONDS if has_room else _WRITE_SECONDS_WITHOUT_ROOM):
+        has_room = self._unread.resize(self._transport.kept_bytes)
+        with closing(self._unread), trio.move_on_after(WRITE_SECONDS if has_room else _WRITE_SECONDS_WITHOUT_ROOM):
             return await self._transport.flush()
         raise Disconnected("the client does not read")
 
@@ -170,7 +173,9 @@ class Replies:
         self._unsent_from = self._framer.sequence
         try:
             if not self.send_now():
-                await self._transport.flush()
+                # Each running statement may hold a read's worth uncounted, since slots bound their number.
+                is_long = self._transport.kept_bytes > 2 * READ_BYTES
+                await (self.finish_sending() if is_long else self._transport.flush())
         except Disconnected:
             raise client_has_left() from None
 

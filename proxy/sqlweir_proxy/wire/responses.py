@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from sqlweir_proxy.wire.constants import BINARY_COLLATION, EOF_MARK, ERROR_MARK, OK_MARK, FieldFlag, FieldType
 from sqlweir_proxy.wire.framing import unframe
-from sqlweir_proxy.wire.primitives import ProtocolError, Reader, counted, length
+from sqlweir_proxy.wire.primitives import Reader, counted, length
 
 _OK = struct.Struct("<BxxHH")  # no rows are affected, and no id is made
 _EOF = struct.Struct("<BHH")
@@ -83,9 +83,7 @@ PARAMETER = Column(b"?", FieldType.VAR_STRING, flags=FieldFlag.BINARY)
 
 def header_columns(header: bytes) -> tuple[Column, ...]:
     """The columns in the packets that open a result: their count, then one definition each."""
-    count, *definitions = list(unframe(header)) or [b""]
-    if Reader(count).length() != len(definitions):
-        raise ProtocolError("a result's header is malformed")
+    _, *definitions = unframe(header)
     return tuple(map(Column.decode, definitions))
 
 

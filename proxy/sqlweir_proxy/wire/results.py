@@ -106,8 +106,12 @@ class ResultReader(Struct, eq=False, gc=False):
                 if count != _TWO_BYTE_COUNT:
                     raise ProtocolError("a query was not answered with a result")
                 count, position = data[5] + data[6] * 256, 7
+            if _peek(data)[:2] != (position - HEADER_BYTES, 0):
+                raise ProtocolError("a result's count of columns is malformed")
             while count:
-                length, _, kind = _peek(data, position)  # a definition is far below 64 KiB
+                length, high, kind = _peek(data, position)
+                if high:
+                    raise ProtocolError("a column's definition is too long")
                 if kind == ERROR_MARK:
                     self._discarding = True
                     return self._discard(data, position)
