@@ -6,8 +6,10 @@ replacement under it even while the file has a fault.
 
 import fcntl
 import pickle
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from hashlib import sha256
 from pathlib import Path
 from typing import IO
 
@@ -16,6 +18,8 @@ from msgspec import structs
 
 from sqlweir_proxy.config import Config
 from sqlweir_proxy.logs import log
+
+_HEAD = struct.Struct("<Q32s")  # the length and the digest of what follows
 
 
 class Crew:
@@ -35,9 +39,13 @@ class Crew:
         try:
             with self._locked(fcntl.LOCK_SH | fcntl.LOCK_NB):
                 content = self._note.read()
-            return structs.replace(first, **pickle.loads(content)) if content else first
-        except (OSError, EOFError, pickle.UnpicklingError):
+        except OSError:
             return None
+        if not content:
+            return first
+        length, digest = _HEAD.unpack_from(content.ljust(_HEAD.size))
+        fields = content[_HEAD.size : _HEAD.size + length]
+        return structs.replace(first, **pickle.loads(fields)) if sha256(fields).digest() == digest else None
 
     async def _write_latest(self) -> None:
         async with self._turn:
@@ -49,9 +57,14 @@ class Crew:
     def _write(self, config: Config) -> None:
         fields = structs.asdict(config)
         del fields["catalog"]  # it changes as it is used
+        pickled = pickle.dumps(fields)
         with self._locked(fcntl.LOCK_EX):
-            self._note.truncate(1)  # should the write fail, the note must be neither empty nor the former one
-            pickle.dump(fields, self._note)
+            try:
+                # In one call over the former note, so that a worker which is killed meanwhile leaves a whole one.
+                self._note.write(_HEAD.pack(len(pickled), sha256(pickled).digest()) + pickled)
+            except OSError:
+                self._note.truncate(1)  # it must be neither empty nor the former one
+                raise
 
     @contextmanager
     def _locked(self, kind: int) -> Iterator[None]:
