@@ -3,6 +3,7 @@
 One call is on its way at a time, and carries all that was asked meanwhile. So the store hears of things in order.
 """
 
+from contextlib import suppress
 from typing import Literal
 
 import msgspec
@@ -151,7 +152,9 @@ class SharedLimits:
         """Frees the slots that were given back, and renews those that are held."""
         if self._freed or (renew and self._held):
             self._next.renews |= renew
-            await self.ask(None, None)
+            # A full store may refuse this, and must still be able to delete. The heartbeat finds out if it is gone.
+            with suppress(Unreachable):
+                await self.ask(None, None)
 
     async def run(self, task_status: trio.TaskStatus[None]) -> None:
         batch = self._next = _Batch()
