@@ -114,8 +114,9 @@ def test_a_kill_by_the_databases_operator_is_no_short_result(mysql, connect, wat
 def test_connections_that_the_database_dropped_are_replaced_unnoticed(mysql, connect, watch):
     client = connect()
     assert client.query("SELECT 1").rows
-    load(mysql, "".join(f"KILL {thread};" for thread in watch.threads()))
-    wait_for(lambda: not watch.threads())
+    dropped = set(watch.threads())
+    load(mysql, "".join(f"KILL {thread};" for thread in dropped))
+    wait_for(lambda: dropped.isdisjoint(watch.threads()))  # the proxy may have opened another by itself already
     assert client.query("SELECT 1").rows
     start_runaway(client, watch)
     assert connect().query(f"KILL QUERY {client.id}") == OK
