@@ -18,6 +18,12 @@ from trio.lowlevel import Abort, RunVar, Task, current_task, reschedule, wait_re
 _BRIEF_SECONDS = 0.00015
 _BRIEF_WAITS = 16
 _MOST_EVENTS = 64  # for one turn
+_BREATH_SECONDS = 0.001
+
+
+async def let_others_pass() -> None:
+    """For between two copies of megabytes. A checkpoint is one turn of the loop, and a statement takes several."""
+    await trio.sleep(_BREATH_SECONDS)
 
 
 class ReadWaiter:

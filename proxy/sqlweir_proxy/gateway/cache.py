@@ -51,7 +51,7 @@ class ResultCache:
             flight = self._flights.get(key)
             if flight is None or not _is_fresh(flight.read_at, seconds):
                 flight = _Flight(run, query, sink, self._store.largest_entry)
-                return await self._lead(key, flight, query, seconds, fetch)
+                return await self._lead(key, flight, seconds, fetch)
             await flight.follow()
             if entry := flight.entry:
                 break
@@ -62,10 +62,8 @@ class ResultCache:
         run.enter("execute", query.budget.execute_ms)
         return await _replay(entry, run, query, sink)
 
-    async def _lead(
-        self, key: bytes, flight: "_Flight", query: CheckedQuery, seconds: int, fetch: Fetch
-    ) -> ResultReader:
-        self._flights[key] = flight
+    async def _lead(self, key: bytes, flight: "_Flight", seconds: int, fetch: Fetch) -> ResultReader:
+        self._flights[key], query = flight, flight.query
         try:
             result = await fetch(flight)
             entry = flight.finish(result)
@@ -89,7 +87,7 @@ class _Flight:
 
     def __init__(self, leader: Run, query: CheckedQuery, sink: Sink, room: int) -> None:
         self.leader = leader
-        self._query = query
+        self.query = query
         self.sink = sink
         self.read_at = time()
         self.entry: Entry | None = None
@@ -130,7 +128,7 @@ class _Flight:
     async def flush(self) -> None:
         if self._batches and self._result.size > self._room:
             batches, self._batches = self._batches, []
-            self._relay = _reader_for(self.sink, self.leader, self._query, self._result.header)
+            self._relay = _reader_for(self.sink, self.leader, self.query, self._result.header)
             self.ended.set()
             await _feed_batches(batches, self._relay, self.sink)
         if self._relay:

@@ -14,18 +14,17 @@ from typing import BinaryIO, NoReturn, TypeVar
 import trio
 
 from sqlweir_proxy.logs import log_fault
+from sqlweir_proxy.readiness import let_others_pass
 
 T = TypeVar("T")
 
 _FIRST_FREE_DESCRIPTOR = 3
 _REAP_SECONDS = 0.002
-# Receiving a long statement, forking, and sending it on each copy megabytes. Others' statements pass in between.
-_BREATH_SECONDS = 0.001
 
 
-async def run_forked(function: Callable[[], T], long_values: Sequence[object] = ()) -> T:
+async def run_forked(function: Callable[[], T], long_values: Sequence[object]) -> T:
     """Where the answer holds one of the `long_values`, only its number comes back through the pipe."""
-    await trio.sleep(_BREATH_SECONDS)
+    await let_others_pass()  # receiving a long statement, forking, and sending it on each copy megabytes
     reading, writing = os.pipe()
     async with trio.lowlevel.FdStream(reading) as pipe:
         try:
@@ -39,7 +38,7 @@ async def run_forked(function: Callable[[], T], long_values: Sequence[object] = 
         finally:
             await _end(child)
     answer: T = _Unpickler(b"".join(pieces), long_values).load()  # it fails if the child did
-    await trio.sleep(_BREATH_SECONDS)
+    await let_others_pass()
     return answer
 
 

@@ -16,7 +16,7 @@ class Cursor:
     def __init__(self, holding: Holding, basis: Hashable) -> None:
         self.basis = basis  # what decided which rows its client may see
         self._holding = holding
-        self._packets = bytearray()
+        self._packets: bytes | bytearray = bytearray()
         self._rows: Iterator[bytes] | None = None
 
     @property
@@ -31,6 +31,7 @@ class Cursor:
 
     def open(self, deprecate_eof: bool) -> list[bytes]:
         """Gives the count and the definitions of the columns, and keeps the rows."""
+        self._packets = bytes(self._packets)  # or `unframe` would keep a second, uncounted copy
         messages = self._rows = unframe(self._packets)
         count = next(messages)
         header = [count, *islice(messages, Reader(count).length())]

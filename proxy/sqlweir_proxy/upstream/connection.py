@@ -9,10 +9,10 @@ import ssl
 from collections import OrderedDict
 from typing import Self
 
-import trio
 from msgspec import Struct
 
 from sqlweir_policy.values import Value
+from sqlweir_proxy.readiness import let_others_pass
 from sqlweir_proxy.settings import Source
 from sqlweir_proxy.transport import Transport
 from sqlweir_proxy.upstream import pinned
@@ -28,7 +28,6 @@ from sqlweir_proxy.wire.rows import Cells, read_text_row
 MAX_PREPARED = 64  # MySQL allows 16,382 in all, by default
 MAX_PREPARED_BYTES = 1 << 20
 _LONG_VALUES_BYTES = 1 << 20
-_BREATH_SECONDS = 0.001
 
 _QUERY = bytes((Command.QUERY,))
 _PREPARE = bytes((Command.STMT_PREPARE,))
@@ -98,7 +97,7 @@ class Connection:
         if result.binary:
             types, values = commands.write_parameters(parameters)
             if len(values) > _LONG_VALUES_BYTES:
-                await trio.sleep(_BREATH_SECONDS)  # other clients' statements pass between the copies
+                await let_others_pass()
             command = (await self.prepare(sql, types)).execute + values
         else:
             command = _QUERY + sql
