@@ -240,6 +240,8 @@ def test_workers_are_reloaded_replaced_and_drained(running_reader, valkey, conne
 
         os.kill(first, signal.SIGKILL)
         wait_for(lambda: len(workers_of(proxy)) == 3)
+        # All reload after a replacement. One that is frozen as it audits that would keep the log from the other.
+        wait_for(lambda: proxy.log().count("reloaded: policy") >= 4)
         with frozen(second):
             on_third = connect(proxy, "ana")
         assert wait_for(lambda: answers(on_third)) == [[b"1"]]
