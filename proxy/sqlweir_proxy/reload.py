@@ -5,9 +5,8 @@ Each new configuration is built whole, in a thread, and handed to `adopt` in one
 
 import math
 import ssl
-import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import trio
 from msgspec import structs
@@ -19,27 +18,29 @@ from sqlweir_proxy.config import Config, follow_drift, load_config, stamps_of, w
 from sqlweir_proxy.gateway.faults import Doubts
 from sqlweir_proxy.heap import take_apart
 from sqlweir_proxy.logs import log, log_fault
-from sqlweir_proxy.schemas import SCHEMA_TIMEOUT_SECONDS
 from sqlweir_proxy.settings import SettingError
-from sqlweir_proxy.upstream.connection import Connection
-from sqlweir_proxy.upstream.control import UPSTREAM_FAILURES
-from sqlweir_proxy.upstream.marks import read_mark
+from sqlweir_proxy.upstream.marks import Mark
+from sqlweir_proxy.upstream.pool import Pool
+from sqlweir_proxy.upstream.schema_check import SchemaCheck
 
 WATCH_SECONDS = 0.2
 RETRY_SECONDS = 5
-# Between two checks of a schema, this many times as long as one takes, so that thousands of tables cost little.
-_REST_FACTOR = 50
-_EARLY_REST_FACTOR = 10  # after an error that suggests drift
-_LEAST_REST_SECONDS = 0.25
 _RETIRED_SECONDS = 1
 
 
 class Reloader:
     def __init__(
-        self, config: Config, adopt: Callable[[Config], None], tls: ssl.SSLContext, audit: AuditLog, doubts: Doubts
+        self,
+        config: Config,
+        adopt: Callable[[Config], None],
+        pools: Mapping[str, Pool],
+        tls: ssl.SSLContext,
+        audit: AuditLog,
+        doubts: Doubts,
     ) -> None:
         self._config = config
         self._adopt = adopt
+        self._pools = pools
         self._tls = tls
         self._audit = audit
         self._doubts = doubts
@@ -47,18 +48,19 @@ class Reloader:
         self._problem = ""  # of the last reload
         self._retired: list[object] = []  # configurations that are no longer in force
         self._asked = trio.Event()
-        self._checks = trio.CancelScope()  # of the schemas; they start again with each file
+        self._checks: dict[Pool, SchemaCheck] = {}
+        self._following = trio.Lock()
 
     def ask(self) -> None:
         self._asked.set()
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._check_schemas)
             nursery.start_soon(self._free_retired)
             if is_watching := self._config.server.reload == "watch":
                 nursery.start_soon(self._watch_files)
             while True:
+                self._check_each_schema(nursery)
                 # What a watched file lacks, such as a secret or a new source, may come without a further change.
                 with trio.move_on_after(RETRY_SECONDS if is_watching and self._problem else math.inf) as retry:
                     await self._asked.wait()
@@ -85,7 +87,6 @@ class Reloader:
             return self._audit.event("reload_failed", policy_version=known.catalog.policy_version)
         self._retired.append(self._config)
         self._config, self._stamps, self._problem = config, config.stamps, ""
-        self._checks.cancel()
         for finding in config.findings:
             log.warning("%s", finding)
         log.info("reloaded: policy version %s", config.catalog.policy_version)
@@ -114,49 +115,37 @@ class Reloader:
                 self.ask()
             last = stamps
 
-    async def _check_schemas(self) -> None:
-        while True:
-            with trio.CancelScope() as self._checks:
-                async with trio.open_nursery() as nursery:
-                    for name in self._config.sources:
-                        nursery.start_soon(self._check_schema, name)
+    def _check_each_schema(self, nursery: trio.Nursery) -> None:
+        """A check lives as long as its pool, so that no run of reloads puts it off."""
+        for pool in self._checks.keys() - self._pools.values():
+            self._checks.pop(pool).stop()
+        interval = self._config.server.schema_check_ms / 1000
+        for name, pool in self._pools.items():
+            if pool not in self._checks:
+                databases, follow = partial(self._databases, name), partial(self._follow_mark, name)
+                check = self._checks[pool] = SchemaCheck(pool, interval, databases, follow, self._doubts.next)
+                nursery.start_soon(check.run)
 
-    async def _check_schema(self, name: str) -> None:
-        source, interval = self._config.sources[name], self._config.server.schema_check_ms / 1000
-        connection, took = None, 0.0
-        try:
-            while True:
-                await self._rest(interval, took)
-                with trio.move_on_after(SCHEMA_TIMEOUT_SECONDS), suppress(*UPSTREAM_FAILURES):
-                    if connection and (connection.busy or connection.transport.peer_has_left()):
-                        connection.close()
-                        connection = None
-                    connection = connection or await Connection.open(source, source.tls_context())
-                    known, started = self._config.readings[name], time.monotonic()
-                    mark = await read_mark(connection, known.databases)
-                    # The estimate grows gradually, so that one stall does not put off the next checks.
-                    took = min(time.monotonic() - started, 2 * took + interval / _REST_FACTOR)
-                    if mark != known.mark:
-                        await self._follow_drift(name)
-        finally:
-            if connection:
-                connection.close()
+    def _databases(self, name: str) -> tuple[str, ...]:
+        reading = self._config.readings.get(name)  # a reload may just have removed the source
+        return reading.databases if reading else ()
 
-    async def _rest(self, interval: float, took: float) -> None:
-        """A statement that has missed a table or a column ends the rest early."""
-        doubt = self._doubts.next()
-        with trio.move_on_after(max(interval, _REST_FACTOR * took)):
-            await trio.sleep(max(_LEAST_REST_SECONDS, _EARLY_REST_FACTOR * took))
-            await doubt.wait()
+    async def _follow_mark(self, name: str, mark: Mark) -> bool:
+        reading = self._config.readings.get(name)
+        if reading is None or mark == reading.mark:
+            return True
+        async with self._following:  # of several at once, only one could be adopted
+            return await self._follow_drift(name)
 
-    async def _follow_drift(self, name: str) -> None:
+    async def _follow_drift(self, name: str) -> bool:
         known = self._config
         try:
             config = await trio.to_thread.run_sync(_after_drift, known, name, abandon_on_cancel=True)
         except Exception as error:
-            return log_fault("reading a changed schema", error)
+            log_fault("reading a changed schema", error)
+            return False
         if self._config is not known:  # the next check starts from the newer one
-            return None
+            return False
         self._adopt(config)
         self._retired.append(known)
         self._config = config
@@ -168,6 +157,7 @@ class Reloader:
             for table in withdrawn:
                 log.warning("%s is no longer served", table)
             self._audit.event("drift", source=name, withdrawn=withdrawn, **_versions(config))
+        return True
 
 
 def _after_drift(known: Config, name: str) -> Config:

@@ -81,7 +81,7 @@ class Worker:
         self._front = Front(gateway, Door(self._access, self._tls, server.plaintext_from), server, fleet)
         self._http = HttpFront(gateway, self._access, jobs, server, self._tls, self._monitor)
         self._access.keys_changed = self._end_stale_logins
-        self._reloader = Reloader(config, self._adopt, self._tls, self._audit, gateway.doubts)
+        self._reloader = Reloader(config, self._adopt, self._pools, self._tls, self._audit, gateway.doubts)
 
     async def _run(self, ports: Mapping[str, Port], ready: Callable[[], None], hangup_stops: bool) -> Exception | None:
         with trio.open_signal_receiver(*SIGNALS) as signals:

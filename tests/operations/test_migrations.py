@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.operations.world import events, policy
+from tests.operations.world import events, gauge, policy, reload
 from tests.support.database import ask, create_reader, load, rows, wait_for
 from tests.support.proxy import serve
 
@@ -150,3 +150,30 @@ def test_a_schema_that_has_changed_and_cannot_be_read_is_not_served(mysql, tmp_p
         assert ask(ana, "SELECT n FROM migrating.number").code == 1146
         load(mysql, f"ALTER TABLE migrating.number DROP two; ALTER USER {reader.user} ACCOUNT UNLOCK")
         assert wait_for(lambda: getattr(ask(ana, "SELECT n FROM migrating.number"), "rows", None)) == [(7,)]
+
+
+def test_a_schema_that_cannot_be_checked_is_not_served(mysql, root, tmp_path):
+    config, reader = config_for(mysql, {"number": TABLES["number"]}), create_reader(mysql, "migrating")
+    with serve(tmp_path, config | {"server": {"schema_check_ms": 1000}}, reader) as proxy, proxy.connect("ana") as ana:
+        count = "SELECT COUNT(*) FROM migrating.number"
+        assert rows(ana, count) == [(1,)]
+        checks = f"""SELECT processlist_id FROM performance_schema.threads
+            JOIN performance_schema.events_statements_current USING (thread_id)
+            WHERE processlist_user = '{reader.user}' AND sql_text LIKE '%CRC32%'"""
+        ((thread,),) = wait_for(lambda: rows(root, checks))
+        load(mysql, f"ALTER USER {reader.user} ACCOUNT LOCK; KILL {thread}")
+        load(mysql, "ALTER TABLE migrating.number DROP PRIMARY KEY")
+
+        def is_refused_despite_reloads():
+            assert reload(proxy, proxy.config.read_text()) == "reloaded"
+            return "a check of its tables" in getattr(ask(ana, count), "message", "")
+
+        wait_for(is_refused_despite_reloads)
+        assert "cannot check the schema of main" in proxy.log() and "refusing statements on main" in proxy.log()
+        assert gauge(proxy, "pool_failing") == 1
+        with proxy.http("ana") as http:
+            assert http.get("/readyz").status_code == 503
+
+        load(mysql, f"ALTER USER {reader.user} ACCOUNT UNLOCK")
+        assert wait_for(lambda: getattr(ask(ana, count), "rows", None)) == [(1,)]
+        assert events(proxy, "drift") and "has been checked again" in proxy.log()

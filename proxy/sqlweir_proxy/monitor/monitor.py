@@ -51,7 +51,7 @@ class Monitor:
             if trio.current_time() > self._checked_at + _REMEMBERED_SECONDS:
                 self._reaches_a_source = False
                 with trio.move_on_after(_PROBE_SECONDS):
-                    sources = [pool.source for pool in self._pools.values()]
+                    sources = [pool.source for pool in self._pools.values() if not pool.is_suspended]
                     self._reaches_a_source = await self._probe.reaches_any(sources)
                 self._checked_at = trio.current_time()
         return {

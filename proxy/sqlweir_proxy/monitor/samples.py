@@ -73,7 +73,7 @@ def _pools(pools: Mapping[str, Pool]) -> Iterator[Metric]:
         ("size", "The most connections that may be lent."),
         ("lent", "Connections that statements hold."),
         ("idle", "Open connections that no statement holds."),
-        ("failing", "Workers whose last try to connect failed."),
+        ("failing", "Workers whose last try to connect failed, or whose check of the schema is overdue."),
     ):
         by_source = {name: getattr(usage, field) for name, usage in usages.items()}
         yield _gauge(f"pool_{field}", meaning, by_source, "source")

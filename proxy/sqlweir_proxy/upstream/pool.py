@@ -31,6 +31,8 @@ class Pool:
         self.control = Control(source, self._tls)
         self._slots = Slots(source.pool_size)
         self._closed = False
+        self.is_suspended = False
+        self._keeps_idle = True
         self._idle: list[Connection] = []
         self._last_failure = ""
 
@@ -39,7 +41,7 @@ class Pool:
 
     @property
     def usage(self) -> Usage:
-        return Usage(self.size, self._slots.taken, len(self._idle), bool(self._last_failure))
+        return Usage(self.size, self._slots.taken, len(self._idle), bool(self._last_failure) or self.is_suspended)
 
     def lend_now(self, holder: str, lane: str, state: bytes, now: int) -> Lease | None:
         """The usual case, which needs no waiting: the connection that was last given back is fit."""
@@ -55,6 +57,10 @@ class Pool:
         """A connection that is in `state` already, if there is one."""
         await self._slots.take(lane, self.size)
         try:
+            if self.is_suspended:
+                raise Refusal(
+                    Reason.UNAVAILABLE, "The database cannot be reached for a check of its tables. Try again shortly."
+                )
             connection = self._take_idle(state) or await self._connect()
         except BaseException:
             self._slots.give_back(lane)
@@ -70,13 +76,25 @@ class Pool:
             connection.trusted_until = monotonic_ns() + _TRUSTED_IDLE_NS
             self._idle.append(connection)
         self._slots.give_back(lease.lane)
-        if self._closed:
-            self.close()
+        if not self._keeps_idle:
+            self._shed()
+
+    def suspend(self) -> None:
+        """Lends nothing until `resume`. Its connections go, which may be just what a full server needs."""
+        self.is_suspended = True
+        self._shed()
+
+    def resume(self) -> None:
+        self.is_suspended, self._keeps_idle = False, not self._closed
 
     def close(self) -> None:
         """A connection that is lent is closed when it comes back, and the one for kills after the last of those."""
         self._closed = True
-        if not self._slots.taken:
+        self._shed()
+
+    def _shed(self) -> None:
+        self._keeps_idle = False
+        if self._closed and not self._slots.taken:
             self.control.close()
         while self._idle:
             self._idle.pop().close()
