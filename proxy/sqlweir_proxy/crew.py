@@ -1,14 +1,15 @@
 """What the workers of one supervisor share.
 
 Workers reload by themselves. Each leaves a note of the configuration in force, so that the supervisor can start a
-replacement under it even while the file has a fault.
+replacement under it even while the file has a fault. Each also has a pulse, so that one that hangs is found.
 """
 
 import fcntl
+import os
 import pickle
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import IO
@@ -20,6 +21,8 @@ from sqlweir_proxy.config import Config
 from sqlweir_proxy.logs import log
 
 _HEAD = struct.Struct("<Q32s")  # the length and the digest of what follows
+_BEAT = struct.Struct("<I")  # a process id
+_BEAT_SECONDS = 0.5
 
 
 class Crew:
@@ -28,6 +31,21 @@ class Crew:
         self.lifeline = lifeline  # a pipe that ends with the supervisor
         self._note = note  # an unbuffered file without a name, since it holds what checks passwords
         self._turn = trio.Lock()
+        self._heard, self._pulse = os.pipe()
+        for end in (self._heard, self._pulse):
+            os.set_blocking(end, False)
+
+    async def keep_beating(self) -> None:
+        while True:
+            with suppress(BlockingIOError):
+                os.write(self._pulse, _BEAT.pack(os.getpid()))
+            await trio.sleep(_BEAT_SECONDS)
+
+    def beating(self) -> set[int]:
+        """The workers whose event loops have run since the last call."""
+        with suppress(BlockingIOError):
+            return {worker for (worker,) in _BEAT.iter_unpack(os.read(self._heard, 1 << 16))}
+        return set()
 
     def note(self, config: Config, nursery: trio.Nursery) -> None:
         """A worker has put it in force."""

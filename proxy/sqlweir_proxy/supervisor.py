@@ -3,7 +3,9 @@
 import os
 import pickle
 import resource
+import select
 import signal
+import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -20,7 +22,10 @@ from sqlweir_proxy.sockets import Port, bound_ports
 from sqlweir_proxy.worker import SIGNALS, Worker
 
 RETRY_SECONDS = 1
+HUNG_SECONDS = 10
+_START_SECONDS = 60
 _POLL_SECONDS = 0.05
+_LONGEST_STEP_SECONDS = 3  # a longer time without a poll may have stopped the workers too, as a paused container does
 
 
 def serve(config: Config, ready: Callable[[Address], None], *, hangup_stops: bool = False) -> None:
@@ -48,7 +53,8 @@ class _Supervisor:
         self._ports = ports
         lifeline, self._held_end = os.pipe()  # however this process ends, the workers read the pipe's end
         self._crew = Crew(folder, lifeline, note)
-        self._workers: set[int] = set()
+        self._workers: dict[int, float] = {}  # with the seconds for which each has had no pulse
+        self._polled_at = time.monotonic()
         self._received: list[int] = []
         self._last_problem = ""
 
@@ -65,25 +71,45 @@ class _Supervisor:
             for port in self._ports.values():
                 port.close()
             self._signal(ending)
-            for worker in self._workers:
-                os.waitpid(worker, 0)
+            while self._workers:
+                self._poll()
 
     def _tend(self) -> int:
         """Passes SIGHUP on and replaces dead workers, until a signal to stop comes. Returns that signal."""
         retry_at = 0.0
         while True:
-            time.sleep(_POLL_SECONDS)
+            for worker, status in self._poll().items():
+                log.error("worker %d ended with status %d", worker, status)
             while self._received:
                 if (received := self._received.pop(0)) != signal.SIGHUP:
                     return received
                 self._signal(received)
-            for worker in list(self._workers):
-                if (ended := os.waitpid(worker, os.WNOHANG))[0]:
-                    log.error("worker %d ended with status %d", worker, os.waitstatus_to_exitcode(ended[1]))
-                    self._workers.remove(worker)
             if len(self._workers) < self._config.server.workers and time.monotonic() > retry_at:
                 self._replace()
                 retry_at = time.monotonic() + RETRY_SECONDS
+
+    def _poll(self) -> dict[int, int]:
+        """Returns the workers that have ended, each with its status."""
+        time.sleep(_POLL_SECONDS)
+        self._kill_hung()
+        ended = {}
+        for worker in list(self._workers):
+            if (waited := os.waitpid(worker, os.WNOHANG))[0]:
+                ended[worker] = os.waitstatus_to_exitcode(waited[1])
+                del self._workers[worker]
+        return ended
+
+    def _kill_hung(self) -> None:
+        """A worker that is stopped or stuck keeps its clients waiting, and may keep the audit log from the others."""
+        before, self._polled_at = self._polled_at, time.monotonic()
+        step, beating = min(self._polled_at - before, _LONGEST_STEP_SECONDS), self._crew.beating()
+        # Whoever waits for the audit log's reader is not at fault, and a kill would tear its line.
+        is_excused = self._config.server.audit is None and not select.select([], [sys.stdout], [], 0)[1]
+        for worker, silence in self._workers.items():
+            self._workers[worker] = 0 if is_excused or worker in beating else silence + step
+            if silence < HUNG_SECONDS <= self._workers[worker]:
+                os.kill(worker, signal.SIGKILL)
+                log.error("killed worker %d, which has hung for %d s", worker, HUNG_SECONDS)
 
     def _replace(self) -> None:
         """The others may have reloaded since the start. So all take the file as it is now, or none does."""
@@ -115,12 +141,14 @@ class _Supervisor:
         reading, writing = os.pipe()
         with open(reading, "rb") as pipe:
             worker = self._fork(reading, writing)
+            if not select.select([pipe], [], [], _START_SECONDS)[0]:
+                os.kill(worker, signal.SIGKILL)
             report = pipe.read()
-        error = pickle.loads(report) if report else SettingError("workers", "A worker ended as it started.")
+        error = pickle.loads(report) if report else SettingError("workers", "A worker ended or hung as it started.")
         if error:
             os.waitpid(worker, 0)
             raise error
-        self._workers.add(worker)
+        self._workers[worker] = 0
         log.info("started worker %d", worker)
 
     def _fork(self, reading: int, writing: int) -> int:

@@ -111,6 +111,7 @@ class Worker:
             self._tasks.start_soon(serve_admin, self._monitor, self._tls, admin)
         if self._crew:
             self._tasks.start_soon(_stop_with_supervisor, self._crew.lifeline)
+            self._tasks.start_soon(self._crew.keep_beating)
 
     async def _accept(
         self,

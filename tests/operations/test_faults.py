@@ -3,6 +3,7 @@
 `hasty` has a single slot, so each of its answers shows that the one before was given back.
 """
 
+import fcntl
 import os
 import re
 import resource
@@ -230,9 +231,9 @@ def test_workers_are_reloaded_replaced_and_drained(running_reader, valkey, conne
     with serve(tmp_path, policy(server | {"workers": 2, "drain_ms": 60_000}), running_reader, env) as proxy:
         wait_for(lambda: "listening on" in proxy.log())
         first, second = workers_of(proxy)
-        with frozen(first):
+        with world.frozen_between_turns(proxy, first):
             on_second = connect(proxy, "ana")
-        with frozen(second):
+        with world.frozen_between_turns(proxy, second):
             on_first = connect(proxy, "ana")
         with world.editing(proxy) as config:
             config["users"]["ana"]["tenant"] = 2
@@ -240,9 +241,7 @@ def test_workers_are_reloaded_replaced_and_drained(running_reader, valkey, conne
 
         os.kill(first, signal.SIGKILL)
         wait_for(lambda: len(workers_of(proxy)) == 3)
-        # All reload after a replacement. One that is frozen as it audits that would keep the log from the other.
-        wait_for(lambda: proxy.log().count("reloaded: policy") >= 4)
-        with frozen(second):
+        with world.frozen_between_turns(proxy, second):
             on_third = connect(proxy, "ana")
         assert wait_for(lambda: answers(on_third)) == [[b"1"]]
 
@@ -256,7 +255,9 @@ def test_workers_are_reloaded_replaced_and_drained(running_reader, valkey, conne
     assert "internal error" not in proxy.log()
 
 
-def test_a_worker_that_cannot_be_forked_yet_leaves_the_others_serving(running_reader, valkey, connect, tmp_path):
+@pytest.fixture
+def short_handed(running_reader, valkey, tmp_path):
+    """A proxy that has lost one of two workers, and can fork no other while the file exists."""
     full = tmp_path / "no more processes"
     (tmp_path / "sitecustomize.py").write_text(NO_FORK.format(flag=str(full)))  # a limit would not bind root
     server, env = shared_state(valkey)
@@ -266,11 +267,49 @@ def test_a_worker_that_cannot_be_forked_yet_leaves_the_others_serving(running_re
         full.touch()
         os.kill(workers_of(proxy)[0], signal.SIGKILL)
         wait_for(lambda: "cannot start a worker yet" in proxy.log() or proxy.process.poll() is not None)
-        assert proxy.process.poll() is None and answers(connect(proxy, "ana"))
-        full.unlink()
-        wait_for(lambda: len(workers_of(proxy)) == 3)
+        yield proxy, full
         proxy.process.terminate()
         assert proxy.process.wait(60) == 0
+    assert command(tmp_path, "audit", "verify", env=env).returncode == 0
+
+
+def test_a_worker_that_cannot_be_forked_yet_leaves_the_others_serving(short_handed, connect):
+    proxy, full = short_handed
+    assert proxy.process.poll() is None and answers(connect(proxy, "ana"))
+    full.unlink()
+    wait_for(lambda: len(workers_of(proxy)) == 3)
+
+
+def test_a_worker_that_stops_with_the_audit_logs_lock_is_replaced(short_handed, connect):
+    proxy, full = short_handed
+    alone = workers_of(proxy)[1]
+
+    def stops_with_the_lock():
+        world.stop(alone)
+        try:
+            with world.audit_turn(proxy, fcntl.LOCK_NB):
+                os.kill(alone, signal.SIGCONT)
+        except BlockingIOError:
+            return True
+
+    wait_for(stops_with_the_lock)
+    full.unlink()
+    wait_for(lambda: len(workers_of(proxy)) == 4)
+    assert f"killed worker {alone}" in proxy.log()
+    assert answers(connect(proxy, "ana")) == [[b"2"]]
+
+
+def test_workers_refuse_while_another_process_keeps_the_audit_logs_lock(running_reader, valkey, connect, tmp_path):
+    server, env = shared_state(valkey)
+    with serve(tmp_path, policy(server | {"workers": 2}), running_reader, env) as proxy:
+        wait_for(lambda: "listening on" in proxy.log())
+        client = connect(proxy, "ana")
+        with world.audit_turn(proxy):
+            assert all("audit log cannot be written" in client.query(COUNT).message for _ in range(100))
+            assert "another process keeps its lock" in proxy.log()
+        assert wait_for(lambda: answers(client)) == [[b"2"]]
+        assert sum(event["unrecorded"] for event in world.events(proxy, "resumed")) == 100
+    assert command(tmp_path, "audit", "verify", env=env).returncode == 0
 
 
 def test_a_worker_is_replaced_under_the_policy_in_force_while_the_file_is_at_fault(mysql, valkey, tmp_path):

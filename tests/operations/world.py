@@ -1,12 +1,13 @@
 """The database and the policy of these tests, and what an operator does to a running proxy."""
 
+import fcntl
 import os
 import resource
 import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import jwt
@@ -118,11 +119,40 @@ def held(mysql):
 
 @contextmanager
 def frozen(pid):
-    os.kill(pid, signal.SIGSTOP)
     try:
+        stop(pid)
         yield
     finally:
         os.kill(pid, signal.SIGCONT)
+
+
+def stop(pid):
+    """A signal takes a moment to reach each thread."""
+    os.kill(pid, signal.SIGSTOP)
+
+    def has_stopped():
+        with suppress(FileNotFoundError, ProcessLookupError):
+            states = [file.read_text().rpartition(") ")[2][0] for file in Path(f"/proc/{pid}/task").glob("*/stat")]
+            return set(states) == {"T"}
+
+    wait_for(has_stopped)
+
+
+@contextmanager
+def audit_turn(proxy, flags=0):
+    """The lock that a worker holds while it writes to the audit log."""
+    (path,) = (proxy.folder / "state").glob("*.turn")
+    with path.open() as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX | flags)
+        yield
+
+
+@contextmanager
+def frozen_between_turns(proxy, worker):
+    with ExitStack() as stack:
+        with audit_turn(proxy):
+            stack.enter_context(frozen(worker))
+        yield
 
 
 @contextmanager

@@ -65,23 +65,23 @@ class AuditLog:
 
     def write(self, record: Record) -> None:
         """Returns once the operating system has the record, and otherwise raises a refusal."""
-        if self.turns.is_kept:
-            return self._write(_encode(record))
         body = _encode(record)
-        with self.turns:
-            self._write(body)
-
-    def _write(self, body: bytes) -> None:
         try:
-            if self.failing:
-                self._catch_up()
-            elif self._is_file and lseek(self._descriptor, 0, SEEK_END) != self._end:
-                self._follow_other_writer()
-            self._append(body)
+            if self.turns.is_kept:
+                return self._write(body)
+            with self.turns:
+                self._write(body)
         except OSError as error:
             self._fail(error)
             self.unrecorded += 1
             raise unwritable() from None
+
+    def _write(self, body: bytes) -> None:
+        if self.failing:
+            self._catch_up()
+        elif self._is_file and lseek(self._descriptor, 0, SEEK_END) != self._end:
+            self._follow_other_writer()
+        self._append(body)
 
     def event(self, name: EventName, /, **details: object) -> None:
         """What an operator did must take effect even on a full disk, so its record then waits for room."""
