@@ -130,7 +130,8 @@ def test_long_session_statements_have_a_rate_and_a_deadline(proxy, connect):
         config["roles"]["clerk"]["budget"]["total_ms"] = 1
     ana = connect(proxy, "ana")
     wait_for(lambda: getattr(ana.query(long), "reason", None) == "timeout")
-    assert (proxy.audit()[-1]["action"], proxy.audit()[-1]["reason"]) == ("session", "timeout")
+    record = proxy.audit(ana.id)[-1]
+    assert (record["action"], record["reason"]) == ("session", "timeout")
     assert ana.query("SET autocommit = 1") == ana.ping()
 
 
@@ -156,9 +157,7 @@ def test_a_job_waits_out_an_outage(proxy, mysql, running_reader, root, watch):
     load(mysql, f"ALTER USER {running_reader.user} ACCOUNT LOCK")
     with proxy.http("ana") as http:
         try:
-            for thread in watch.threads():
-                ask(root, f"KILL {thread}")
-            wait_for(lambda: not watch.threads())
+            wait_for(lambda: not [ask(root, f"KILL {thread}") for thread in watch.threads()])
             records, job = len(proxy.audit()), world.submit(http, COUNT)
             wait_for(lambda: sum(record["reason"] == "unavailable" for record in proxy.audit()[records:]) >= 2)
         finally:

@@ -143,8 +143,9 @@ def test_valkey_freezes_and_then_dies_with_all_that_it_held(running_reader, conn
                 assert client.query("SHOW TABLES").reason == "unavailable"
             assert wait_for(lambda: answers(client)) == [[b"1"]]
 
+            recoveries = proxy.log().count("can be reached again")
             valkey.crash()
-            wait_for(lambda: proxy.log().count("can be reached again") == 2)
+            wait_for(lambda: proxy.log().count("can be reached again") > recoveries)
             assert wait_for(lambda: answers(client)) == [[b"1"]]
             (tmp_path / "new").mkdir()
             with (
@@ -229,7 +230,6 @@ def is_closed(proxy):
 def test_workers_are_reloaded_replaced_and_drained(running_reader, valkey, connect, mysql, watch, tmp_path):
     server, env = shared_state(valkey)
     with serve(tmp_path, policy(server | {"workers": 2, "drain_ms": 60_000}), running_reader, env) as proxy:
-        wait_for(lambda: "listening on" in proxy.log())
         first, second = workers_of(proxy)
         with world.frozen_between_turns(proxy, first):
             on_second = connect(proxy, "ana")
@@ -263,7 +263,6 @@ def short_handed(running_reader, valkey, tmp_path):
     server, env = shared_state(valkey)
     env["PYTHONPATH"] = os.pathsep.join([str(tmp_path), *filter(None, [os.environ.get("PYTHONPATH")])])
     with serve(tmp_path, policy(server | {"workers": 2}), running_reader, env) as proxy:
-        wait_for(lambda: "listening on" in proxy.log())
         full.touch()
         os.kill(workers_of(proxy)[0], signal.SIGKILL)
         wait_for(lambda: "cannot start a worker yet" in proxy.log() or proxy.process.poll() is not None)
@@ -302,7 +301,6 @@ def test_a_worker_that_stops_with_the_audit_logs_lock_is_replaced(short_handed, 
 def test_workers_refuse_while_another_process_keeps_the_audit_logs_lock(running_reader, valkey, connect, tmp_path):
     server, env = shared_state(valkey)
     with serve(tmp_path, policy(server | {"workers": 2}), running_reader, env) as proxy:
-        wait_for(lambda: "listening on" in proxy.log())
         client = connect(proxy, "ana")
         with world.audit_turn(proxy):
             assert all("audit log cannot be written" in client.query(COUNT).message for _ in range(100))
@@ -333,7 +331,6 @@ def test_a_worker_is_replaced_under_the_policy_in_force_while_the_file_is_at_fau
             return {name: rows(ana, f"SELECT n FROM {name}") for (name,) in rows(ana, "SHOW TABLES")}
 
     with serve(tmp_path, config, create_reader(mysql, "replacing"), env) as proxy:
-        wait_for(lambda: "listening on" in proxy.log())
         with world.editing(proxy) as config:
             config["roles"]["clerk"]["tables"] = {f"replacing.{name}": {"public": ["n"]} for name in tables}
             config["users"]["ana"]["tenant"] = 2

@@ -168,7 +168,7 @@ def test_a_source_that_is_down_has_no_fallback_and_holds_up_no_reload(proxy, far
     assert (as_tenant(proxy, "far"), as_tenant(proxy, "acme")) == ("unavailable", [("of acme",)])
     assert world.reload(proxy, proxy.config.read_text()) == "reloaded"
     far_path.target = far
-    assert as_tenant(proxy, "far") == [("of far",)]
+    wait_for(lambda: as_tenant(proxy, "far") == [("of far",)])
 
 
 @pytest.mark.parametrize(

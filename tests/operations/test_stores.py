@@ -122,12 +122,14 @@ def test_revoking_a_user_reaches_all_that_is_theirs(site, connect, watch):
             assert (record["reason"], record["fingerprint"]) == ("access", stopped[client.id]["fingerprint"])
         assert set(event["connections"]) == {idle.id, running.id, queued.id}
 
-        site.command("user", "revoke", "in_line")  # it changes nothing, and lets the job runners have a turn
-        time.sleep(1)
+        def refused_jobs():
+            audited = (each for replica in {site.one, site.two} for each in replica.audit())
+            return {each.get("job") for each in audited if each["reason"] == "access"}
+
+        site.command("user", "revoke", "in_line")  # it changes nothing
+        wait_for(lambda: refused_jobs() >= set(jobs))
         site.command("user", "restore", "in_line")
-        assert [job_state(http, job) for job in jobs] == ["CANCELLED"] * 3
-        refused = [each for replica in {site.one, site.two} for each in replica.audit() if each["reason"] == "access"]
-        assert {each.get("job") for each in refused} >= set(jobs)
+        wait_for(lambda: [job_state(http, job) for job in jobs] == ["CANCELLED"] * 3)
         assert idle.query(COUNT).cells == [[b"1"]]
 
 

@@ -8,16 +8,12 @@ from tests.support.database import wait_for
 from tests.support.proxy import PASSWORD, serve
 
 
-def records_of(proxy, client):
-    return [record for record in proxy.audit() if record["connection"] == client.id]
-
-
 def test_a_record_is_there_when_its_result_ends(proxy, connect):
     client = connect()
     assert client.query(
         "SELECT SUM(o.amount) FROM orders o JOIN customers c ON c.id + 9 = o.id WHERE c.name <> 'x'"
     ).rows
-    (record,) = records_of(proxy, client)
+    (record,) = proxy.audit(client.id)
     expected = {"subject": "ana", "role": "ana", "tenants": [1], "verdict": "allowed", "reason": None, "rows": 1}
     expected |= {"state": "SUCCEEDED", "source": "main", "action": "query", "stop": None, "freshness": "live"}
     assert {key: record[key] for key in expected} == expected
@@ -47,7 +43,7 @@ def test_each_statement_has_one_record_without_its_literals(proxy, connect, serv
     for sql, _, _ in expected:
         client.query(sql)
     assert client.execute(client.prepare("SELECT id FROM customers WHERE name = ?"), text(b"needle")).rows == []
-    records = records_of(proxy, client)
+    records = proxy.audit(client.id)
     assert [(record["reason"], record["state"]) for record in records[:-2]] == [line[1:] for line in expected]
     assert [record["verdict"] == "refused" for record in records[:-2]] == [bool(line[1]) for line in expected]
     assert [record["action"] for record in records[-2:]] == ["prepare", "query"]

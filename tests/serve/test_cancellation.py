@@ -14,7 +14,7 @@ def start_runaway(client, watch):
 
 
 def last_record(proxy, client):
-    return wait_for(lambda: [record for record in proxy.audit() if record["connection"] == client.id])[-1]
+    return wait_for(lambda: proxy.audit(client.id))[-1]
 
 
 @pytest.mark.parametrize(("user", "limit"), [("hasty", "200 ms"), ("hasty_in_all", "1,000 ms")])

@@ -1,12 +1,15 @@
 """Caps, admission, quotas, and the database's own errors."""
 
 import os
+import select
 import signal
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from tests.operations.world import descriptors
 from tests.serve.raw import DEPRECATE_EOF, OK, SSL, integer
 from tests.serve.shop import RUNAWAY
 from tests.support.database import wait_for
@@ -107,7 +110,7 @@ def test_only_a_lookups_verdict_serves_other_literals(proxy, connect):
     client = connect()
     for sql in ("SELECT note FROM events WHERE id = {}", "SELECT note FROM events WHERE id < {}"):
         assert all(client.query(sql.format(number)).rows for number in (11, 12))
-    assert [record["microseconds"]["plan"] > 0 for record in proxy.audit()[-4:]] == [True, False, True, True]
+    assert [record["microseconds"]["plan"] > 0 for record in proxy.audit(client.id)] == [True, False, True, True]
 
 
 def test_a_probe_that_overruns_is_refused_as_a_plan(connect):
@@ -158,7 +161,7 @@ def test_a_full_pool_refuses_in_time(connect, narrow, watch):
 def test_a_client_that_does_not_read_holds_the_database_back_and_then_times_out(proxy, connect, watch, flags):
     client = connect("hasty", flags=flags)
     client.send(b"\x03SELECT a.note, b.note FROM events a JOIN events b")
-    (record,) = wait_for(lambda: [record for record in proxy.audit() if record["connection"] == client.id])
+    (record,) = wait_for(lambda: proxy.audit(client.id))
     assert (record["reason"], record["state"]) == ("timeout", "CANCELLED")
     assert record["bytes"] < 1 << 25
     assert not watch.busy()
@@ -170,23 +173,37 @@ def children(proxy):
     return Path(f"/proc/{proxy.process.pid}/task/{proxy.process.pid}/children").read_text().split()
 
 
+def stopped_reviewer(proxy, author, sql):
+    """Sends a long statement until the process that reads it is caught at work."""
+
+    def caught():
+        author.send(b"\x03" + sql.encode())
+        while not select.select([author.socket], [], [], 0.002)[0]:
+            with suppress(ValueError, OSError):
+                (child,) = map(int, children(proxy))
+                os.kill(child, signal.SIGSTOP)
+                if "\nState:\tT" in Path(f"/proc/{child}/status").read_text() and descriptors(child) > 3:
+                    return child  # it still has the pipe for its answer
+        author.reply()
+
+    return wait_for(caught)
+
+
 def test_a_long_statement_is_reviewed_and_audited_like_a_short_one(proxy, connect):
     client, wanted = connect(), ", ".join(map(str, range(11, 10_011)))
     assert [len(answer.rows) for answer in both_ways(client, f"SELECT id FROM orders WHERE id IN ({wanted})")] == [1, 1]
     padding = " " * 20_000
     assert client.query(f"SELECT secret {padding} FROM customers") == client.query("SELECT secret FROM customers")
-    long, short = proxy.audit()[-2:]
+    long, short = proxy.audit(client.id)[-2:]
     assert long["fingerprint"] == short["fingerprint"]
     assert not children(proxy)
 
 
 def test_a_long_command_is_read_apart_and_answered_like_a_short_one(proxy, connect):
     author, other, items = connect(), connect(), "1, " * 45_000
-    author.send(f"\x03SET autocommit = CONCAT({items} 1)".encode())
-    (child,) = wait_for(lambda: children(proxy))
-    os.kill(int(child), signal.SIGSTOP)
+    child = stopped_reviewer(proxy, author, f"SET autocommit = CONCAT({items} 1)")
     assert other.query("SELECT COUNT(*) FROM orders").cells == [[b"2"]]
-    os.kill(int(child), signal.SIGCONT)
+    os.kill(child, signal.SIGCONT)
     assert author.reply().reason == "limit"
 
     explain = author.prepare(f"EXPLAIN SELECT id FROM orders WHERE id IN ({items[:6000]} ?)")
@@ -197,9 +214,7 @@ def test_a_long_command_is_read_apart_and_answered_like_a_short_one(proxy, conne
 
 def test_a_long_review_holds_up_nobody_and_can_be_stopped(proxy, connect):
     author, other = connect(), connect()
-    author.send(b"\x03SELECT id FROM orders WHERE id IN (" + b"1, " * 45_000 + b"1)")
-    (child,) = wait_for(lambda: children(proxy))
-    os.kill(int(child), signal.SIGSTOP)
+    stopped_reviewer(proxy, author, f"SELECT id FROM orders WHERE id IN ({'1, ' * 45_000} 1)")
     assert other.query("SELECT COUNT(*) FROM orders").cells == [[b"2"]]
     assert other.query(f"KILL QUERY {author.id}") == OK
     assert author.reply().code == 1317

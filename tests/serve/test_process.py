@@ -11,6 +11,7 @@ import pymysql
 import pytest
 
 from sqlweir_proxy.demo.launcher import free_port
+from tests.operations.world import frozen
 from tests.serve import shop
 from tests.serve.forwarder import Forwarder
 from tests.serve.raw import OK, Raw
@@ -111,10 +112,9 @@ def test_a_statement_that_is_stopped_while_it_connects_is_answered(mysql, served
         victim, killer = connect(server=proxy), connect(server=proxy)
         path.target = None
         for _ in range(30):
-            proxy.process.send_signal(signal.SIGSTOP)  # so that both commands are read at once
-            victim.send(b"\x03SELECT 1")
-            killer.send(b"\x03KILL QUERY %d" % victim.id)
-            proxy.process.send_signal(signal.SIGCONT)
+            with frozen(proxy.process.pid):  # so that both commands are read at once
+                victim.send(b"\x03SELECT 1")
+                killer.send(b"\x03KILL QUERY %d" % victim.id)
             assert killer.reply() == OK
             assert victim.reply().reason in ("cancelled", "unavailable")
         assert any(record["reason"] == "cancelled" for record in proxy.audit())

@@ -3,7 +3,6 @@
 import copy
 import json
 import os
-import socket
 import subprocess
 import sys
 import sysconfig
@@ -46,15 +45,17 @@ class Proxy:
         """What the process has printed so far."""
         return (self.folder / "serve.log").read_text()
 
-    def audit(self):
-        """The statements' records."""
-        return [record for record in self._records() if "event" not in record]
+    def audit(self, connection=None):
+        """The statements' records. On a shared proxy, an earlier test's client may still add to those of all."""
+        records = (record for record in self._records() if "event" not in record)
+        return [record for record in records if connection in (None, record["connection"])]
 
     def events(self):
         return [record for record in self._records() if "event" in record]
 
     def _records(self):
-        return [json.loads(line) for line in (self.folder / "audit.jsonl").read_text().splitlines()]
+        *lines, _being_written = (self.folder / "audit.jsonl").read_bytes().split(b"\n")
+        return list(map(json.loads, lines))
 
 
 def write_config(folder, config, reader=None):
@@ -103,8 +104,4 @@ def serve(folder, config, reader=None, env=None):
 
 def _listens(proxy):
     assert proxy.process.poll() is None, f"sqlweir serve ended:\n{proxy.log()}"
-    try:
-        socket.create_connection((proxy.host, proxy.port), timeout=30).close()
-    except ConnectionRefusedError:
-        return False
-    return True
+    return "listening on" in proxy.log()  # a port opens earlier: before the other ports, and the other workers
