@@ -86,6 +86,31 @@ def test_a_refusal_leaves_the_connection_usable(connect):
     assert client.ping() == OK
 
 
+def test_a_malformed_command_gets_mysqls_error_and_leaves_the_connection_usable(proxy, connect, direct):
+    execution = b"\x17\1\0\0\0\0\1\0\0\0\0\1\x08\0" + bytes(8)
+    whole = (
+        execution,
+        b"\x17\2\0\0\0\0\1\0\0\0",
+        b"\x18\1\0\0\0\0\0",
+        b"\x19\1\0\0\0",
+        b"\x1a\1\0\0\0",
+        b"\x1b\0\0",
+        b"\x1c\1\0\0\0\1\0\0\0",
+    )
+    commands = [command[:size] for command in whole for size in range(len(command))]
+    commands += [execution[:11] + b"\0", execution[:12] + b"\x30\0\1a"]  # without types, and with an unknown one
+
+    def codes(client):
+        assert [client.prepare(sql).id for sql in ("SELECT ?", "SELECT 1")] == [1, 2]
+        found = {command: client.command(command).code for command in commands}
+        assert client.command(execution).rows == [bytes(10)]
+        return found
+
+    client = connect()
+    assert codes(client) == codes(direct())
+    assert sum(record["verdict"] == "refused" for record in proxy.audit(client.id)) == len(commands)
+
+
 def test_pipelined_commands_are_answered_in_order(connect):
     client = connect()
     commands = [b"\x03SET autocommit = 1", b"\x03SELECT 1", b"\x03SELECT nothing", b"\x0e", b"\x03SELECT 2"] * 20

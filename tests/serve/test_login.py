@@ -128,8 +128,7 @@ def test_noise_harms_only_its_own_connection(proxy, connect):
     assert "internal error" not in proxy.log()
 
 
-@pytest.mark.parametrize("packet", [b"\0\0\0\0", b"\x01\0\0\x07\x0e", b"\x02\0\0\0\x17\x01"])
-def test_a_malformed_packet_closes_its_connection(connect, packet):
+def test_a_packet_out_of_order_closes_its_connection(connect):
     client = connect()
-    client.socket.sendall(packet)
+    client.socket.sendall(b"\x01\0\0\x07\x0e")
     assert b"The protocol was broken" in client.input.read()

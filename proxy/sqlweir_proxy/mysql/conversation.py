@@ -112,14 +112,18 @@ class Conversation:
                 with self._gateway.local(self._request("")):
                     raise (too_large(MAX_COMMAND_BYTES) if error.size > MAX_COMMAND_BYTES else no_room()) from None
             if not payload:
-                raise ProtocolError("a command is empty")
+                self._unknown(payload)
             if payload[0] in _LAST_COMMANDS:
                 return payload
             peer.answering, peer.since = True, monotonic_ns()
             if peer.successor:
                 self._session.principal, peer.successor = peer.successor, None
-            if pending := _HANDLERS.get(payload[0], Conversation._unknown)(self, payload):
-                await pending
+            try:
+                if pending := _HANDLERS.get(payload[0], Conversation._unknown)(self, payload):
+                    await pending
+            except ProtocolError as error:  # its packets were whole, so the next command can still be found
+                with self._gateway.local(self._request("")):
+                    raise Refusal(Reason.SYNTAX, f"The command is malformed: {error}.", 1835, "HY000") from None
 
     # Statements
 

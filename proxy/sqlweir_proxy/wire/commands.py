@@ -46,7 +46,7 @@ class Bindings:
         integers = self._integers
         if integers and not long_data and payload[_EXECUTE_BYTES : (start := -integers.size)] == self._lead:
             return integers.unpack_from(payload, start)
-        if not self.count:
+        if not self.count and len(payload) >= _EXECUTE_BYTES:
             return ()
         self._integers, reader = None, Reader(payload, _EXECUTE_BYTES)
         nulls = reader.take((self.count + 7) // 8)

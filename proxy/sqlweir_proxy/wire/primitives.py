@@ -6,7 +6,7 @@ _WIDTH_AFTER_PREFIX = {0xFC: 2, 0xFD: 3, 0xFE: 8}
 
 
 class ProtocolError(Exception):
-    """The peer broke the protocol, and the connection cannot go on. The message holds none of the peer's data."""
+    """The peer broke the protocol. The message holds none of the peer's data."""
 
 
 class Reader:

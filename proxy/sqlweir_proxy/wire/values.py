@@ -61,7 +61,7 @@ def read_value(reader: Reader, wire_type: int, codec: str) -> Value:
             return _time(reader.counted())
         case FieldType.NULL:
             return None
-    raise ProtocolError("a parameter's type is unknown")
+    raise _bad_type("is of an unknown type. Send it as a number, a string, a BLOB, a date or a time.")
 
 
 def integer_layout(wire_types: Sequence[int]) -> struct.Struct | None:
