@@ -1,12 +1,22 @@
-"""An expression that is left without a guard can neither fail nor warn, whatever the row holds."""
+"""An expression that is left without a guard can neither fail nor warn, whatever the row holds.
+
+That rests on its operands' types. A stored table passes on the type of any expression, so those must all be true.
+"""
 
 import random
 from itertools import product
 
 import pytest
+from msgspec.structs import replace
 
 from sqlweir_policy.errors import Refusal
 from sqlweir_policy.principal import Principal
+from sqlweir_policy.sql.bind import bind
+from sqlweir_policy.sql.charsets import charset_of
+from sqlweir_policy.sql.keywords import UNITS
+from sqlweir_policy.sql.parse import parse_query
+from sqlweir_policy.sql.scan import scan
+from sqlweir_policy.sql.types import NUMBERS, Family
 from tests.proof.calls import calls
 from tests.proof.guarded import Guarded, outcome, reviewer_for
 from tests.proof.queries import SCALE, SEED
@@ -27,6 +37,7 @@ EXTREMES = {
     "real_ DOUBLE": ("1.7e308", "0", "-1e-308"),
     "word VARCHAR(20)": ("'('", "''", "'😀 1e999'"),
     "latin VARCHAR(20) CHARSET latin1": ("'é'", "'%'", "'2025-13-45'"),
+    "wide VARCHAR(9) CHARSET utf16": ("'😀'", "''", "'a'"),
     "bytes VARBINARY(8)": ("X'FF'", "''", "X'00C3'"),
     "choice ENUM('a', '1')": ("'a'", "'1'", "''"),
     "day DATE": ("'0000-00-00'", "'2025-00-00'", "'9999-12-31'"),
@@ -57,6 +68,8 @@ CONSTANTS = [
     "X'FF'",
     "_latin1'é'",
     "'é' COLLATE utf8mb4_bin",
+    "_utf16'12'",
+    "X'61'",
 ]
 NESTED = ["whole + 1", "-natural_", "money / 3", "YEAR(day)", "NULLIF(whole, 0)", "IF(tiny, day, word)", "FROM_UNIXTIME(big)", "CURDATE() - INTERVAL tiny DAY", "DATE_FORMAT(NOW(), '%Y-%m-01')", "DATE_FORMAT(day, '%Y')", "DATE(moment)", "doc->>'$'", "CONCAT('😀', whole)", "IF(tiny, 'é😀', 'a')", "CONCAT(latin, word)"]  # fmt: skip
 SUITED = {
@@ -66,6 +79,11 @@ SUITED = {
     "CAST('[1]' AS JSON)": ["doc"],
     "'$'": ["'$.a'", "'$[0]'"],
 }
+# Strings, what makes more of them, what does so but can fail, and what converts one to another's character set.
+STRINGS = ["word", "latin", "older", "wide", "bytes", "flags", "whole", "doc->>'$'", "CHARSET(word)", "MONTHNAME(day)", "word COLLATE utf8mb4_bin", "'é😀'", "'a'", "'$.a'", "X'61'", "X'FF'", "N'é'", "N'😀'", "_latin1'a'", "_utf8mb4'😀'", "_ascii'é'", "_utf16'ab'"]  # fmt: skip
+MAKING = ["IF(tiny, {}, NULL)", "COALESCE({}, {})", "CONCAT({}, {})", "LEFT({}, 1)", "REPLACE({}, 'a', {})", "NULLIF({}, {})", "TRIM({} FROM {})", "DATE_FORMAT(day, {})"]  # fmt: skip
+STORED = [*MAKING, "CONVERT({} USING latin1)", "CAST({} AS CHAR)", "LPAD({}, 5, {})", "SOUNDEX({})", "MAKE_SET(3, {}, {})"]  # fmt: skip
+CONVERTING = ["{} = {}", "{} LIKE {}", "LOCATE({}, {})", "({}, 1) = ({}, 1)", "CONCAT({}, {})", "JSON_EXTRACT(doc, {})"]
 
 
 @pytest.fixture(scope="module")
@@ -118,6 +136,75 @@ def test_what_is_not_guarded_is_total(extremes):
 def _problem(extremes, call, rows):
     answer = ask(extremes.connection, f"SELECT ({call}) IS NULL, LENGTH({call}) FROM totality.edge WHERE {rows}")
     return {code for code, _ in extremes.warnings()} if isinstance(answer, Answer) else {answer.code}
+
+
+def bound(extremes, sql):
+    session = extremes.session
+    query = parse_query(sql, scan(sql), session.settings).query
+    return bind(query, sql, extremes.reviewer.catalog.view("r"), session, ()).query
+
+
+def _falsehoods(claimed):
+    """Conditions that hold for no value `v` of the type."""
+    if claimed.family in NUMBERS:
+        yield from ["v < 0"] * claimed.natural + ["v = 0"] * claimed.nonzero
+        yield f"ABS(v + 0e0) > 1e{min(claimed.size, 308)} AND {claimed.size} < 309"
+    elif claimed.family is Family.BINARY:
+        yield "CHARSET(v) <> 'binary'"
+    elif claimed.family is Family.TEXT:
+        beyond_ascii = "LENGTH(CONVERT(v USING utf8mb4)) > CHAR_LENGTH(CONVERT(v USING utf8mb4))"
+        yield beyond_ascii if claimed.ascii else "CHARSET(v) = 'binary' AND v <> ''"
+        if claimed.collation:
+            yield f"CHARSET(v) NOT IN ('{charset_of(claimed.collation)}', 'utf8mb4')"
+
+
+def test_a_value_has_the_type_that_it_is_given(extremes):
+    signed = [*(f"EXTRACT({unit} FROM span)" for unit in UNITS), "PERIOD_DIFF(200001, 200101)", "INTERVAL(NULL, 1)"]
+    compared, faults = 0, []
+    for call in [*sampled_calls(10), *signed]:
+        try:
+            tests = list(_falsehoods(bound(extremes, f"SELECT {call} FROM edge").outputs[0].expr.type))
+        except Refusal:
+            continue
+        stored = f"(SELECT {call} AS v FROM totality.edge LIMIT 99) d"
+        answer = ask(extremes.connection, f"SELECT 1 FROM {stored} WHERE v IS NOT NULL AND ({' OR '.join(tests)})")
+        if isinstance(answer, Answer):
+            compared += 1
+            faults += [f"{call}: {tests}"] * bool(answer.rows)
+    assert not faults, "\n".join(faults)
+    assert compared > 1000
+
+
+@pytest.mark.parametrize("collation", ["utf8mb4_0900_ai_ci", "utf8mb3_general_ci", "latin1_swedish_ci", "binary"])
+def test_no_string_is_converted_without_a_guard_where_that_can_fail(extremes, mysql, collation):
+    chooser = random.Random(f"{SEED}/{collation}")
+
+    def call(forms, *more):
+        form = chooser.choice(forms)
+        return form.format(*(f"({chooser.choice([chooser.choice(STRINGS), *more])})" for _ in range(form.count("{}"))))
+
+    tests = [(form.format(left, right), "1") for form in CONVERTING for left in STRINGS[:4] for right in STRINGS]
+    tests += [(f"older = IF(tiny, {constant}, NULL)", "1") for constant in STRINGS]
+    tests += [(call(CONVERTING, call(MAKING), "v"), call(STORED)) for _ in range(600 * SCALE)]
+    with mysql.connect(database="totality") as connection:
+        ask(connection, f"SET collation_connection = '{collation}'")
+        caller = Guarded(connection, extremes.reviewer, extremes.session.principal, "totality")
+        caller.session.settings = replace(caller.session.settings, collation=collation)
+        unguarded, faults = 0, []
+        for test, value in tests:
+            source = f"FROM edge, (SELECT {value} AS v FROM edge LIMIT 4) d WHERE"
+            try:
+                if bound(caller, f"SELECT 1 {source} ({test}) IS NULL").where[0].fails:
+                    continue
+            except Refusal:
+                continue
+            unguarded += 1
+            others = f"SELECT HEX(v) {source} TRUE", f"SELECT HEX({test}) {source} tenant = 0"
+            if not isinstance(answer := ask(connection, f"SELECT HEX({test}) {source} TRUE"), Answer):
+                depends_on_row = all(isinstance(ask(connection, sql), Answer) for sql in others)
+                faults += [f"{test}, where v is {value}: {answer}"] * depends_on_row
+    assert not faults, "\n".join(faults)
+    assert unguarded > 150
 
 
 def test_every_function_gives_mysqls_own_answer(extremes, mysql):

@@ -111,6 +111,19 @@ def test_rows_that_are_read_before_their_owners(every_layout):
     assert_alike(every_layout[1], statements)
 
 
+def test_operands_that_look_harmless(every_layout):
+    """A time's parts and a difference of periods can be negative, and '$.ab' is no path in UTF-16."""
+    on_hidden = f"x.tag = '{HIDDEN_TAG}'"
+    tests = [
+        f"YEAR(DATE '2025-01-01') + EXTRACT(HOUR_SECOND FROM d.span) * ({on_hidden}) > 0",
+        f"YEAR(DATE '2025-01-01') + d.months * ({on_hidden}) > 0",
+        f"IF({on_hidden}, JSON_EXTRACT(d.doc, _utf16'$.ab'), NULL) IS NULL",
+    ]
+    stored = "(SELECT SEC_TO_TIME(-9999) AS span, PERIOD_DIFF(100001, 300001) AS months, JSON_ARRAY() AS doc LIMIT 1) d"
+    statements = [f"SELECT x.doc FROM direct x, {stored} WHERE x.tag LIKE 'ma%' AND {test}" for test in tests]
+    assert_alike(every_layout[1], statements)
+
+
 def test_generated_queries(pair):
     generator = Generator(f"worlds/{pair.name}", traps=True)
     assert_alike(pair, [generator.statement() for _ in range(60 * SCALE)])

@@ -10,7 +10,7 @@ from sqlweir_policy.catalog.view import View
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql import functions, types
 from sqlweir_policy.sql.functions import SIGNATURES
-from sqlweir_policy.sql.leakproof import is_condition, settle
+from sqlweir_policy.sql.leakproof import is_condition, settle, settle_as_bytes
 from sqlweir_policy.sql.literals import session_constant, value_type
 from sqlweir_policy.sql.names import Clause, CteScope, Resolver, Scope
 from sqlweir_policy.sql.sources import Caller
@@ -41,6 +41,7 @@ class ExpressionBinder(ABC):
         self.functions: set[str] = set()
         self.reads_session = False
         self._generated: dict[str, int] = {}
+        self._is_binary = caller.settings.collation == "binary"
 
     @abstractmethod
     def query(self, query: Query, outer: Scope | None, ctes: CteScope | None, nesting: Nesting) -> None:
@@ -58,21 +59,24 @@ class ExpressionBinder(ABC):
 
     def expression(self, expr: Expr, scope: Scope) -> Expr:
         if type(expr) is Name:
-            return self.resolver.resolve(expr.parts, scope)
-        if type(expr) is Call:
-            return self._call(expr, scope)
-        if type(expr) is Literal:
-            return self.literal(expr)
-        if type(expr) is Subquery:
+            expr = self.resolver.resolve(expr.parts, scope)
+        elif type(expr) is Call:
+            expr = self._call(expr, scope)
+        elif type(expr) is Literal:
+            self.literal(expr)
+        elif type(expr) is Subquery:
             self._subquery(expr, scope, Nesting.VALUE)
             expr.fails = expr.fails or not single_row(expr.query)
-            return expr
-        if type(expr) is Variable:
+        elif type(expr) is Variable:
             self.reads_session = True
-            return session_constant(self.caller.variable(expr.name))
-        if type(expr) is Star:
+            expr = session_constant(self.caller.variable(expr.name))
+        elif type(expr) is Star:
             raise Refusal(Reason.SYNTAX, "* can only open the select list, or stand in COUNT(*). Write table.*.")
-        raise Refusal(Reason.SYNTAX, "MySQL has no :name placeholders. Use ? in a prepared statement.")
+        else:
+            raise Refusal(Reason.SYNTAX, "MySQL has no :name placeholders. Use ? in a prepared statement.")
+        if self._is_binary:
+            settle_as_bytes(expr)
+        return expr
 
     def literal(self, literal: Literal) -> Literal:
         if literal.parameter is not None:

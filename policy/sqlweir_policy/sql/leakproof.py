@@ -61,6 +61,18 @@ def settle(call: Call) -> Call:
     return call
 
 
+def settle_as_bytes(expr: Expr) -> None:
+    """Amends a type for a connection whose character set is `binary`, where text that no column gave is bytes."""
+    own = expr.type
+    if own.family is not Family.TEXT or own.collation:
+        return
+    # Bytes that are valid UTF-8 convert as safely as any text of an unknown character set.
+    if not isinstance(expr, Literal):
+        expr.type = replace(own, ascii=False) if own.ascii else replace(types.OTHER, size=own.size)
+    elif expr.sql[0] in "'?":  # it has no introducer
+        expr.type = replace(own, family=Family.BINARY if own.ascii else Family.TEXT, written=False)
+
+
 def _in_one_charset(call: Call) -> bool:
     """A search converts its pattern to its subject's character set on each row, and fails if that cannot hold it."""
     args = call.args[:2] if call.name in ("LOCATE", "SUBSTRING_INDEX") else call.args
@@ -102,7 +114,7 @@ def _are_comparable(distinct: Set[SqlType]) -> bool:
         distinct = {
             replace(each, size=0, scale=0, spells=each.spells and SqlType(each.spells.family)) for each in distinct
         }
-    pairs = [*combinations(distinct, 2), *((each, each) for each in distinct)]
+    pairs = [*combinations(distinct, 2), *((each, each) for each in distinct if each.family not in types.STRINGS)]
     return len(distinct) <= 32 and all(comparable(left, right) for left, right in pairs)
 
 
@@ -126,7 +138,7 @@ _ACCEPTS: dict[str, Callable[[Expr], bool]] = {
     "time": lambda arg: converts(arg.type, (Family.TIME,)),
     "moment": lambda arg: arg.type.family in (Family.DATE, Family.TIME),
     "json": lambda arg: arg.type.family is Family.JSON,
-    "path": lambda arg: _PLAIN_PATH.fullmatch(literals.text(arg) or "") is not None,
+    "path": lambda arg: arg.type.written and _PLAIN_PATH.fullmatch(literals.text(arg) or "") is not None,
 }
 
 

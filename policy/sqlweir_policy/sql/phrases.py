@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
+from typing import cast
 
 from msgspec.structs import replace
 
@@ -43,9 +45,10 @@ def literal(cursor: Cursor, client_charset: str) -> Literal:
         return Literal(text, value, lexeme.start, type=types.number_type(text))
     if kind is Kind.STRING or kind is Kind.NATIONAL_STRING:
         whole = _joined(cursor, text)
-        start = lexeme.start if cursor.ahead(-1) is lexeme and kind is Kind.STRING else None
-        prefix = "N" if kind is Kind.NATIONAL_STRING else ""
-        return Literal(prefix + quote_text(whole), whole, start, type=types.text_type(whole))
+        if kind is Kind.NATIONAL_STRING:
+            return _labelled(f"N{quote_text(whole)}", whole.encode(errors="surrogateescape"), "utf8mb3")
+        start = lexeme.start if cursor.ahead(-1) is lexeme else None
+        return Literal(quote_text(whole), whole, start, type=types.text_type(whole))
     if kind is Kind.FLOAT:
         return Literal(text, float(text), type=value_type(float(text)))
     if kind is Kind.HEX or kind is Kind.BITS:
@@ -80,12 +83,23 @@ def _introduced(cursor: Cursor, charset: str, client_charset: str) -> Literal:
     """An introducer labels the bytes that the client sent, so those bytes are what is emitted."""
     if cursor.current.kind in (Kind.HEX, Kind.BITS):
         bits = _bit_string(cursor.current.kind, cursor.take().text)
-        family = Family.BINARY if charset == "binary" else Family.TEXT
-        return Literal(f"_{charset} {bits.sql}", bits.reveal(), type=SqlType(family, bits.type.size))
-    text = _joined(cursor, cursor.take_kind(Kind.STRING))
-    sent = text.encode(CODECS[client_charset], "surrogateescape")
-    value = sent if charset == "binary" else text
-    return Literal(f"_{charset} X'{sent.hex()}'", value, type=value_type(value))
+        sent, spelling = cast(bytes, bits.reveal()), bits.sql
+    else:
+        sent = _joined(cursor, cursor.take_kind(Kind.STRING)).encode(CODECS[client_charset], "surrogateescape")
+        spelling = f"X'{sent.hex()}'"
+    if charset == "binary":
+        return Literal(f"_binary {spelling}", sent, type=value_type(sent))
+    return _labelled(f"_{charset} {spelling}", sent, charset)
+
+
+def _labelled(sql: str, sent: bytes, charset: str) -> Literal:
+    """Its value and type are what the bytes mean in that set, if that is known. In UTF-16, '12' is one letter."""
+    if charset in CODECS:
+        with suppress(UnicodeDecodeError):
+            text = sent.decode(CODECS[charset])
+            if charset not in ("utf8", "utf8mb3") or max(text, default="") <= "\uffff":
+                return Literal(sql, text, type=types.text_type(text))
+    return Literal(sql, sent, type=replace(types.OTHER, size=len(sent)))
 
 
 def charset(cursor: Cursor) -> str:

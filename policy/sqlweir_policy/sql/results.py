@@ -12,12 +12,13 @@ from sqlweir_policy.sql.keywords import DAYS_IN_UNIT
 from sqlweir_policy.sql.phrases import described_type
 from sqlweir_policy.sql.tree import Call, ColumnRef, Expr
 from sqlweir_policy.sql.types import Family, SqlType, length, merged, string_from
-from sqlweir_policy.sql.walks import is_duration
+from sqlweir_policy.sql.walks import is_duration, references, stable
 
 _LENGTHS = ("LENGTH", "CHAR_LENGTH", "CHARACTER_LENGTH", "OCTET_LENGTH")
 _GATHERED_LENGTH = 16_384
 
 SIGN = SqlType(Family.INTEGER, 1)
+SIGNED = SqlType(Family.INTEGER, 20)
 RANK = SqlType(Family.INTEGER, 15, unsigned=True, natural=True, nonzero=True)
 YEAR = SqlType(Family.INTEGER, 4, unsigned=True, natural=True)
 DAY_DIFFERENCE = SqlType(Family.INTEGER, 7)
@@ -71,7 +72,9 @@ def nullif(call: Call) -> SqlType:
     if first.family in types.NUMBERS:
         is_zero = second.family is Family.INTEGER and not second.size
         return replace(first, nonzero=first.nonzero or is_zero)
-    return string_from([first], length(first)) if first.family < Family.JSON else replace(types.OTHER, size=first.size)
+    if first.family < Family.JSON and types.comparable(first, second):
+        return _edited(call.args[0], [first, second], length(first))
+    return replace(types.OTHER, size=length(first))
 
 
 def row(call: Call) -> SqlType:
@@ -83,7 +86,8 @@ def cast(call: Call) -> SqlType:
     if target.family in (*types.STRINGS, Family.JSON):
         pads = target.family is Family.BINARY
         size = target.size if pads and target.size else length(source)
-        return replace(target, size=size, ascii=string_from([source], 0).ascii, huge=source.huge or target.huge)
+        is_ascii = string_from([source], 0).ascii and (pads or source.family is not Family.BINARY)  # think of UTF-16
+        return replace(target, size=size, ascii=is_ascii, huge=source.huge or target.huge)
     if target.family is Family.DATE and types.converts(source, (Family.DATE,)):
         return same_date(call)
     if target.family in types.NUMBERS and source.family in types.NUMBERS and not target.unsigned:
@@ -93,6 +97,30 @@ def cast(call: Call) -> SqlType:
 
 def part_of_first(call: Call) -> SqlType:
     return string_from(_types(call)[:1], length(call.args[0].type))
+
+
+def _edited(subject: Expr, parts: list[SqlType], size: int) -> SqlType:
+    """What is put into a string takes on that string's character set."""
+    own, whole = string_from([subject.type], size), string_from(parts, size)
+    return whole if whole.family is Family.OTHER else replace(whole, family=own.family, collation=own.collation)
+
+
+def trimmed(call: Call) -> SqlType:
+    return _edited(call.args[-1], _types(call), _total_length(call))
+
+
+def insertion(call: Call) -> SqlType:
+    return _edited(call.args[0], _types(call), _total_length(call))
+
+
+def sound(call: Call) -> SqlType:
+    return string_from(_types(call), _total_length(call) + 4)
+
+
+def chosen_members(call: Call) -> SqlType:
+    """MAKE_SET and EXPORT_SET write a string for each of up to 64 bits."""
+    size = 64 * _total_length(call) + 16 if call.name == "EXPORT_SET" else separated(call).size
+    return string_from(_types(call)[1:], size)
 
 
 def concatenation(call: Call) -> SqlType:
@@ -120,7 +148,8 @@ def of_text(result: SqlType) -> Callable[[Call], SqlType]:
     """Through a table's wrapper, MySQL reports another character set for a date or a JSON value."""
 
     def checked(call: Call) -> SqlType:
-        if call.args[0].type.family not in types.STRINGS:
+        (value,) = call.args
+        if value.type.family not in types.STRINGS and (references(value) or not stable(value)):
             raise Refusal(Reason.UNSUPPORTED, f"{call.name} is supported for text only. Give it a text value.")
         return result
 
@@ -144,14 +173,14 @@ def replacement(call: Call) -> SqlType:
     subject, old, new = call.args
     new_length = _exact_length(new)
     growth = (length(new.type) if new_length is None else new_length) / (_exact_length(old) or 1)
-    return string_from(_types(call), math.ceil(length(subject.type) * max(growth, 1)))
+    return _edited(subject, _types(call), math.ceil(length(subject.type) * max(growth, 1)))
 
 
 def regexp_replacement(call: Call) -> SqlType:
     """A pattern may match at every position, and each `$1` repeats a part of the subject."""
     subject, new = length(call.args[0].type), literals.text(call.args[2])
     growth = length(call.args[2].type) if new is None else len(new)
-    return string_from(_types(call)[:3], subject * max(growth, 1) + growth)
+    return _edited(call.args[0], _types(call)[:3], subject * max(growth, 1) + growth)
 
 
 def _upper_bound(expr: Expr) -> int:
@@ -170,7 +199,7 @@ def _upper_bound(expr: Expr) -> int:
 
 
 def padding(call: Call) -> SqlType:
-    return string_from(_types(call)[::2], _upper_bound(call.args[1]))
+    return _edited(call.args[0], _types(call)[::2], _upper_bound(call.args[1]))
 
 
 def repetition(call: Call) -> SqlType:
@@ -282,7 +311,9 @@ def shifted(call: Call) -> SqlType:
 
 
 def extracted(call: Call) -> SqlType:
-    return digits(4 if call.detail in DAYS_IN_UNIT and call.detail not in ("MICROSECOND", "WEEK") else 16)
+    """The parts of a negative time are negative."""
+    size = 4 if call.detail in DAYS_IN_UNIT and call.detail not in ("MICROSECOND", "WEEK") else 16
+    return SqlType(Family.INTEGER, size, natural=call.args[0].type.family is Family.DATE)
 
 
 def time_difference(call: Call) -> SqlType:
@@ -290,7 +321,14 @@ def time_difference(call: Call) -> SqlType:
 
 
 def from_unix_time(call: Call) -> SqlType:
-    return types.VALID_DATE if len(call.args) == 1 else text(16 * length(call.args[1].type))
+    return types.VALID_DATE if len(call.args) == 1 else laid_out(call)
+
+
+def laid_out(call: Call) -> SqlType:
+    """A layout's bytes are copied without conversion, so one beyond ASCII may give text that is not valid."""
+    layout = call.args[1].type
+    size = 16 * (_exact_length(call.args[1]) or length(layout))
+    return text(size, ascii=True) if layout.ascii else replace(types.OTHER, size=size)
 
 
 def formatted(call: Call) -> SqlType:
@@ -300,7 +338,7 @@ def formatted(call: Call) -> SqlType:
         return SqlType(Family.TEXT, 8, ascii=True, spells=digits(6))
     if date.size < types.ANY_DATE and _DATE_FORMAT.fullmatch(layout):
         return SqlType(Family.TEXT, 32, ascii=True, spells=date)
-    return text(16 * (len(layout) or length(call.args[1].type)), ascii=call.args[1].type.ascii)
+    return laid_out(call)
 
 
 def parsed_date(call: Call) -> SqlType:

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sqlweir_policy.catalog.schema import ColumnSchema
+from sqlweir_policy.sql.charsets import CODECS, charset_of
 from sqlweir_policy.sql.scan import STRAY
 
 
@@ -51,7 +52,7 @@ class SqlType(Struct, frozen=True, cache_hash=True):
     natural: bool = False  # never negative
     nonzero: bool = False
     inexact: bool = False  # storing it changes it: a quotient loses digits, a mix of scales gains some
-    collation: str | None = None  # of text that comes from a column; None where it yields to the other operand's
+    collation: str | None = None  # of text that has a column's; None where it is not known, and may yield to another
     written: bool = False  # a string constant, which MySQL converts to another character set before it reads a row
     ascii: bool = False  # text that every character set can hold
     huge: bool = False  # it may be near max_allowed_packet
@@ -159,17 +160,29 @@ def comparable(left: SqlType, right: SqlType) -> bool:
 
 def may_not_convert(sources: Iterable[SqlType]) -> bool:
     """Whether MySQL converts one of these strings to another's character set on each row, which can fail."""
-    strings = [source for source in sources if source.family in STRINGS and not (source.ascii and not source.collation)]
+    strings = [source for source in sources if source.family in STRINGS and not (source.written and source.ascii)]
     if len(strings) < 2:
         return False
     texts = [source for source in strings if source.family is Family.TEXT]
-    narrow = any(text.collation and not text.collation.startswith("utf8mb4") for text in texts)
-    return 0 < len(texts) < len(strings) or (narrow and any(not text.collation and not text.written for text in texts))
+    if texts and len(texts) < len(strings):  # bytes are taken as they are, so even ASCII is no text in UTF-16
+        is_ascii = all(source.ascii for source in strings if source.family is Family.BINARY)
+        if not (is_ascii and all(text.written or charset_of(text.collation or "") in CODECS for text in texts)):
+            return True
+    if sum(not text.written for text in texts) < 2 or not any(map(_is_loose, texts)):
+        return False
+    # Loose text can meet a narrower character set anywhere, unless a column settles on one that holds everything.
+    return {charset_of(text.collation) for text in texts if text.collation} != {"utf8mb4"}
+
+
+def _is_loose(source: SqlType) -> bool:
+    """Whether it is computed text beyond ASCII, in a character set that is not known."""
+    return source.family in (Family.TEXT, Family.JSON) and not (source.collation or source.written or source.ascii)
 
 
 def merged(types: Iterable[SqlType]) -> SqlType:
     """The type of a value that comes from any one of several, as in CASE, COALESCE and UNION."""
-    return reduce(_merge, types, NULL)
+    result = reduce(_merge, types, NULL)
+    return replace(result, written=False) if result.written else result  # a choice among constants is none itself
 
 
 def _merge(left: SqlType, right: SqlType) -> SqlType:
@@ -193,12 +206,15 @@ def _merge(left: SqlType, right: SqlType) -> SqlType:
 
 
 def string_from(sources: Sequence[SqlType], size: int) -> SqlType:
-    """The type of a string that is made of these values."""
+    """The type of a string that is made of these values. It is OTHER where it could be either text or bytes."""
+    families = {source.family for source in sources if not (source.written and source.family is Family.TEXT)}
+    if Family.OTHER in families or (Family.BINARY in families and not families.isdisjoint((Family.TEXT, Family.JSON))):
+        return replace(OTHER, size=size)
     collations = {source.collation for source in sources} - {None}
     return SqlType(
-        Family.BINARY if any(source.family is Family.BINARY for source in sources) else Family.TEXT,
+        Family.BINARY if Family.BINARY in families else Family.TEXT,
         size,
-        collation=collations.pop() if len(collations) == 1 else None,
+        collation=collations.pop() if len(collations) == 1 and not any(map(_is_loose, sources)) else None,
         ascii=all(
             source.ascii or source.family in (Family.NULL, *NUMBERS, Family.DATE, Family.TIME) for source in sources
         ),
