@@ -28,11 +28,16 @@ class Holding:
         self._lane = lane
         self.size = 0
 
+    @property
+    def can_grow(self) -> bool:
+        buffers = self._buffers
+        return buffers.held[self._lane] + buffers.total < buffers.limit
+
     def resize(self, size: int) -> bool:
         """Returns False, and changes nothing, if there is no room to grow. Shrinking always succeeds."""
         buffers, lane = self._buffers, self._lane
         if growth := max(size, FREE_BYTES) - max(self.size, FREE_BYTES):
-            if growth > 0 and buffers.held[lane] + buffers.total >= buffers.limit:
+            if growth > 0 and not self.can_grow:
                 return False
             buffers.total += growth
             if held := buffers.held.pop(lane, 0) + growth:

@@ -7,7 +7,7 @@ import signal
 import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
@@ -292,18 +292,6 @@ def test_broken_connections_end_only_themselves(door, ana):
         with dial(door) as client:
             client.sendall(noise)
     assert query(ana, "SELECT 1")["rows"] == [[1]]
-
-
-def test_a_user_who_leaves_answers_unread_gets_no_more(door, ana, http):
-    with ExitStack() as deaf:
-        for _ in range(12):
-            client = deaf.enter_context(dial(door))
-            client.sendall(written_request("SELECT UNHEX(REPEAT(note, 8)) FROM events"))
-            if client.recv(12).endswith(b"429"):
-                break
-        assert refusal(ana.post("/v1/query", json={"sql": "SELECT 1"})) == (429, "busy")
-        assert query(http("al"), "SELECT 1")["rows"] == [[1]]
-    wait_for(lambda: ana.post("/v1/query", json={"sql": "SELECT 1"}).is_success)
 
 
 def test_an_offer_of_http_2_or_a_websocket_is_passed_over(door, ana):

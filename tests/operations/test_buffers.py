@@ -1,6 +1,7 @@
 """What clients make the proxy hold has a total, of which no tenant takes it all."""
 
 import socket
+import struct
 from base64 import b64encode
 from contextlib import ExitStack
 
@@ -83,16 +84,23 @@ def test_a_tenant_that_holds_its_share_can_send_only_short_commands(proxy, conne
 
 
 @pytest.mark.parametrize("sql", [LONG_ROW, f"{LONG_ROW} FROM orders"], ids=["at its end", "while it streams"])
-def test_a_reply_that_finds_no_room_is_not_kept_for_a_client_that_does_not_read(proxy, connect, sql):
-    hoarder, idle = connect(proxy, "ana"), connect(proxy, "bo")
-    wait_for(lambda: hasattr(idle.query(PADDED), "rows"))
-    send(hoarder, sql)
-    wait_for(lambda: getattr(idle.query(PADDED), "reason", None) == "busy")
-    send(idle, sql)
-    colleague = connect(proxy, "bo")
-    wait_for(lambda: len(colleague.query("SHOW PROCESSLIST").rows) == 1, seconds=30)
-    assert len(hoarder.reply().cells[0]) == 125
+def test_a_long_row_that_finds_no_room_is_refused(proxy, connect, sql):
+    hoarder, colleague = connect(proxy, "ana"), connect(proxy, "bo")
     wait_for(lambda: hasattr(colleague.query(PADDED), "rows"))
+    send(hoarder, sql)
+    wait_for(lambda: getattr(colleague.query(PADDED), "reason", None) == "busy")
+    assert colleague.query(sql).reason == proxy.audit(colleague.id)[-1]["reason"] == "busy"
+    assert colleague.query(COUNT).cells == [[b"2"]]
+    assert len(hoarder.reply().cells[0]) == 125
+    wait_for(lambda: hasattr(colleague.query(sql), "rows"))
+
+
+def test_a_reply_that_has_begun_without_room_is_not_kept_for_a_client_that_does_not_read(proxy, connect):
+    deaf, colleague = connect(proxy, "gil"), connect(proxy, "gil")
+    statement = deaf.prepare(LONG_ROW)
+    wait_for(lambda: hasattr(deaf.open_cursor(statement), "rows"))
+    deaf.send(struct.pack("<BII", 0x1C, statement.id, 1))
+    wait_for(lambda: len(colleague.query("SHOW PROCESSLIST").rows) == 1, seconds=30)
 
 
 def test_an_answered_command_holds_nothing(proxy, connect):

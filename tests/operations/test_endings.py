@@ -28,7 +28,9 @@ LARGE = b'{"sql": "SELECT REPEAT(note, 20) FROM events"}'  # 26 MB
 @pytest.fixture(scope="module")
 def started(running_reader, tmp_path_factory):
     folder = tmp_path_factory.mktemp("endings")
-    with serve(folder, world.with_tokens(policy({"max_connections": 12}), folder), running_reader) as proxy:
+    with serve(
+        folder, world.with_tokens(policy({"max_connections": 12, "buffer_bytes": 128 << 20}), folder), running_reader
+    ) as proxy:
         yield proxy
     assert "internal error" not in proxy.log()
 
@@ -68,7 +70,7 @@ def test_an_http_request_ends_with_its_token_or_its_password(proxy, mysql, watch
         assert pending.result().status_code == 401
 
 
-def test_unread_answers_burden_only_their_user_and_are_cut_off_by_a_revocation(proxy):
+def test_unread_answers_burden_only_their_tenant_and_are_cut_off_by_a_revocation(proxy):
     with ExitStack() as stack:
         unread = [post(proxy, stack, token()) for _ in range(4)]
         assert [answer.status for answer in unread] == [200, 200, 200, 429]
@@ -78,7 +80,7 @@ def test_unread_answers_burden_only_their_user_and_are_cut_off_by_a_revocation(p
         with pytest.raises((IncompleteRead, ConnectionError)):
             unread[0].read()
     answered = [each["trace_id"] for each in proxy.audit() if each["subject"] == "kim" and each["rows"] == 20000]
-    assert sorted(world.events(proxy, "revoked")[-1]["cut_off"]) == sorted(answered[-3:])
+    assert sorted(world.events(proxy, "revoked")[-1]["cut_off"]) == sorted(answered[-4:-1])
 
 
 def test_a_jobs_records_and_its_revocation_name_it(proxy, mysql, watch):

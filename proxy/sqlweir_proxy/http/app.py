@@ -15,7 +15,6 @@ from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_proxy.answers.bodies import Declined
 from sqlweir_proxy.answers.desk import Asker, Desk
 from sqlweir_proxy.answers.questions import decode_question
-from sqlweir_proxy.http.backlog import Backlog
 from sqlweir_proxy.http.health import health_routes
 from sqlweir_proxy.http.link import link_of
 from sqlweir_proxy.http.openapi import description
@@ -45,7 +44,7 @@ def build_app(desk: Desk, jobs: Jobs, mcp: McpEndpoint, monitor: Monitor) -> ASG
         scope["app"] = router  # with this the router raises, rather than answers in plain text
         await handled(scope, receive, send)
 
-    return Backlog(app)
+    return app
 
 
 def asker_of(scope: Scope) -> Asker:

@@ -14,7 +14,7 @@ from sqlweir_policy.session import Field, Rows, Session
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.sources import Cell
 from sqlweir_policy.values import Temporal
-from sqlweir_proxy.buffers import Holding
+from sqlweir_proxy.buffers import Holding, no_room
 from sqlweir_proxy.gateway.faults import client_has_left
 from sqlweir_proxy.gateway.results import callers_columns, results_codec
 from sqlweir_proxy.mysql.cursors import Cursor
@@ -36,6 +36,7 @@ from sqlweir_proxy.wire.values import INTEGER_WIDTHS, pack_temporal
 
 WRITE_SECONDS = 60  # for a client that has stopped reading
 _WRITE_SECONDS_WITHOUT_ROOM = 1
+_LONG_BYTES = 2 * READ_BYTES  # only a long row makes so much come at once
 _MAX_WIDTH = (1 << 32) - 1
 _REMEMBERED_HEADERS = 1024
 _CELLS_IN_A_TURN = 2000  # of rows that the proxy makes itself; then the other clients have theirs
@@ -159,6 +160,8 @@ class Replies:
         return sequence + len(shape.columns) + (1 if self._deprecate_eof else 2)
 
     def add(self, result: ResultReader, packets: bytearray) -> None:
+        if len(packets) > _LONG_BYTES and not self._unread.can_grow:
+            raise no_room()  # once it has begun to go out, it must be kept
         if (shape := self._shape) is not None:
             session, self._shape = self._session, None
             key = shape, result.header, session.settings, session.status, self._deprecate_eof, self._framer.sequence
@@ -174,7 +177,7 @@ class Replies:
         try:
             if not self.send_now():
                 # Each running statement may hold a read's worth uncounted, since slots bound their number.
-                is_long = self._transport.kept_bytes > 2 * READ_BYTES
+                is_long = self._transport.kept_bytes > _LONG_BYTES
                 await (self.finish_sending() if is_long else self._transport.flush())
         except Disconnected:
             raise client_has_left() from None
