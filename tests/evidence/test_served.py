@@ -14,7 +14,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from starlette.responses import Response
 
+from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_proxy.http.guard import Guard
+from sqlweir_proxy.identity import Access, Roster
 from sqlweir_proxy.settings import ServerSection
 from tests.evidence.staff import RUNAWAY, SALARY, policy, with_admin
 from tests.serve.forwarder import Forwarder
@@ -98,7 +100,7 @@ async def test_only_metrics_from_another_host_need_a_login(tmp_path, host, path,
         sent.append(message)
 
     sent, link = [], SimpleNamespace(host=host, is_confidential=True)
-    guard = Guard(Response(), None, ServerSection().resolve(tmp_path))
+    guard = Guard(Response(), Access(Roster(), Catalog({}, (), {}, {}, {}, "", "")), ServerSection().resolve(tmp_path))
     await guard({"type": "http", "path": path, "headers": [], "state": {"link": link}}, receive, send)
     assert sent[0]["status"] == status
 

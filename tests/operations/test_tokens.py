@@ -17,6 +17,7 @@ import pymysql
 import pytest
 import trio
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from mcp.client.auth import utils as oauth
 
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.errors import Refusal
@@ -176,6 +177,25 @@ def test_the_file_takes_a_role_or_a_subject_from_tokens(proxy):
             config["tokens"] |= {"roles": ["clerk"], "revoked": ["lee"]}
         assert ask(support, "SELECT 1").code == ask(lee, "SELECT 1").code == 1045
         assert answer(proxy, token()) == [10, 11]
+    world.reload(proxy, original)
+
+
+async def test_an_mcp_host_finds_the_issuer_if_the_audience_is_a_url(proxy):
+    original, resource = proxy.config.read_text(), f"{proxy.url}/mcp"
+    with proxy.http(None, auth=None) as http:
+        assert oauth.extract_resource_metadata_from_www_auth(http.post(resource)) is None
+        assert http.get("/.well-known/oauth-protected-resource").status_code == 401
+        with editing(proxy) as config:
+            config["tokens"]["audience"] = resource
+        refused = http.post(resource)
+        assert refused.status_code == 401 and "Basic" in refused.headers["www-authenticate"]
+        named = oauth.extract_resource_metadata_from_www_auth(refused)
+        assert named
+        for url in oauth.build_protected_resource_metadata_discovery_urls(named, resource):
+            metadata = await oauth.handle_protected_resource_response(http.get(url))
+            assert str(metadata.resource) == resource
+            assert [str(server).rstrip("/") for server in metadata.authorization_servers] == [TOKENS["issuer"]]
+    assert answer(proxy, token(aud=resource)) == [10, 11]
     world.reload(proxy, original)
 
 

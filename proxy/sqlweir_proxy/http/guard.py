@@ -16,9 +16,10 @@ from sqlweir_policy.principal import Principal
 from sqlweir_proxy.answers.bodies import Declined
 from sqlweir_proxy.buffers import Buffers, Holding, no_room
 from sqlweir_proxy.gateway.faults import login_has_ended, refusal_for
+from sqlweir_proxy.http.discovery import WELL_KNOWN, Discovery, discovery_of
 from sqlweir_proxy.http.health import METRICS_PATH, PROBE_PATHS
 from sqlweir_proxy.http.link import Link, link_of
-from sqlweir_proxy.http.replies import refusal_reply
+from sqlweir_proxy.http.replies import BASIC, refusal_reply, reply
 from sqlweir_proxy.identity import Access, Credential, by_password, lane_of
 from sqlweir_proxy.settings import Server, may_use_plaintext
 
@@ -57,13 +58,21 @@ class Guard:
             is_local_scrape = scope["path"] == METRICS_PATH and may_use_plaintext(link.host, ())
             if scope["path"] in OPEN_PATHS or is_local_scrape:
                 await self._pass_on(scope, headers, body, "", send)
+            elif scope["path"].startswith(WELL_KNOWN) and (found := self._discovery) and scope["path"] in found.paths:
+                await reply(found.metadata)(scope, receive, send)
             else:
                 credential = await self._authenticate(headers.get(b"authorization", b""), link)
                 await self._pass_on_for(credential, scope, headers, body, send)
         except Exception as error:
             response = refusal_reply(error if isinstance(error, Declined) else refusal_for(error))
+            if response.status_code == HTTPStatus.UNAUTHORIZED and (found := self._discovery):
+                response.headers["www-authenticate"] = f"{found.challenge}, {BASIC}"
             await body.discard()
             await response(scope, receive, send)
+
+    @property
+    def _discovery(self) -> Discovery | None:
+        return discovery_of(self._access.roster.issuer)
 
     def cut_off(self) -> list[tuple[Principal, str]]:
         """Follows every change of who has access. Returns the answers that go no further, by their trace ids."""

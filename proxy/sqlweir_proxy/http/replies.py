@@ -16,8 +16,9 @@ STATUSES = {
     Reason.UNAVAILABLE: HTTPStatus.SERVICE_UNAVAILABLE,
 }
 _ALWAYS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+BASIC = 'Basic realm="sqlweir", charset="UTF-8"'
 _BY_STATUS = {
-    HTTPStatus.UNAUTHORIZED: {"www-authenticate": 'Basic realm="sqlweir", charset="UTF-8", Bearer realm="sqlweir"'},
+    HTTPStatus.UNAUTHORIZED: {"www-authenticate": f'{BASIC}, Bearer realm="sqlweir"'},
     HTTPStatus.TOO_MANY_REQUESTS: {"retry-after": "1"},
 }
 
