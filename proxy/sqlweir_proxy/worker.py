@@ -103,6 +103,7 @@ class Worker:
     def _start_tasks(self, admin: list[trio.SocketListener] | None) -> None:
         self._tasks.start_soon(Collector().run)
         self._tasks.start_soon(self._audit.keep_tending)
+        self._tasks.start_soon(self._gateway.strays.run)
         for task in (self._gateway.running.watch, self._http.run, self._monitor.run, self._reloader.run):
             self._tasks.start_soon(task)
         for pool in self._pools.values():

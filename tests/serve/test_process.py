@@ -102,9 +102,31 @@ def test_a_database_that_fails_is_recovered_from(mysql, served_reader, connect, 
         assert f"{record['trace_id']} may still run in thread {thread}" in proxy.log()
 
         path.thaw()
-        assert client.query("SELECT COUNT(*) FROM orders").cells == [[b"2"]]
-        load(mysql, f"KILL {thread}")
+        wait_for(lambda: getattr(client.query("SELECT COUNT(*) FROM orders"), "cells", None) == [[b"2"]])
         wait_for(lambda: not watch.busy())
+
+
+@pytest.mark.parametrize("outcome", ["stop_confirmed", "stop_abandoned"])
+def test_a_stop_that_was_not_confirmed_is_pursued_and_audited(mysql, served_reader, connect, watch, tmp_path, outcome):
+    with Forwarder(mysql) as path, serve(tmp_path, shop.policy(), replace(served_reader, port=path.port)) as proxy:
+        client = connect(server=proxy)
+        client.send(b"\x03" + shop.RUNAWAY.encode())
+        (thread,) = watch.wait_until_running()
+        path.target = None
+        path.cut()
+        assert client.reply().reason == "unavailable"
+        (record,) = proxy.audit(client.id)
+        assert (record["state"], watch.busy()) == ("FAILED_UNCERTAIN", [thread])
+        if outcome == "stop_confirmed":
+            path.target = mysql
+        else:
+            proxy.process.terminate()
+        (event,) = wait_for(lambda: [each for each in proxy.events() if each["event"].startswith("stop_")])
+        assert (event["event"], event["trace_id"], event["thread"]) == (outcome, record["trace_id"], thread)
+        if outcome == "stop_abandoned":
+            load(mysql, f"KILL {thread}")
+            wait_for(lambda: not watch.busy())
+        assert not watch.busy()
 
 
 def test_a_statement_that_is_stopped_while_it_connects_is_answered(mysql, served_reader, connect, tmp_path):

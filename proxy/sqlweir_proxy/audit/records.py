@@ -13,7 +13,7 @@ from sqlweir_policy.principal import Tenant
 Action = Literal["query", "prepare", "explain", "session", "job"]
 # The log writes these about itself.
 OwnEventName = Literal["started", "stopped", "rotated", "continued", "repaired", "resumed"]
-EventName = Literal["revoked", "restored", "reloaded", "reload_failed", "drift"]
+EventName = Literal["revoked", "restored", "reloaded", "reload_failed", "drift", "stop_confirmed", "stop_abandoned"]
 
 
 class Timings(Struct, gc=False):

@@ -24,6 +24,7 @@ from sqlweir_proxy.gateway.records import record_of
 from sqlweir_proxy.gateway.running import Running
 from sqlweir_proxy.gateway.runs import Request, Run, trace_ids
 from sqlweir_proxy.gateway.standings import Standings
+from sqlweir_proxy.gateway.strays import Strays
 from sqlweir_proxy.identity import Access
 from sqlweir_proxy.tally import Tally
 
@@ -36,6 +37,7 @@ class Governor:
     def __init__(self, audit: AuditLog, access: Access, quotas: Quotas, lender: Lender) -> None:
         self.closing = False
         self.running = Running()
+        self.strays = Strays(audit)
         self.tally = Tally()
         self.doubts = Doubts()
         self.aside = Aside()
@@ -124,7 +126,7 @@ class Governor:
         finally:
             try:
                 if run.lease and run.lease.connection.busy and run.pool:
-                    await run.stop_in_database(run.lease, run.pool)
+                    await run.stop_in_database(run.lease, run.pool, self.strays)
             finally:
                 self.running.remove(run)
                 self.lender.take_back(run)

@@ -23,6 +23,7 @@ from sqlweir_proxy.gateway.courses import Course
 from sqlweir_proxy.gateway.faults import Unconfirmed, is_cancellation, refusal_for
 from sqlweir_proxy.gateway.lengths import quick_fingerprint
 from sqlweir_proxy.gateway.standings import Standing
+from sqlweir_proxy.gateway.strays import Strays
 from sqlweir_proxy.identity import NEVER
 from sqlweir_proxy.logs import log
 from sqlweir_proxy.upstream.lease import Lease
@@ -142,7 +143,7 @@ class Run(Struct, eq=False):
             return True
         return was_stopped
 
-    async def stop_in_database(self, lease: Lease, pool: Pool) -> None:
+    async def stop_in_database(self, lease: Lease, pool: Pool, strays: Strays) -> None:
         self.move(State.CANCELLING)
         proven = await lease.stop(pool.control)
         victim = lease.connection.identity
@@ -153,6 +154,7 @@ class Run(Struct, eq=False):
             self.move(State.FAILED_UNCERTAIN)
             self.refusal = self.refusal and Unconfirmed(*self.refusal.args)
             log.error("statement %s may still run in thread %d of %s", self.trace_id, victim.thread, victim.server)
+            strays.add(self.trace_id, victim, pool.control)
 
     def summary(self) -> dict[str, object]:
         """How a `revoked` event names it, so that its own audit record can be found."""

@@ -46,16 +46,22 @@ class Control:
 
         It tries until it is cancelled.
         """
-        while True:
-            try:
-                async with self._turn:
-                    if victim.server not in self._connections:
-                        await self._connect()
-                    if victim.server in self._connections:
-                        return await self._send(victim, what)
-            except UPSTREAM_FAILURES:
-                pass
+        while (is_there := await self.try_kill(victim, what)) is None:  # noqa: ASYNC110
             await trio.sleep(_RETRY_SECONDS)
+        return is_there
+
+    async def try_kill(self, victim: Identity, what: Literal["QUERY", "CONNECTION"]) -> bool | None:
+        """None if the victim's server was not reached."""
+        with suppress(*UPSTREAM_FAILURES):
+            async with self._turn:
+                if victim.server not in self._connections:
+                    await self._connect()
+                if victim.server in self._connections:
+                    return await self._send(victim, what)
+        return None
+
+    def another(self) -> "Control":
+        return Control(self._source, self._tls)
 
     def close(self) -> None:
         for server in list(self._connections):
