@@ -63,6 +63,16 @@ def text(data):
     return 254, counted(data)
 
 
+def _execution(statement, parameters, with_types, flags):
+    payload = struct.pack("<BIBI", 0x17, statement.id, flags, 1)
+    if parameters:
+        nulls = sum(1 << index for index, (_, data) in enumerate(parameters) if data is None)
+        payload += nulls.to_bytes((len(parameters) + 7) // 8, "little") + bytes([with_types])
+        payload += b"".join(struct.pack("<H", kind) for kind, _ in parameters if with_types)
+        payload += b"".join(data or b"" for _, data in parameters)
+    return payload
+
+
 class Raw:
     def __init__(self, server, flags=0, collation=255):
         self.socket = socket.create_connection((server.host, server.port), timeout=60)
@@ -183,17 +193,11 @@ class Raw:
 
     def execute(self, statement, *parameters, with_types=True, flags=0):
         """Each parameter is a type and its bytes, which are None for NULL."""
-        payload = struct.pack("<BIBI", 0x17, statement.id, flags, 1)
-        if parameters:
-            nulls = sum(1 << index for index, (_, data) in enumerate(parameters) if data is None)
-            payload += nulls.to_bytes((len(parameters) + 7) // 8, "little") + bytes([with_types])
-            payload += b"".join(struct.pack("<H", kind) for kind, _ in parameters if with_types)
-            payload += b"".join(data or b"" for _, data in parameters)
-        return self.command(payload)
+        return self.command(_execution(statement, parameters, with_types, flags))
 
-    def open_cursor(self, statement):
+    def open_cursor(self, statement, *parameters, with_types=True):
         """A Result without rows. Its status says whether there is a cursor."""
-        self.send(struct.pack("<BIBI", 0x17, statement.id, 1, 1))
+        self.send(_execution(statement, parameters, with_types, 1))
         first = self.read()
         if first[0] in (0x00, 0xFF):
             return self._failure(first) or OK

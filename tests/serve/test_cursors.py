@@ -4,7 +4,7 @@ import pytest
 
 from tests.operations import world
 from tests.serve import shop
-from tests.serve.raw import DEPRECATE_EOF, OK, Result
+from tests.serve.raw import DEPRECATE_EOF, OK, Result, integer
 from tests.support.proxy import serve
 
 CURSOR_EXISTS, LAST_ROW_SENT = 0x40, 0x80
@@ -34,6 +34,24 @@ def test_a_cursor_is_fetched_as_from_mysql(connect, direct, flags, sql, counts):
         return [seen(reply) for reply in replies + [client.fetch(statement, count) for count in counts]]
 
     assert conversation(connect(flags=flags)) == conversation(direct(flags=flags))
+
+
+@pytest.mark.parametrize("fetch_size", [1, 3, 100])
+def test_connector_js_way_with_cursors_is_answered_as_by_mysql(connect, direct, fetch_size):
+    """With `useCursorFetch` it fetches until it is told of the last row, and applies `setMaxRows` by a SET."""
+
+    def conversation(client):
+        statement, replies = client.prepare("SELECT id, note FROM events WHERE id <= ? ORDER BY id"), []
+        for number, (limit, last) in enumerate([("DEFAULT", 6), ("DEFAULT", 0), (2, 7), ("DEFAULT", 7)]):
+            assert client.query(f"SET SQL_SELECT_LIMIT={limit}") == OK
+            replies.append(client.open_cursor(statement, integer(last), with_types=not number))
+            while not replies[-1].status & LAST_ROW_SENT:
+                replies.append(client.fetch(statement, fetch_size))
+        replies += [client.open_cursor(statement, integer(9), with_types=False), client.fetch(statement, 1)]
+        client.send(struct.pack("<BI", 0x19, statement.id))  # its reader has lost interest
+        return [*map(seen, replies), seen(client.fetch(statement, 1))]
+
+    assert conversation(connect(flags=DEPRECATE_EOF)) == conversation(direct(flags=DEPRECATE_EOF))
 
 
 def test_cursors_stand_side_by_side_until_their_statement_moves_on(connect):
