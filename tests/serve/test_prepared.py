@@ -38,6 +38,23 @@ def test_each_type_of_parameter_finds_its_row_and_comes_back_as_from_mysql(conne
     assert getattr(got, "rows", None) == getattr(expected, "rows", None)
 
 
+@pytest.mark.parametrize(
+    "item",
+    ["CONCAT(?)", "LENGTH(?)", "? LIKE '%0'", "COALESCE(?, body)", "LEAST(?, body)", "CAST(? AS CHAR)", "? + 0", "?"],
+)
+def test_a_moments_text_does_not_depend_on_who_used_the_pool_before(connect, direct, narrow, item):
+    whole = 12, counted(b"\xe8\x07\x02\x1d\x01\x02\x03")
+    fractional = 12, counted(b"\xe8\x07\x02\x1d\x01\x02\x03\x04\0\0\0")
+    span = 11, counted(struct.pack("<BIBBB", 0, 0, 1, 2, 3))
+
+    def answers(client, values):
+        statement = client.prepare(f"SELECT {item} FROM kinds WHERE id = 1")
+        return [client.execute(statement, value).rows for value in values]
+
+    for values in ([whole, whole, fractional, whole], [span, span]) * 2:
+        assert answers(connect(server=narrow), values) == answers(direct(), values)
+
+
 def test_signedness_matters(connect):
     client = connect()
     statement = client.prepare("SELECT id FROM kinds WHERE huge = ?")

@@ -10,6 +10,7 @@ from sqlweir_policy.sql import types
 from sqlweir_policy.sql.bind_expression import Nesting
 from sqlweir_policy.sql.bind_source import SourceBinder
 from sqlweir_policy.sql.labels import label
+from sqlweir_policy.sql.moments import fix_fractions
 from sqlweir_policy.sql.names import (
     Clause,
     CteScope,
@@ -36,7 +37,7 @@ from sqlweir_policy.sql.tree import (
     Star,
 )
 from sqlweir_policy.sql.walks import branches, expressions
-from sqlweir_policy.values import Value
+from sqlweir_policy.values import Temporal, Value
 
 MAX_OUTPUTS = 4096
 MAX_KEYS = 128  # of one GROUP BY or ORDER BY
@@ -56,6 +57,8 @@ def bind(query: Query, text: str, view: View, caller: Caller, parameters: Sequen
     """`parameters` is None while a statement is only being prepared."""
     binder = _Binder(text, view, caller, parameters)
     binder.query(query, None, None, Nesting.TABLE)
+    if parameters and Temporal in map(type, parameters):
+        fix_fractions(binder.queries)
     blocks = [block for block in binder.queries if isinstance(block, Block)]
     notices = list(dict.fromkeys(binder.notices))
     return Statement(query, binder.queries, blocks, notices, binder.spans, binder.functions, binder.reads_session)

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
-from sqlweir_policy.values import Value
+from sqlweir_policy.values import Temporal, Value
 from sqlweir_proxy.wire.constants import Command
 from sqlweir_proxy.wire.primitives import ProtocolError, Reader
 from sqlweir_proxy.wire.values import check_types, integer_layout, long_value, read_value, write_value
@@ -32,11 +32,12 @@ def asks_for_cursor(execution: bytes) -> bool:
 class Bindings:
     """What a server remembers about a statement's parameters between commands."""
 
-    __slots__ = ("_integers", "_lead", "_types", "count")
+    __slots__ = ("_integers", "_lead", "_moments", "_types", "count")
 
     def __init__(self, count: int) -> None:
         self.count = count
         self._types: tuple[int, ...] = ()
+        self._moments = bytearray(count)  # the type in which each was last a DATETIME or a TIME
         # An execution that is led by the same NULL marks and types as the last, all signed integers, takes one call.
         self._lead = b""
         self._integers: struct.Struct | None = None
@@ -64,8 +65,15 @@ class Bindings:
             if index in long_data:
                 values.append(long_value(bytes(long_data[index]), wire_type, codec))
             else:
-                values.append(None if nulls[index >> 3] >> (index & 7) & 1 else read_value(reader, wire_type, codec))
+                value = None if nulls[index >> 3] >> (index & 7) & 1 else read_value(reader, wire_type, codec)
+                values.append(self._as_shown(value, index, wire_type) if type(value) is Temporal else value)
         return values
+
+    def _as_shown(self, value: Temporal, index: int, wire_type: int) -> Temporal:
+        """When MySQL first meets a parameter's type, it gives its text six decimals."""
+        is_new, self._moments[index] = self._moments[index] != wire_type & 0xFF, wire_type & 0xFF
+        lacks_them = value.kind != "DATE" and "." not in value.text
+        return Temporal(value.kind, f"{value.text}.000000") if is_new and lacks_them else value
 
 
 def write_parameters(values: Sequence[Value]) -> tuple[bytes, bytes]:
