@@ -84,6 +84,9 @@ class Worker:
         self._reloader = Reloader(config, self._adopt, self._pools, self._tls, self._audit, gateway.doubts)
 
     async def _run(self, ports: Mapping[str, Port], ready: Callable[[], None], hangup_stops: bool) -> Exception | None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
+        for number in SIGNALS:  # trio hands those that come while stopping to the former handlers, which would kill
+            signal.signal(number, lambda *_: None)
         with trio.open_signal_receiver(*SIGNALS) as signals:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
             async with trio.open_nursery() as self._tasks:

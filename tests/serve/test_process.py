@@ -151,12 +151,15 @@ def test_sigterm_lets_statements_finish(served_reader, connect, root, watch, tmp
         wait_for(watch.busy)
         proxy.process.terminate()
         wait_for(lambda: "stopping" in proxy.log())
+        for further in (signal.SIGHUP, signal.SIGTERM):
+            proxy.process.send_signal(further)
         assert idle.query("SELECT 1").reason == "unavailable"
         with pytest.raises(ConnectionError):
             Raw(proxy)
         rows(root, "UNLOCK TABLES")
         assert waiting.reply().cells == [[b"2"]]
         assert proxy.process.wait(60) == 0
+        assert proxy.events()[-1]["event"] == "stopped"
 
 
 @pytest.mark.parametrize(("sent", "drain_ms"), [(signal.SIGTERM, 50), (signal.SIGINT, 100_000)])
