@@ -64,7 +64,7 @@ def connected(source: Source, findings: Findings) -> Iterator["pymysql.Connectio
     except SettingError as error:
         findings.fault((*key, error.key), error.problem)
     except pymysql.MySQLError as error:
-        findings.fault(key, f"SchemaReading from {source.address} failed: {error.args[-1]}")
+        findings.fault(key, f"Reading the schema from {source.address} failed: {error.args[-1]}")
     raise PolicyError(findings)
 
 

@@ -19,8 +19,10 @@ _TOO_MUCH_WORK = "The statement needs more memory or space than MySQL gives it. 
 _DRIFT = "The database's tables or grants are no longer those that the proxy read. Tell the operator."
 
 _ADVICE = {
-    **dict.fromkeys((1037, 1038, 1041, 1104, 1114, 1206, 3170), _TOO_MUCH_WORK),
+    **dict.fromkeys((1037, 1038, 1041, 1104, 1114, 1206, 3170, 4081, 4082), _TOO_MUCH_WORK),
     **dict.fromkeys((1044, 1049, 1142, 1143, 1146, 1345, 1356, 1370, 1449), _DRIFT),
+    **dict.fromkeys((1205, 1213, 1412, 1615), "A table's definition is being changed. Try again shortly."),
+    **dict.fromkeys((1436, 1473), "The statement is nested too deeply for MySQL. Flatten it."),
     **dict.fromkeys((1267, 1270, 1271), _COLLATIONS),
     **dict.fromkeys((1425, 1426, 1427, 1439), _PRECISION),
     **dict.fromkeys((3140, 3141, 3144, 3146), _BAD_JSON),
@@ -38,7 +40,6 @@ _ADVICE = {
     1117: "The statement has more columns than MySQL allows. Select fewer.",
     1140: f"The statement mixes aggregates with a plain column, and has no GROUP BY. {_GROUPING}",
     1153: "The statement or its parameters are larger than MySQL takes. Send less at once.",
-    1205: "A table is locked by a change of its schema. Try again shortly.",
     1210: "A function, LIMIT or ESCAPE got an argument that it cannot take. Check the arguments' types and ranges.",
     1221: "Two parts of the statement cannot be used together. Move one into a derived table.",
     1222: "The sides of a UNION, INTERSECT or EXCEPT have different numbers of columns. Make them equal.",
@@ -55,7 +56,6 @@ _ADVICE = {
     1390: "The statement has more placeholders than MySQL allows. Send fewer.",
     1406: "A recursive query outgrew a column of its first row. CAST that column to a wider type.",
     1411: "A function got a value in the wrong format. Keep such rows out with a condition.",
-    1436: "The statement is nested too deeply for MySQL. Flatten it.",
     1463: f"HAVING names a column that is not grouped. {_GROUPING}",
     1525: "A date or time is not valid. Write it like '2024-01-31 12:00:00'.",
     1582: "A function has the wrong number of arguments. Check them against MySQL's manual.",
