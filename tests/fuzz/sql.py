@@ -19,6 +19,14 @@ _CONSTANTS = [
     "1e1a, 2 `a``b`, 3 'c', 4 4$d, 5 é",
     "1<=>1, 1<<2, 1&&0, !1, ~0, 1<>2, 3%2, 1^2",
     "d.1a, d . `b` FROM (SELECT 1 1a, 2 b) d",
+    "1 NOT BETWEEN 0 AND 2 IS NOT TRUE, 'a' LIKE 'b' ESCAPE '|', 1 MEMBER OF ('[1]')",
+    "CASE 1 WHEN 1 THEN NULL ELSE BINARY 'a' END, _utf16'ab' COLLATE utf16_bin x",
+    "DATE '2024-01-31' + INTERVAL 1 MONTH, INTERVAL (2) DAY + '2024-1-1', -+1 DIV 2",
+    """j->'$[0]' 'a', j->>'$' b FROM (SELECT CAST('[1]' AS JSON) j) d""",
+    "CAST(1 AS CHAR(2)), CONVERT('a' USING latin1), TRIM(BOTH 'a' FROM 'ab')",
+    "(1, 2) IN (VALUES ROW(1, 2)), 1 = ANY (SELECT 1 UNION (SELECT 2 LIMIT 1))",
+    "a b, COUNT(*), SUM(a) OVER (ORDER BY a) FROM (SELECT 1 a) d GROUP BY 1 HAVING b",
+    "* FROM (SELECT 1 a) x NATURAL LEFT JOIN (SELECT 2 a, 3) y WHERE EXISTS (SELECT a)",
 ]
 
 

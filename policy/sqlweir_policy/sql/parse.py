@@ -20,7 +20,7 @@ from sqlweir_policy.sql import keywords
 from sqlweir_policy.sql.advice import NOT_READ_ONLY, WRITES, misplaced
 from sqlweir_policy.sql.cursor import Cursor
 from sqlweir_policy.sql.parse_source import SourceReader
-from sqlweir_policy.sql.scan import Kind, Lexeme
+from sqlweir_policy.sql.scan import Kind, Lexeme, syntax_error
 from sqlweir_policy.sql.skeleton import skeleton
 from sqlweir_policy.sql.transcoding import check_strings
 from sqlweir_policy.sql.tree import Block, Compound, Cte, Expr, Limit, Literal, Output, Query, Star
@@ -190,6 +190,8 @@ class _QueryReader(SourceReader):
     def _output(self, node: exp.Expr) -> Output:
         cursor, start = self.cursor, self.cursor.current.start
         expr = self.expression(node)
+        if cursor.key in ("MEMBER", "SOUNDS"):  # MySQL takes them for the start of an operator
+            raise syntax_error(cursor.text, cursor.current.start, "Put AS before this alias.")
         if cursor.accept("AS") or cursor.current.kind is Kind.STRING or cursor.at_name():
             return Output(expr, cursor.name_or_text())
         return Output(expr, None, start, cursor.ahead(-1).end)

@@ -91,8 +91,15 @@ class ExpressionReader(ABC):
         operator = self.cursor.one_of((*_PREFIXES, "+"))
         if operator == "!" and self.cursor.key == "!" and self.cursor.ahead(-1).end == self.cursor.current.start:
             raise misplaced(self.cursor)  # MySQL reads `!!` as one unknown sign, and skips it
-        operand = self.expression(node.this)
+        operand = self._no_star(node.this)
         return (operand if operator == "+" else prefix(_PREFIXES[operator], operand)), Precedence.UNARY
+
+    def _no_star(self, node: exp.Expr) -> Expr:
+        """After a plus sign or in parentheses, which leave no trace for binding to refuse it by."""
+        start = self.cursor.current.start
+        if type(expr := self.expression(node)) is Star:
+            raise syntax_error(self.cursor.text, start, "Write * by itself.")
+        return expr
 
     def _atom(self) -> Expr:
         cursor = self.cursor
@@ -103,11 +110,11 @@ class ExpressionReader(ABC):
         cursor = self.cursor
         if cursor.key in ("->", "->>") and isinstance(expr, Name):
             unquote = cursor.take().key == "->>"
-            if cursor.current.kind is not Kind.STRING:
-                raise misplaced(cursor)
-            expr = Call("JSON_EXTRACT", [expr, self.constant()])
+            expr = Call("JSON_EXTRACT", [expr, phrases.single_string(cursor)])
             expr = Call("JSON_UNQUOTE", [expr]) if unquote else expr
         while cursor.accept("COLLATE"):
+            if cursor.key == "BINARY":  # here MySQL takes that name only in quotes
+                raise misplaced(cursor)
             collation = phrases.collation(cursor)
             expr = Call("COLLATE", [expr], ("(", f" COLLATE {collation})"), collation)
         return expr
@@ -121,9 +128,7 @@ class ExpressionReader(ABC):
                 return self._call(call, node)
             case exp.Paren():
                 cursor.expect("(")
-                if cursor.key == "*":
-                    raise misplaced(cursor)
-                inner = self.expression(node.this)
+                inner = self._no_star(node.this)
                 cursor.expect(")")
                 return inner
             case exp.Tuple():

@@ -10,6 +10,7 @@ from sqlweir_policy.sql import keywords, phrases
 from sqlweir_policy.sql.advice import misplaced
 from sqlweir_policy.sql.cursor import Cursor
 from sqlweir_policy.sql.keywords import INFIX, Precedence
+from sqlweir_policy.sql.literals import quote_text
 from sqlweir_policy.sql.scan import Kind
 from sqlweir_policy.sql.tree import Call, Expr, Query, Subquery, in_list, infix, postfix, prefix, quantified
 from sqlweir_policy.sql.walks import is_duration
@@ -140,12 +141,16 @@ class Grouping:
             return Call(name, [left, low, self._operand(_PREDICATE)], ("(", f" {name} ", " AND ", ")"))
         if word == "MEMBER":
             cursor.accept("OF")
-            return Call("MEMBER OF", [left, self._operand(Precedence.UNARY)], ("(", " MEMBER OF (", "))"))
+            cursor.expect("(")
+            array = self.reader.unary(next(self.operands).this)[0]
+            refuse_duration(array)
+            cursor.expect(")")
+            return Call("MEMBER OF", [left, array], ("(", " MEMBER OF (", "))"))
         if word == "SOUNDS":
             cursor.skip()
             return infix("SOUNDS LIKE", left, self._operand(Precedence.BIT_OR))
         call = infix(name, left, self._operand(Precedence.UNARY if word == "LIKE" else Precedence.BIT_OR))
-        if word == "LIKE" and cursor.key == "ESCAPE" and cursor.ahead(1).kind is Kind.STRING:
-            cursor.skip()
-            call.form = ("(", f" {name} ", f" ESCAPE {phrases.quoted_text(cursor)})")
+        if word == "LIKE" and cursor.accept("ESCAPE"):
+            escape = phrases.joined(cursor, cursor.take_kind(Kind.STRING))
+            call.form = ("(", f" {name} ", f" ESCAPE {quote_text(escape)})")
         return call

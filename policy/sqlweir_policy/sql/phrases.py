@@ -44,7 +44,7 @@ def literal(cursor: Cursor, client_charset: str) -> Literal:
         value = int(text) if kind is Kind.INTEGER and len(text) < 100 else Decimal(text)
         return Literal(text, value, lexeme.start, type=types.number_type(text))
     if kind is Kind.STRING or kind is Kind.NATIONAL_STRING:
-        whole = _joined(cursor, text)
+        whole = joined(cursor, text)
         if kind is Kind.NATIONAL_STRING:
             return _labelled(f"N{quote_text(whole)}", whole.encode(errors="surrogateescape"), "utf8mb3")
         start = lexeme.start if cursor.ahead(-1) is lexeme else None
@@ -63,7 +63,14 @@ def literal(cursor: Cursor, client_charset: str) -> Literal:
     return Literal(f"{lexeme.key} {quote_text(temporal.text)}", temporal, type=spelled if matches else types.OTHER)
 
 
-def _joined(cursor: Cursor, first: str) -> str:
+def single_string(cursor: Cursor) -> Literal:
+    """Where MySQL joins no strings, as after `->`, so that the next one is an alias."""
+    start, text = cursor.current.start, cursor.take_kind(Kind.STRING)
+    return Literal(quote_text(text), text, start, type=types.text_type(text))
+
+
+def joined(cursor: Cursor, first: str) -> str:
+    """With the strings that follow it."""
     pieces = [first]
     while cursor.current.kind is Kind.STRING:
         pieces.append(cursor.take().text)
@@ -85,7 +92,10 @@ def _introduced(cursor: Cursor, charset: str, client_charset: str) -> Literal:
         bits = _bit_string(cursor.current.kind, cursor.take().text)
         sent, spelling = cast(bytes, bits.reveal()), bits.sql
     else:
-        sent = _joined(cursor, cursor.take_kind(Kind.STRING)).encode(CODECS[client_charset], "surrogateescape")
+        first = cursor.take_kind(Kind.STRING)
+        if charset not in CODECS and cursor.current.kind is Kind.STRING:  # MySQL may pad the first part
+            raise Refusal(Reason.UNSUPPORTED, f"Write a _{charset} string in one part, and put AS before an alias.")
+        sent = joined(cursor, first).encode(CODECS[client_charset], "surrogateescape")
         spelling = f"X'{sent.hex()}'"
     if charset == "binary":
         return Literal(f"_binary {spelling}", sent, type=value_type(sent))

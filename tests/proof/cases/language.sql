@@ -18,6 +18,7 @@ SELECT DATE_ADD(DATE(sold), INTERVAL 1 HOUR), INTERVAL 1 DAY + sold, INTERVAL(id
 SELECT 'a\0b\\', "say ""so""", '{0}', '\%', _latin1'é', _binary'\'', 'DROP TABLE x; --', REPLACE(name, 'S', 's') FROM staff
 SELECT TRIM(LEADING 'S' FROM name), TRIM(BOTH FROM name), SUBSTRING(name FROM 2 FOR 3), POSITION('a' IN name) FROM staff
 SELECT name COLLATE utf8mb4_bin = 'staff 1', CONVERT(name USING latin1), name LIKE 'S!_%' ESCAPE '!' FROM staff
+SELECT extra->'$.n' 'count', extra->>'$.tags' "tags", 'a%' LIKE 'a!%' ESCAPE '' '!', 1 AS member FROM sales
 SELECT extra->'$.tags', extra->>'$.tags[0]', 3 MEMBER OF (extra->'$.tags'), JSON_VALUE(extra, '$.n' RETURNING SIGNED) FROM sales
 SELECT REPEAT('-', LEAST(n, 10)), LPAD(n, 5, '0') FROM numbers
 SELECT door, door + 0 FROM visits WHERE entered BETWEEN '2025-06-02' AND '2025-06-09' ORDER BY door, id
@@ -107,6 +108,7 @@ SELECT id INTO x FROM staff
 SELECT id FROM staff INTO OUTFILE 'staff.txt'
 
 == refused unsupported
+SELECT _utf16'a' 'b' AS x !! one part
 SELECT 1; SELECT 2
 SELECT name /*!80000 , secret */ FROM staff
 SELECT name /*M! , secret */ FROM staff
@@ -141,6 +143,13 @@ SELECT DATEDIFF(day, sold, sold) FROM sales !! TIMESTAMPDIFF
 SELECT LENGHT(name) FROM staff !! LENGTH
 
 == refused syntax
+SELECT name LIKE 'a' ESCAPE FROM staff
+SELECT name member FROM staff !! Put AS
+SELECT 1 MEMBER OF '[1]'
+SELECT 1 MEMBER OF (SELECT '[1]')
+SELECT name COLLATE binary FROM staff
+SELECT COUNT(+*) FROM staff
+SELECT (staff.*) FROM staff
 SELECT id FROM staff WHERE name ILIKE 'a' !! LIKE
 SELECT name ILIKE 'a' FROM staff !! LIKE
 SELECT id FROM staff WHERE name NOT ILIKE 'a' !! NOT LIKE
