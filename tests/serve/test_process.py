@@ -142,6 +142,18 @@ def test_a_statement_that_is_stopped_while_it_connects_is_answered(mysql, served
         assert any(record["reason"] == "cancelled" for record in proxy.audit())
 
 
+def test_a_connection_that_the_database_ends_with_an_error_is_not_lent_again(served_reader, connect, root, tmp_path):
+    limit = "SET GLOBAL connection_memory_limit = {}, GLOBAL global_connection_memory_tracking = {}"
+    with serve(tmp_path, shop.policy(pool_size=1), served_reader) as proxy:
+        client = connect(server=proxy)
+        rows(root, limit.format(2**21, "ON"))
+        try:
+            assert client.query("SELECT COUNT(DISTINCT REPEAT(note, 3)) FROM events").code == 4082
+            assert client.query("SELECT id FROM events WHERE id = 1").rows
+        finally:
+            rows(root, limit.format("DEFAULT", "DEFAULT"))
+
+
 def test_sigterm_lets_statements_finish(served_reader, connect, root, watch, tmp_path):
     with serve(tmp_path, shop.policy({"drain_ms": 100_000}), served_reader) as proxy:
         waiting, idle = connect(server=proxy), connect(server=proxy)

@@ -18,8 +18,10 @@ _PRECISION = "A precision or scale is out of range. DECIMAL takes up to (65, 30)
 _TOO_MUCH_WORK = "The statement needs more memory or space than MySQL gives it. Sort or group fewer, narrower rows."
 _DRIFT = "The database's tables or grants are no longer those that the proxy read. Tell the operator."
 
+_MEMORY_LIMITS = (4081, 4082)
+
 _ADVICE = {
-    **dict.fromkeys((1037, 1038, 1041, 1104, 1114, 1206, 3170, 4081, 4082), _TOO_MUCH_WORK),
+    **dict.fromkeys((1037, 1038, 1041, 1104, 1114, 1206, 3170, *_MEMORY_LIMITS), _TOO_MUCH_WORK),
     **dict.fromkeys((1044, 1049, 1142, 1143, 1146, 1345, 1356, 1370, 1449), _DRIFT),
     **dict.fromkeys((1205, 1213, 1412, 1615), "A table's definition is being changed. Try again shortly."),
     **dict.fromkeys((1436, 1473), "The statement is nested too deeply for MySQL. Flatten it."),
@@ -101,6 +103,13 @@ class Unconfirmed(Refusal):
 
 class NotStarted(Refusal):
     """Something was unavailable before the statement reached the database, so it is safe to send again."""
+
+
+def ends_connection(error: BaseException) -> bool:
+    """Whether MySQL may hang up after this error. It may do so too late for the next borrower to notice."""
+    return isinstance(error, ServerError) and (
+        error.sqlstate.startswith(_CONNECTION_STATES) or error.code in _FATAL_CODES or error.code in _MEMORY_LIMITS
+    )
 
 
 def is_cancellation(error: BaseException) -> bool:

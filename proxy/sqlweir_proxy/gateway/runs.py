@@ -20,7 +20,7 @@ from sqlweir_policy.sql.sources import Caller
 from sqlweir_policy.values import Value
 from sqlweir_proxy.audit import Action, StopRecord, Timings
 from sqlweir_proxy.gateway.courses import Course
-from sqlweir_proxy.gateway.faults import Unconfirmed, is_cancellation, refusal_for
+from sqlweir_proxy.gateway.faults import Unconfirmed, ends_connection, is_cancellation, refusal_for
 from sqlweir_proxy.gateway.lengths import quick_fingerprint
 from sqlweir_proxy.gateway.standings import Standing
 from sqlweir_proxy.gateway.strays import Strays
@@ -138,6 +138,8 @@ class Run(Struct, eq=False):
         """Takes its refusal from the error. A cancellation that `stop` did not cause is no answer, and must go on."""
         was_stopped = self.refusal is not None and is_cancellation(error)
         self.refusal = self.refusal or refusal_for(error).copy()
+        if self.lease and ends_connection(error):
+            self.lease.evict = True
         if isinstance(error, Exception):
             error.__traceback__ = None  # its frames may refer to it, as they do to the run
             return True
