@@ -69,6 +69,8 @@ def extreme(call: Call) -> SqlType:
 def nullif(call: Call) -> SqlType:
     """`NULLIF(x, 0)` is never zero, so it is safe to divide by."""
     first, second = _types(call)
+    if isinstance(call.args[1], ColumnRef) and not references(call.args[0]):
+        return replace(types.OTHER, size=length(first) + length(second))  # MySQL 8.0 makes it the column's: 7 is 2007
     if first.family in types.NUMBERS:
         is_zero = second.family is Family.INTEGER and not second.size
         return replace(first, nonzero=first.nonzero or is_zero)
@@ -115,6 +117,12 @@ def insertion(call: Call) -> SqlType:
 
 def sound(call: Call) -> SqlType:
     return string_from(_types(call), _total_length(call) + 4)
+
+
+def quoted(call: Call) -> SqlType:
+    """MySQL 8.0 quotes bytes as bytes, and later versions as text."""
+    result = grown(2)(call)
+    return result if call.args[0].type.family is Family.TEXT else replace(types.OTHER, size=result.size)
 
 
 def chosen_members(call: Call) -> SqlType:
