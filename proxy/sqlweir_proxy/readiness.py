@@ -1,13 +1,15 @@
-"""Waits until a socket can be read, as `trio.lowlevel.wait_readable` does, at half the cost.
+"""Waits until a socket can be read, as `trio.lowlevel.wait_readable` does, at a fraction of the cost.
 
 trio registers a socket with the kernel for each wait. Here it stays registered, in an epoll of our own that is read
-between two turns of trio's loop. Where there is no epoll, trio waits.
+between two turns of trio's loop. The reader is a task, which is then woken, or a coroutine that `direct.py` drives,
+which is resumed on the spot. Where there is no epoll, trio waits.
 """
 
 import select
 from collections.abc import Awaitable
 from contextlib import suppress
 from time import monotonic
+from typing import Protocol, cast
 
 import outcome
 import trio
@@ -17,7 +19,8 @@ from trio.lowlevel import Abort, RunVar, Task, current_task, reschedule, wait_re
 # been brief and ended by a single socket, as with one busy client, the next is first spent polling.
 _BRIEF_SECONDS = 0.00015
 _BRIEF_WAITS = 16
-_MOST_EVENTS = 64  # for one turn
+_MOST_EVENTS = 64  # at once
+_LONGEST_TURN_SECONDS = 0.001  # of coroutines that are resumed on the spot; then trio's tasks and timers have theirs
 _BREATH_SECONDS = 0.001
 
 
@@ -26,56 +29,79 @@ async def let_others_pass() -> None:
     await trio.sleep(_BREATH_SECONDS)
 
 
-class ReadWaiter:
-    """Waits on one socket, for one task at a time. It must be closed before the socket is."""
+class Driver(Protocol):
+    waiter: "ReadWaiter | None"  # at which its coroutine paused last
 
-    __slots__ = ("_descriptor", "_poller", "task")
+    def resume(self) -> bool:
+        """Returns whether its task has something to do now."""
+
+    def wake(self, error: outcome.Error) -> None: ...
+
+
+class _Pause:
+    """Awaiting it yields None once, without the cost of a frame."""
+
+    __await__ = staticmethod((None,).__iter__)
+
+
+_PAUSE = cast(Awaitable[None], _Pause())
+
+
+class ReadWaiter:
+    """Waits on one socket, for one reader at a time. It must be closed before the socket is."""
+
+    __slots__ = ("_descriptor", "_poller", "reader")
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._poller: _Poller | None = None  # while it is registered
-        self.task: Task | None = None
+        self._poller: Poller | None = None  # while it is registered
+        self.reader: Task | Driver | None = None
 
     def wait(self) -> Awaitable[None]:
-        if self.task is not None:
+        if self.reader is not None:
             raise trio.BusyResourceError("another task is reading this socket")
         if self._poller is None:
-            if not hasattr(select, "epoll"):
+            if (poller := Poller.current()) is None:
                 return wait_readable(self._descriptor)  # noqa: ASYNC105
-            self._poller = _Poller.current().add(self._descriptor, self)
-        self.task = current_task()
+            self._poller = poller.add(self._descriptor, self)
+        if (driver := self._poller.driver) is not None:
+            self.reader, driver.waiter = driver, self
+            return _PAUSE
+        self.reader = current_task()
         return wait_task_rescheduled(self._abort)  # noqa: ASYNC105
 
     def close(self) -> None:
         if self._poller:
             self._poller.remove(self._descriptor)
-        if self.task:
-            reschedule(self.task, outcome.Error(trio.ClosedResourceError("another task closed this socket")))
-        self._poller = self.task = None
+        if reader := self.reader:
+            closed = outcome.Error(trio.ClosedResourceError("another task closed this socket"))
+            reschedule(reader, closed) if isinstance(reader, Task) else reader.wake(closed)
+        self._poller = self.reader = None
 
     def _abort(self, _: object) -> Abort:
-        self.task = None
+        self.reader = None
         return Abort.SUCCEEDED
 
 
-class _Poller(trio.abc.Instrument):
-    _of_this_run: RunVar["_Poller | None"] = RunVar("poller", None)
+class Poller(trio.abc.Instrument):
+    _of_this_run: RunVar["Poller | None"] = RunVar("poller", None)
 
     def __init__(self) -> None:
+        self.driver: Driver | None = None  # whose coroutine is running at this moment
         self._epoll = select.epoll()
         self._waiters: dict[int, ReadWaiter] = {}
         self._idle_since = 0.0
         self._brief_waits = 0
 
     @classmethod
-    def current(cls) -> "_Poller":
-        if (poller := cls._of_this_run.get()) is None:
+    def current(cls) -> "Poller | None":
+        if (poller := cls._of_this_run.get()) is None and hasattr(select, "epoll"):
             cls._of_this_run.set(poller := cls())
             trio.lowlevel.add_instrument(poller)
             trio.lowlevel.spawn_system_task(poller._keep_trio_listening)
         return poller
 
-    def add(self, descriptor: int, waiter: ReadWaiter) -> "_Poller":
+    def add(self, descriptor: int, waiter: ReadWaiter) -> "Poller":
         self._epoll.register(descriptor, select.EPOLLIN)
         self._waiters[descriptor] = waiter
         return self
@@ -92,25 +118,36 @@ class _Poller(trio.abc.Instrument):
                 pass
 
     def after_io_wait(self, timeout: float) -> None:
-        events = self._epoll.poll(0, _MOST_EVENTS)
+        events, now = self._epoll.poll(0, _MOST_EVENTS), monotonic()
         if len(events) > 1:
             self._brief_waits = 0
         elif timeout > _BRIEF_SECONDS:
-            was_brief = events and monotonic() < self._idle_since + _BRIEF_SECONDS
+            was_brief = events and now < self._idle_since + _BRIEF_SECONDS
             self._brief_waits = self._brief_waits + 1 if was_brief else 0
-        for descriptor, _ in events:
-            try:
-                waiter = self._waiters[descriptor]
-            except KeyError:  # it was closed unannounced, and lives on in a fork. An error here would end every wait.
-                continue
-            if (task := waiter.task) is None:
-                waiter.close()  # or it would be reported at every turn. Its next wait registers it again.
-            else:
-                waiter.task = None
-                reschedule(task)
+        # Without a timeout, tasks are ready to run, and must not wait for further events.
+        while events and not self._dispatch(events) and timeout and monotonic() < now + _LONGEST_TURN_SECONDS:
+            events = self._epoll.poll(0, _MOST_EVENTS)
 
     def after_run(self) -> None:
         self._epoll.close()
+
+    def _dispatch(self, events: list[tuple[int, int]]) -> bool:
+        """Returns whether a task has something to do now. An error here would end every wait."""
+        has_woken = False
+        for descriptor, _ in events:
+            try:
+                waiter = self._waiters[descriptor]
+            except KeyError:  # it was closed by an earlier one of these; or unannounced, and lives on in a fork
+                continue
+            reader, waiter.reader = waiter.reader, None
+            if reader is None:
+                waiter.close()  # or it would be reported at every turn. Its next wait registers it again.
+            elif type(reader) is Task:
+                reschedule(reader)
+                has_woken = True
+            elif reader.resume():
+                has_woken = True
+        return has_woken
 
     async def _keep_trio_listening(self) -> None:
         while True:

@@ -11,6 +11,7 @@ from contextlib import suppress
 import trio
 from trio.lowlevel import wait_writable
 
+from sqlweir_proxy.direct import in_task
 from sqlweir_proxy.readiness import ReadWaiter
 from sqlweir_proxy.wire.framing import Framer
 
@@ -70,7 +71,7 @@ class Transport:
     async def read_message(self) -> bytes:
         framer = self.framer
         if framer.buffer and (message := framer.receive()) is not None:
-            await trio.lowlevel.checkpoint()  # a peer that pipelines must not starve the others
+            await in_task(trio.lowlevel.checkpoint())  # a peer that pipelines must not starve the others
             return message
         while (message := framer.receive(await self.receive())) is None:
             pass
@@ -100,7 +101,7 @@ class Transport:
     async def flush(self) -> None:
         """If this is cancelled, the rest still goes before any later data, so no packet is torn."""
         while self._unsent:
-            await wait_writable(self._descriptor)
+            await in_task(wait_writable(self._descriptor))
             rest, self._unsent = self._unsent, _NOTHING
             self.send_now(rest)
 

@@ -15,6 +15,7 @@ from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.session import Command, Outcome, Session, lists_every_table
 from sqlweir_proxy.audit import AuditLog, unwritable
+from sqlweir_proxy.direct import in_task
 from sqlweir_proxy.gateway.aside import Aside
 from sqlweir_proxy.gateway.faults import Doubts, NotStarted, login_has_ended
 from sqlweir_proxy.gateway.lending import Lender
@@ -126,7 +127,7 @@ class Governor:
         finally:
             try:
                 if run.lease and run.lease.connection.busy and run.pool:
-                    await run.stop_in_database(run.lease, run.pool, self.strays)
+                    await in_task(run.stop_in_database(run.lease, run.pool, self.strays))
             finally:
                 self.running.remove(run)
                 self.lender.take_back(run)

@@ -15,6 +15,7 @@ from sqlweir_policy.plan.admit import Admission, Verdict
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.settings import Settings
 from sqlweir_proxy.audit import AuditLog
+from sqlweir_proxy.direct import in_task
 from sqlweir_proxy.gateway import results
 from sqlweir_proxy.gateway.cache import ResultCache, freshness_of
 from sqlweir_proxy.gateway.cache_store import CacheStore
@@ -96,7 +97,7 @@ class Gateway(Governor):
             try:
                 if seconds:
                     fetch = partial(self._fetch, run, query, course)
-                    result = await self._cache.answer(run, query, seconds, sink, fetch)
+                    result = await in_task(self._cache.answer(run, query, seconds, sink, fetch))
                 else:
                     result = await self._fetch(run, query, course, sink)
             except Outdated:  # a reload came while it waited, so it starts again under the new policy
@@ -109,25 +110,25 @@ class Gateway(Governor):
 
     async def _review(self, run: Run) -> tuple[CheckedQuery, Course]:
         if pause := self._charge(run):
-            await self._quotas.keep_pace(run.standing.user, run.budget, pause)
+            await in_task(self._quotas.keep_pace(run.standing.user, run.budget, pause))
         query = self._reviews.recall(run)
         if self._quotas.fleet and not pause:
-            await self._charge_in_fleet(run, query)
+            await in_task(self._charge_in_fleet(run, query))
         if query is None:
-            query = await self._reviews.afresh(run)
+            query = await in_task(self._reviews.afresh(run))
         if run.request.accepted_at is not None:
             query = structs.replace(query, budget=query.budget.for_job())
         if query.budget.queries_per_second < run.budget.queries_per_second:
-            await self._charge_for_source(run, query)
+            await in_task(self._charge_for_source(run, query))
         run.course = course = self._courses.of(query)
         run.query, run.budget = query, query.budget
         return query, course
 
     async def _fetch(self, run: Run, query: CheckedQuery, course: Course, sink: Sink) -> ResultReader:
         shape, budget = query.shape, query.budget
-        lease = self.lender.lend_now(run, shape, course) or await self.lender.lend(run, shape.source, query.settings)
+        lease = self.lender.lend_now(run, shape, course) or await in_task(self.lender.lend(run, shape.source, query.settings))
         if shape.protected:
-            await self._count_protected(run, query.principal)
+            await in_task(self._count_protected(run, query.principal))
 
         admission = self._verdicts.recall(course, query, run.started)
         run.admission = admission = admission or await self._judge_plan(run, query, course, lease)

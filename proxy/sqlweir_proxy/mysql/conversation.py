@@ -31,6 +31,7 @@ from sqlweir_policy.sql.scan import MAX_STATEMENT_CHARACTERS
 from sqlweir_policy.sql.sources import Caller
 from sqlweir_policy.values import Value
 from sqlweir_proxy.buffers import no_room
+from sqlweir_proxy.direct import in_task, run_directly
 from sqlweir_proxy.gateway.explanations import explained
 from sqlweir_proxy.gateway.faults import login_has_ended
 from sqlweir_proxy.gateway.pipeline import Gateway
@@ -82,7 +83,7 @@ class Conversation:
             while True:
                 with trio.CancelScope() as self._scope:
                     try:
-                        return await self._answer_until_refusal()
+                        return await run_directly(self._answer_until_refusal())
                     except Refusal as refusal:
                         self._session.failed(refusal)
                         self._replies.refusal(refusal)
@@ -100,7 +101,7 @@ class Conversation:
                 payload = b""  # or it would be kept until the next one comes
                 long_command.close()
             if not replies.send_now():
-                await replies.finish_sending()
+                await in_task(replies.finish_sending())
             peer.answering, transport.framer.sequence = False, 0
             try:
                 payload = await transport.read_message()
@@ -129,7 +130,7 @@ class Conversation:
 
     def _query(self, payload: bytes) -> Awaitable[None]:
         request = self._request(self._decode(payload[1:_SURELY_TOO_LONG]))
-        return self._command(request) if is_command(request.text) else self._select(request)
+        return in_task(self._command(request)) if is_command(request.text) else self._select(request)
 
     def _execute(self, payload: bytes) -> Awaitable[None]:
         text = ""
@@ -143,7 +144,7 @@ class Conversation:
         if asks_for_cursor(payload):
             self._replies.divert(self._statements.add_cursor(statement, self._basis))
         request = self._request(text, values, statement.caller(self._session))
-        return self._command(request, statement.command) if statement.command else self._select(request)
+        return in_task(self._command(request, statement.command)) if statement.command else self._select(request)
 
     def _fetch(self, payload: bytes) -> Awaitable[None]:
         """The rows were audited at their execution, so only a refusal is."""
@@ -156,10 +157,12 @@ class Conversation:
                 cursor.close()
                 raise Refusal(Reason.CANCELLED, "The policy has changed since the statement ran. Execute it again.")
             local.passed_on = True
-        return self._replies.fetched(cursor, count)
+        return in_task(self._replies.fetched(cursor, count))
 
-    async def _prepare(self, payload: bytes) -> None:
-        request = self._request(self._decode(payload[1:_SURELY_TOO_LONG]), ())
+    def _prepare(self, payload: bytes) -> Awaitable[None]:
+        return in_task(self._add_statement(self._request(self._decode(payload[1:_SURELY_TOO_LONG]), ())))
+
+    async def _add_statement(self, request: Request) -> None:
         command = None
         if is_command(request.text):
             with self._gateway.local(request) as local:
@@ -248,7 +251,7 @@ class Conversation:
     async def _process_kill(self, payload: bytes) -> None:
         kill = Kill(Reader(payload, 1).integer(4), query_only=False)
         with self._gateway.local(self._request("KILL ?")):
-            await self._peers.kill(self._session.principal, kill)
+            await in_task(self._peers.kill(self._session.principal, kill))
         self._replies.ok()
 
     def _ping(self, _: bytes) -> None:

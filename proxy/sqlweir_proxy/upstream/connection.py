@@ -12,6 +12,7 @@ from typing import Self
 from msgspec import Struct
 
 from sqlweir_policy.values import Value
+from sqlweir_proxy.direct import in_task
 from sqlweir_proxy.readiness import let_others_pass
 from sqlweir_proxy.settings import Source
 from sqlweir_proxy.transport import Transport
@@ -97,7 +98,7 @@ class Connection:
         if result.binary:
             types, values = commands.write_parameters(parameters)
             if len(values) > _LONG_VALUES_BYTES:
-                await let_others_pass()
+                await in_task(let_others_pass())
             command = (await self.prepare(sql, types)).execute + values
         else:
             command = _QUERY + sql

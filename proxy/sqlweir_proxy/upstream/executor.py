@@ -5,6 +5,7 @@ from typing import Protocol
 
 from sqlweir_policy.approval import ApprovedQuery, Approver
 from sqlweir_policy.checked import Shape
+from sqlweir_proxy.direct import in_task
 from sqlweir_proxy.upstream.connection import Connection
 from sqlweir_proxy.upstream.lease import Lease
 from sqlweir_proxy.upstream.pinned import session_state
@@ -46,7 +47,7 @@ class Executor:
                 sink.add(result, packets)
             if result.finished or result.exceeded:
                 return
-            await sink.flush()
+            await in_task(sink.flush())
 
 
 async def warning_codes(connection: Connection) -> list[int]:
