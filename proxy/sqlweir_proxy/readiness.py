@@ -20,7 +20,7 @@ from trio.lowlevel import Abort, RunVar, Task, current_task, reschedule, wait_re
 _BRIEF_SECONDS = 0.00015
 _BRIEF_WAITS = 16
 _MOST_EVENTS = 64  # at once
-_LONGEST_TURN_SECONDS = 0.001  # of coroutines that are resumed on the spot; then trio's tasks and timers have theirs
+_LONGEST_TURN_SECONDS = 0.002  # of coroutines that are resumed on the spot; then trio's tasks and timers have theirs
 _BREATH_SECONDS = 0.001
 
 

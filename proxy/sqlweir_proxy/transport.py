@@ -27,7 +27,7 @@ class Disconnected(Exception):
 
 
 class Transport:
-    __slots__ = ("_descriptor", "_readable", "_socket", "_unsent", "framer")
+    __slots__ = ("_descriptor", "_socket", "_unsent", "_waiter", "framer", "readable")
 
     def __init__(self, connected: socket.socket, max_message: int) -> None:
         connected.setblocking(False)
@@ -36,7 +36,8 @@ class Transport:
         self.framer = Framer(max_message)
         self._socket = connected
         self._descriptor = connected.fileno()
-        self._readable = ReadWaiter(self._descriptor)
+        self._waiter = ReadWaiter(self._descriptor)
+        self.readable = self._waiter.wait
         self._unsent = _NOTHING
 
     @property
@@ -55,27 +56,33 @@ class Transport:
         """What stays in memory until `flush` has ended."""
         return memoryview(self._unsent.obj).nbytes
 
+    def receive_now(self, limit: int = READ_BYTES) -> bytes:
+        """What has come, which may be nothing even after `readable`."""
+        try:
+            data = self._socket.recv(limit)
+        except _WOULD_BLOCK:
+            return b""
+        except OSError as error:
+            raise Disconnected(error) from None
+        if not data:
+            raise Disconnected("the connection was closed")
+        return data
+
     async def receive(self, limit: int = READ_BYTES) -> bytes:
         while True:
-            await self._readable.wait()
-            try:
-                data = self._socket.recv(limit)
-            except _WOULD_BLOCK:
-                continue
-            except OSError as error:
-                raise Disconnected(error) from None
-            if not data:
-                raise Disconnected("the connection was closed")
-            return data
+            await self.readable()
+            if data := self.receive_now(limit):
+                return data
 
     async def read_message(self) -> bytes:
         framer = self.framer
         if framer.buffer and (message := framer.receive()) is not None:
             await in_task(trio.lowlevel.checkpoint())  # a peer that pipelines must not starve the others
             return message
-        while (message := framer.receive(await self.receive())) is None:
-            pass
-        return message
+        while True:
+            await self.readable()
+            if (message := framer.receive(self.receive_now())) is not None:
+                return message
 
     async def read_message_exactly(self) -> bytes:
         """Leaves what follows in the socket, since it may be the start of TLS."""
@@ -111,7 +118,7 @@ class Transport:
 
     async def start_tls(self, context: ssl.SSLContext, server_hostname: str | None = None) -> None:
         """As the client of `server_hostname` or, without one, as the server."""
-        self._readable.close()  # `wrap_socket` closes the socket if it fails
+        self._waiter.close()  # `wrap_socket` closes the socket if it fails
         try:
             self._socket = secured = context.wrap_socket(
                 self._socket, server_hostname is None, do_handshake_on_connect=False, server_hostname=server_hostname
@@ -120,7 +127,7 @@ class Transport:
                 try:
                     return secured.do_handshake()
                 except ssl.SSLWantReadError:
-                    await self._readable.wait()
+                    await self.readable()
                 except ssl.SSLWantWriteError:
                     await wait_writable(self._descriptor)
         except OSError as error:
@@ -137,7 +144,7 @@ class Transport:
             if farewell:
                 with suppress(Disconnected):
                     self.send_now(farewell)
-            self._readable.close()
+            self._waiter.close()
             with suppress(RuntimeError):  # trio has ended, and so has every wait
                 trio.lowlevel.notify_closing(self._descriptor)
             self._socket.close()

@@ -349,7 +349,7 @@ def test_a_long_log_is_streamed(site):
     position = sealer.new_chain()
     with site.log.open("wb") as log:
         for _ in range(10_000):
-            line, position = sealer.seal(b'{"padding":"%b"}' % (b"x" * 2000), position)
+            line, position = sealer.seal(b'{"padding":"%b"' % (b"x" * 2000), position)
             log.write(line)
     site.whole(Path(__file__).with_name("format-1.jsonl"))  # imports the command
     tracemalloc.start()

@@ -1,6 +1,6 @@
 """The audit log: a chain of JSON lines, with no literal, parameter, result value or secret."""
 
-from sqlweir_proxy.audit.records import Action, Protected, Record, StopRecord, Timings
+from sqlweir_proxy.audit.records import Action, Heading, Protected, Record, StopRecord, Timings
 from sqlweir_proxy.audit.writer import AuditLog, discarding_log, unwritable
 
-__all__ = ["Action", "AuditLog", "Protected", "Record", "StopRecord", "Timings", "discarding_log", "unwritable"]
+__all__ = ["Action", "AuditLog", "Heading", "Protected", "Record", "StopRecord", "Timings", "discarding_log", "unwritable"]

@@ -8,6 +8,7 @@ import hashlib
 import hmac
 import re
 import secrets
+from binascii import hexlify
 from collections.abc import Iterable
 
 import msgspec
@@ -20,7 +21,7 @@ EVENT = b'{"event":"'
 RECORDS, HEAD = b"sqlweir audit", b"sqlweir head"  # what a key is for: a line of one cannot pass for the other
 
 _KEY_ID_LENGTH = 8
-_LINKS = b',"format":1,"chain":"%b","seq":%d,"prev":"%b"'
+_LINKED = b'%b,"format":1,"chain":"%b","seq":%d,"prev":"%b"'
 _SEAL = re.compile(
     rb',"format":([0-9]{1,9}),"chain":"(\w{16})","seq":([0-9]{1,18}),"prev":"(\w{32})"(,"mac":"(\w{32})"})'
 )
@@ -92,18 +93,18 @@ class Sealer:
         return Position(self.key_id + secrets.token_hex(4).encode(), 0, b"0" * 32)
 
     def seal(self, body: bytes, after: Position) -> tuple[bytes, Position]:
-        """From a JSON object, the line that comes next in a chain."""
+        """From a JSON object without its closing brace, the line that comes next in a chain."""
         chain, seq = after.chain, after.seq + 1
-        sealed = body[:-1] + _LINKS % (chain, seq, after.mac)
+        sealed = _LINKED % (body, chain, seq, after.mac)
         keyed = self._keyed.copy()
         keyed.update(sealed)
-        mac = keyed.hexdigest().encode()
+        mac = hexlify(keyed.digest())
         return b"".join((sealed, b',"mac":"', mac, b'"}\n')), Position(chain, seq, mac)
 
     def confirms(self, claim: Claim) -> bool:
         keyed = self._keyed.copy()
         keyed.update(claim.sealed)
-        return hmac.compare_digest(keyed.hexdigest().encode(), claim.mac)
+        return hmac.compare_digest(hexlify(keyed.digest()), claim.mac)
 
     def genuine(self, line: bytes) -> Claim | None:
         claim = claim_of(line)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Literal
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Struct, UnsetType, json
 
 from sqlweir_policy.errors import Reason
 from sqlweir_policy.plan.admit import Estimate
@@ -14,6 +14,8 @@ Action = Literal["query", "prepare", "explain", "session", "job"]
 # The log writes these about itself.
 OwnEventName = Literal["started", "stopped", "rotated", "continued", "repaired", "resumed"]
 EventName = Literal["revoked", "restored", "reloaded", "reload_failed", "drift", "stop_confirmed", "stop_abandoned"]
+
+encode = json.Encoder(enc_hook=dict).encode
 
 
 class Timings(Struct, gc=False):
@@ -46,34 +48,45 @@ class Protected(Struct, gc=False):
     variant: str  # equal only for statements that are the same in their literals too
 
 
-class Record(Struct, gc=False):
-    time: datetime
-    trace_id: str
-    action: Action
+class Heading(Struct, gc=False):
+    """The fields of a statement's line that are the same each time that it runs, and so are encoded only once."""
+
     subject: str
     role: str
     tenants: tuple[Tenant, ...]
     purpose: str | None
-    connection: int
     fingerprint: str
     policy_version: str
     catalog_version: str
-    verdict: Literal["allowed", "refused"]
-    reason: Reason | None
-    code: int | None
+    source: str | None = None
+    tables: tuple[str, ...] = ()
+    uses: Mapping[str, tuple[str, ...]] = {}
+    joins: tuple[str, ...] = ()
+
+    def encoded(self) -> bytes:
+        """As further members of a JSON object."""
+        return b"," + encode(self)[1:-1]
+
+
+class Record(Struct, gc=False):
+    """The other fields."""
+
+    time: datetime
+    trace_id: str
+    action: Action
+    connection: int
     state: str
-    source: str | None
-    dataset: str | None  # of a spec
-    tables: tuple[str, ...]
-    uses: Mapping[str, tuple[str, ...]]
-    joins: tuple[str, ...]
-    protected: Protected | None
-    plan: str | None
-    estimate: Estimate | None
-    probe: bool
     microseconds: Timings
-    rows: int
-    bytes: int
-    stop: StopRecord | None
+    rows: int = 0
+    bytes: int = 0
+    plan: str | None = None
+    estimate: Estimate | None = None
+    probe: bool = False
+    verdict: Literal["allowed", "refused"] = "allowed"
+    reason: Reason | None = None
+    code: int | None = None
+    dataset: str | None = None  # of a spec
+    protected: Protected | None = None
+    stop: StopRecord | None = None
     freshness: Literal["live", "cached"] = "live"
     job: str | UnsetType = UNSET  # other records leave the key out

@@ -16,13 +16,12 @@ from os import SEEK_END, lseek
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import msgspec
 import trio
 
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_proxy.audit.chain import Position, Sealer, digest_of_torn
 from sqlweir_proxy.audit.head import Head, head_path, read_head, write_head
-from sqlweir_proxy.audit.records import EventName, OwnEventName, Record
+from sqlweir_proxy.audit.records import EventName, OwnEventName, Record, encode
 from sqlweir_proxy.audit.tail import Tail, read_tail, tail_of
 from sqlweir_proxy.audit.turns import Turns
 from sqlweir_proxy.logs import log
@@ -31,7 +30,6 @@ from sqlweir_proxy.settings import SettingError
 _TEND_SECONDS = 1
 _STANDARD_OUTPUT = 1
 _MOST_WAITING_EVENTS = 10_000
-_encode = msgspec.json.Encoder(enc_hook=dict).encode
 
 
 class AuditLog:
@@ -63,9 +61,9 @@ class AuditLog:
             self._waiting.append(_event("started", pid=os.getpid(), head_lost=head_lost))
             self.tend()  # within the same turn, or two workers might each begin a chain
 
-    def write(self, record: Record) -> None:
-        """Returns once the operating system has the record, and otherwise raises a refusal."""
-        body = _encode(record)
+    def write(self, record: Record, heading: bytes) -> None:
+        """Returns once the operating system has the line, and otherwise raises a refusal."""
+        body = encode(record)[:-1] + heading
         try:
             if self.turns.is_kept:
                 return self._write(body)
@@ -291,7 +289,7 @@ def unwritable() -> Refusal:
 
 
 def _event(name: EventName | OwnEventName, /, **details: object) -> bytes:
-    return _encode({"event": name, "time": datetime.now(UTC), **details})
+    return encode({"event": name, "time": datetime.now(UTC), **details})[:-1]
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """What the executions of one review have in common, whatever their literals. It is worked out once."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
 
 from msgspec import Struct, field
 
@@ -10,7 +9,7 @@ from sqlweir_policy.by_shape import ByShape
 from sqlweir_policy.catalog.model import Table
 from sqlweir_policy.checked import CheckedQuery, Shape
 from sqlweir_policy.principal import Principal
-from sqlweir_proxy.audit import Record, Timings
+from sqlweir_proxy.audit import Heading
 from sqlweir_proxy.upstream.pinned import session_state
 
 CAPACITY = 4096
@@ -20,7 +19,7 @@ class Course(Struct, eq=False, gc=False):
     grant: Grant
     state: bytes  # the SET statement that its connection needs
     freshness: int | None  # for how many seconds its result may be given again, as all its tables declare
-    record: Record  # each execution's audit record is a copy of it, with the rest filled in
+    heading: bytes  # of its lines in the audit log
     header: bytes = b""  # of its last result. The next most likely has the same.
     key: object = field(default_factory=object)  # stands for it, without keeping it in memory
 
@@ -37,11 +36,11 @@ class Courses:
         key = query.shape, query.principal, query.settings, query.budget
         if course := self._courses.get(key):
             return course
-        shape, versions = query.shape, (query.policy_version, query.catalog_version)
-        record = blank_record(query.principal, shape.fingerprint, *versions)
-        record.source, record.tables, record.uses, record.joins = shape.source, shape.tables, shape.uses, shape.joins
+        shape = query.shape
+        about = heading_for(query.principal, shape.fingerprint, query.policy_version, query.catalog_version)
+        about.source, about.tables, about.uses, about.joins = shape.source, shape.tables, shape.uses, shape.joins
         state = session_state(query.settings, query.budget)
-        return self._courses.keep(key, Course(Grant.of(query), state, self._freshness(shape), record))
+        return self._courses.keep(key, Course(Grant.of(query), state, self._freshness(shape), about.encoded()))
 
     def _freshness(self, shape: Shape) -> int | None:
         if shape.volatile:
@@ -50,35 +49,6 @@ class Courses:
         return min(((table and table.freshness_seconds) or 0 for table in tables), default=0) or None
 
 
-def blank_record(principal: Principal, fingerprint: str, policy_version: str, catalog_version: str) -> Record:
-    """An audit record with only what is known before review."""
-    return Record(
-        time=datetime.now(UTC),
-        trace_id="",
-        action="query",
-        subject=principal.subject,
-        role=principal.role,
-        tenants=principal.tenants,
-        purpose=principal.purpose,
-        connection=0,
-        fingerprint=fingerprint,
-        policy_version=policy_version,
-        catalog_version=catalog_version,
-        verdict="allowed",
-        reason=None,
-        code=None,
-        state="",
-        source=None,
-        dataset=None,
-        tables=(),
-        uses={},
-        joins=(),
-        protected=None,
-        plan=None,
-        estimate=None,
-        probe=False,
-        microseconds=Timings(),
-        rows=0,
-        bytes=0,
-        stop=None,
-    )
+def heading_for(who: Principal, fingerprint: str, policy_version: str, catalog_version: str) -> Heading:
+    """With only what is known before review."""
+    return Heading(who.subject, who.role, who.tenants, who.purpose, fingerprint, policy_version, catalog_version)

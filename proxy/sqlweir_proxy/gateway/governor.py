@@ -21,7 +21,7 @@ from sqlweir_proxy.gateway.faults import Doubts, NotStarted, login_has_ended
 from sqlweir_proxy.gateway.lending import Lender
 from sqlweir_proxy.gateway.lengths import is_long
 from sqlweir_proxy.gateway.quotas import Quotas
-from sqlweir_proxy.gateway.records import record_of
+from sqlweir_proxy.gateway.records import record_of, unreviewed_heading
 from sqlweir_proxy.gateway.running import Running
 from sqlweir_proxy.gateway.runs import Request, Run, trace_ids
 from sqlweir_proxy.gateway.standings import Standings
@@ -156,4 +156,4 @@ class Governor:
         run.end()
         record = record_of(run, self.catalog, self._audit)
         self.tally.add(record)
-        self._audit.write(record)
+        self._audit.write(record, run.course.heading if run.course else unreviewed_heading(run, self.catalog))

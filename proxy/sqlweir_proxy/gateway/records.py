@@ -2,13 +2,11 @@
 
 from datetime import UTC, datetime
 
-from msgspec.structs import replace
-
 from sqlweir_policy.catalog.model import Use
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.checked import CheckedQuery
 from sqlweir_proxy.audit import AuditLog, Protected, Record
-from sqlweir_proxy.gateway.courses import blank_record
+from sqlweir_proxy.gateway.courses import heading_for
 from sqlweir_proxy.gateway.lengths import quick_fingerprint
 from sqlweir_proxy.gateway.runs import Run
 
@@ -16,33 +14,30 @@ _now = datetime.now
 
 
 def record_of(run: Run, catalog: Catalog, audit: AuditLog) -> Record:
-    course, admission, result = run.course, run.admission, run.result
-    record = replace(
-        course.record if course else _unreviewed(run, catalog),
-        time=_now(UTC),
-        trace_id=run.trace_id,
-        action=run.action,
-        connection=run.request.connection,
-        state=run.state,
-        plan=admission.summary if admission else None,
-        estimate=admission.estimate if admission else None,
-        probe=admission.probe if admission else False,
-        microseconds=run.timings,
-        rows=result.rows if result else 0,
-        bytes=result.size if result else 0,
-        stop=run.stop_record,
-    )
-    if refusal := run.refusal:
+    request, result, admission = run.request, run.result, run.admission
+    record = Record(_now(UTC), run.trace_id, run.action, request.connection, run.state, run.timings)
+    if result is not None:
+        record.rows, record.bytes = result.rows, result.size
+    if admission is not None:
+        record.plan, record.estimate, record.probe = admission.summary, admission.estimate, admission.probe
+    if (refusal := run.refusal) is not None:
         record.verdict, record.reason, record.code = "refused", refusal.reason, refusal.code
-    if run.compiled:
+    if run.stop_record is not None:
+        record.stop = run.stop_record
+    if run.compiled is not None:
         record.dataset = run.compiled.meta.dataset
-    if run.query and run.query.shape.protected:
+    if run.query is not None and run.query.shape.protected:
         record.protected = _protected(run.query, catalog, audit)
     if run.cached:
         record.freshness = "cached"
-    if run.request.job:
-        record.job = run.request.job
+    if request.job is not None:
+        record.job = request.job
     return record
+
+
+def unreviewed_heading(run: Run, catalog: Catalog) -> bytes:
+    form = run.fingerprint or quick_fingerprint(run.request.text)
+    return heading_for(run.request.caller.principal, form, catalog.policy_version, catalog.catalog_version).encoded()
 
 
 def _protected(query: CheckedQuery, catalog: Catalog, audit: AuditLog) -> Protected:
@@ -51,8 +46,3 @@ def _protected(query: CheckedQuery, catalog: Catalog, audit: AuditLog) -> Protec
     shown = {f"{table}.{name}" for table, grant in grants for name, uses in grant.uses.items() if uses & Use.DISPLAY}
     columns = tuple(column for column, uses in query.shape.uses.items() if "aggregate" in uses and column not in shown)
     return Protected(columns, audit.variant(ascii((query.sql, query.parameters)).encode()))
-
-
-def _unreviewed(run: Run, catalog: Catalog) -> Record:
-    form = run.fingerprint or quick_fingerprint(run.request.text)
-    return blank_record(run.request.caller.principal, form, catalog.policy_version, catalog.catalog_version)

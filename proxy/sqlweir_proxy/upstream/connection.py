@@ -99,7 +99,7 @@ class Connection:
             types, values = commands.write_parameters(parameters)
             if len(values) > _LONG_VALUES_BYTES:
                 await in_task(let_others_pass())
-            command = (await self.prepare(sql, types)).execute + values
+            command = (self._prepared(sql, types) or await self.prepare(sql, types)).execute + values
         else:
             command = _QUERY + sql
         self.busy, self.result = True, result
@@ -113,10 +113,7 @@ class Connection:
         return rows
 
     async def prepare(self, sql: bytes, types: bytes | None) -> Statement:
-        # MySQL fixes a statement's settings when it prepares it, and its result's types when it first meets values.
-        key = (sql, self.state, types)
-        if statement := self._statements.get(key):
-            self._statements.move_to_end(key)
+        if statement := self._prepared(sql, types):
             return statement
         self.busy = True
         await self._make_room(len(sql))
@@ -130,7 +127,7 @@ class Connection:
         ]
         self.busy = False
         columns = tuple(map(Column.decode, definitions[prepared.parameter_count :]))
-        statement = self._statements[key] = Statement(
+        statement = self._statements[sql, self.state, types] = Statement(
             prepared.statement_id, commands.execute(prepared.statement_id, b""), columns
         )
         self._prepared_bytes += len(sql)
@@ -138,6 +135,12 @@ class Connection:
 
     def close(self) -> None:
         self.transport.close(farewell=b"" if self.busy else _QUIT)
+
+    def _prepared(self, sql: bytes, types: bytes | None) -> Statement | None:
+        # MySQL fixes a statement's settings when it prepares it, and its result's types when it first meets values.
+        if statement := self._statements.get(key := (sql, self.state, types)):
+            self._statements.move_to_end(key)
+        return statement
 
     async def _make_room(self, size: int) -> None:
         statements = self._statements

@@ -39,8 +39,10 @@ class Executor:
         if connection.state != session_state(grant.settings, grant.budget):
             raise RuntimeError("the connection's settings are not those that were approved")
         await connection.start(approved.sql, approved.parameters, result)
+        transport = connection.transport
         while True:
-            packets = connection.advance(result, await connection.transport.receive())
+            await transport.readable()
+            packets = connection.advance(result, transport.receive_now())
             if result.failed and not result.exceeded:
                 raise result.error()
             if result.header:
