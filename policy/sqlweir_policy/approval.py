@@ -77,10 +77,14 @@ class Approver:
         return hashlib.blake2b(ascii(grant).encode() + b"\0", key=self._key, digest_size=32)
 
     def _tag(self, approval_id: str, sql: bytes, parameters: tuple[Value, ...], grant: Grant, expiry: int) -> bytes:
-        tag = self._keyed_for(grant).copy()
-        tag.update(_pack((approval_id, expiry, sql)))
+        tag, fields = self._keyed_for(grant).copy(), [approval_id, expiry, sql]
         for value in parameters:
-            # `%a` keeps types apart. A long value would hold up other clients, so Python's keyed hash stands in.
-            is_long = isinstance(value, (str, bytes)) and len(value) > _LONG_VALUE
-            tag.update(b"%a\0" % ((type(value), hash(value)) if is_long else value,))
+            fields.append(repr(value) if type(value) is int else _spelled(value))
+        tag.update(_pack(fields))
         return tag.digest()
+
+
+def _spelled(value: Value) -> str:
+    """It keeps types apart. A long value would hold up other clients, so Python's keyed hash stands in."""
+    is_long = isinstance(value, (str, bytes)) and len(value) > _LONG_VALUE
+    return ascii((type(value), hash(value)) if is_long else value)

@@ -21,16 +21,15 @@ class Slots:
         self.held: dict[str, int] = {}
         self._queues: dict[str, deque[tuple[int, trio.Event]]] = {}
 
-    def has_room(self, lane: str, limit: int) -> bool:
-        held = self.held.get(lane, 0)
-        return held < limit and self.taken + (held > 0) < self.size
+    def has_room(self, lane: str) -> bool:
+        return self.taken + (lane in self.held) < self.size
 
     def take_now(self, lane: str, limit: int) -> bool:
         # Nobody is overtaken: a waiter is only left waiting while it has no room.
-        if not self.has_room(lane, limit):
+        held, taken = self.held.get(lane, 0), self.taken + 1
+        if held >= limit or (taken >= self.size and not self.has_room(lane)):
             return False
-        self.held[lane] = self.held.get(lane, 0) + 1
-        self.taken += 1
+        self.held[lane], self.taken = held + 1, taken
         return True
 
     def waiting_in(self, lane: str) -> int:
@@ -62,7 +61,7 @@ class Slots:
 
     def _hand_on(self) -> bool:
         for lane in sorted(self._queues, key=lambda lane: self.held.get(lane, 0)):
-            for waiter in self._queues[lane] if self.has_room(lane, self.size) else ():
+            for waiter in self._queues[lane] if self.has_room(lane) else ():
                 limit, granted = waiter
                 if self.take_now(lane, limit):
                     self._queues[lane] = self._queues.pop(lane)  # its next turn comes after the others'

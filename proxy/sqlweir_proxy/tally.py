@@ -5,7 +5,7 @@ A statement only adds its record to a list. The list is folded a column at a tim
 
 from bisect import bisect_right
 from collections import Counter
-from itertools import compress
+from itertools import chain, compress
 from operator import attrgetter, countOf
 
 from msgspec.structs import astuple
@@ -43,10 +43,14 @@ class Tally:
         if not records:
             return
         self.outcomes.update(map(_outcome, records))
-        columns = dict(zip(PHASES, zip(*map(astuple, map(_timings, records)), strict=True), strict=True))
+        cells = list(chain.from_iterable(map(astuple, map(_timings, records))))
+        columns = {phase: cells[index :: len(PHASES)] for index, phase in enumerate(PHASES)}
         self.cache_hits += countOf(map(_freshness, records), "cached")
         self.cache_misses += countOf(map(_freshness, compress(records, columns["cache"])), "live")
+        nothing = [0] * len(records)
         for phase, column in columns.items():
+            if column == nothing:
+                continue
             times = sorted(filter(None, column))  # a statement that skipped the phase has 0
             self.microseconds[phase] += sum(times)
             within = self.within[phase]

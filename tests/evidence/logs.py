@@ -5,19 +5,19 @@ from datetime import UTC, datetime
 
 from msgspec import structs
 
-from sqlweir_proxy.audit import AuditLog, Record, Timings
+from sqlweir_proxy.audit import AuditLog, Heading, Record, Timings
 from sqlweir_proxy.cli.main import main
 
 KEY = b"k" * 32
 
 
 def record(**fields):
-    usual = {"time": datetime.now(UTC), "trace_id": "t", "action": "query", "subject": "ana", "role": "analyst"}
-    usual |= {"tenants": (1,), "connection": 1, "fingerprint": "f", "policy_version": "p", "catalog_version": "c"}
-    usual |= {"verdict": "refused" if fields.get("reason") else "allowed", "state": "SUCCEEDED", "source": "main"}
-    usual |= {"tables": ("shop.staff",), "uses": {}, "joins": (), "microseconds": Timings(), "rows": 1, "bytes": 9}
-    required = (field.name for field in structs.fields(Record) if field.required)
-    return Record(**dict.fromkeys(required) | {"probe": False} | usual | fields)
+    """The arguments of `AuditLog.write`."""
+    about = {name: fields.pop(name) for name in Heading.__struct_fields__ if name in fields}
+    heading = Heading("ana", "analyst", (1,), None, "f", "p", "c", "main", ("shop.staff",))
+    usual = Record(datetime.now(UTC), "t", "query", 1, "SUCCEEDED", Timings(), rows=1, bytes=9)
+    usual.verdict = "refused" if fields.get("reason") else "allowed"
+    return structs.replace(usual, **fields), structs.replace(heading, **about).encoded()
 
 
 class Site:
@@ -40,7 +40,7 @@ class Site:
         """A proxy's whole life: it starts, records these or so many statements, and stops."""
         audit = self.open(key)
         for each in [record()] * statements if isinstance(statements, int) else statements:
-            audit.write(each)
+            audit.write(*each)
         audit.close()
 
     def lines(self):

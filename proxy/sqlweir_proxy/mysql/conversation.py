@@ -94,7 +94,10 @@ class Conversation:
             self._savepoints.close()
 
     async def _answer_until_refusal(self) -> bytes:
-        """A refusal may have used up the cancel scope, so `run` opens a new one after each."""
+        """A refusal may have used up the cancel scope, so `run` opens a new one after each.
+
+        This is run directly, so whatever waits for anything but a socket goes through `in_task`.
+        """
         transport, replies, peer, long_command = self._transport, self._replies, self._peer, self._long_command
         while True:
             if long_command.size:
@@ -121,18 +124,20 @@ class Conversation:
                 self._session.principal, peer.successor = peer.successor, None
             try:
                 if pending := _HANDLERS.get(payload[0], Conversation._unknown)(self, payload):
-                    await pending
+                    self._end_rows(await pending)
             except ProtocolError as error:  # its packets were whole, so the next command can still be found
                 with self._gateway.local(self._request("")):
                     raise Refusal(Reason.SYNTAX, f"The command is malformed: {error}.", 1835, "HY000") from None
 
     # Statements
 
-    def _query(self, payload: bytes) -> Awaitable[None]:
+    def _query(self, payload: bytes) -> Awaitable[Run | None]:
         request = self._request(self._decode(payload[1:_SURELY_TOO_LONG]))
-        return in_task(self._command(request)) if is_command(request.text) else self._select(request)
+        if is_command(request.text):
+            return in_task(self._command(request))
+        return self._gateway.execute(request, self._replies)
 
-    def _execute(self, payload: bytes) -> Awaitable[None]:
+    def _execute(self, payload: bytes) -> Awaitable[Run | None]:
         text = ""
         try:
             statement = self._statements.named_by(payload)
@@ -144,7 +149,9 @@ class Conversation:
         if asks_for_cursor(payload):
             self._replies.divert(self._statements.add_cursor(statement, self._basis))
         request = self._request(text, values, statement.caller(self._session))
-        return in_task(self._command(request, statement.command)) if statement.command else self._select(request)
+        if statement.command:
+            return in_task(self._command(request, statement.command))
+        return self._gateway.execute(request, self._replies)
 
     def _fetch(self, payload: bytes) -> Awaitable[None]:
         """The rows were audited at their execution, so only a refusal is."""
@@ -175,11 +182,12 @@ class Conversation:
         statement_id = self._statements.add(request.text, command, self._session.settings.database, count)
         self._replies.prepared(statement_id, count, columns)
 
-    async def _select(self, request: Request) -> None:
-        run = await self._gateway.execute(request, self._replies)
-        assert run.query
-        self._session.succeeded(run.query.shape)
-        self._replies.end()
+    def _end_rows(self, run: Run | None) -> None:
+        """A handler returns the run of a query, and None if it has ended its reply itself."""
+        if run is not None:
+            assert run.query
+            self._session.succeeded(run.query.shape)
+            self._replies.end()
 
     async def _call_spec(self, request: Request) -> None:
         """CALL sqlweir.query. In this protocol, only notices can carry a result's meta."""
@@ -202,7 +210,8 @@ class Conversation:
             case Rows():
                 await self._replies.rows(outcome, binary=request.parameters is not None)
             case Query(text, caller):
-                await self._select(self._request(text, request.parameters, caller))
+                query = self._request(text, request.parameters, caller)
+                self._end_rows(await self._gateway.execute(query, self._replies))
             case SpecCall(spec):
                 await self._call_spec(structs.replace(request, spec=spec))
             case Explain(text):
@@ -307,7 +316,7 @@ class Conversation:
         )
 
 
-_HANDLERS: dict[int, Callable[[Conversation, bytes], Awaitable[None] | None]] = {
+_HANDLERS: dict[int, Callable[[Conversation, bytes], Awaitable[Run | None] | None]] = {
     Code.QUERY: Conversation._query,
     Code.STMT_PREPARE: Conversation._prepare,
     Code.STMT_EXECUTE: Conversation._execute,

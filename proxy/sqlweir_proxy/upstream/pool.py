@@ -37,7 +37,7 @@ class Pool:
         self._last_failure = ""
 
     def has_room(self, lane: str) -> bool:
-        return self._slots.has_room(lane, self.size)
+        return self._slots.has_room(lane)
 
     @property
     def usage(self) -> Usage:
