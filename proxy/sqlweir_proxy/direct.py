@@ -89,14 +89,12 @@ class _Driver:
     async def _sleep(self) -> None:
         self._sleeper = current_task()
         try:
-            return await wait_task_rescheduled(self._abort)
+            await wait_task_rescheduled(self._abort)
         except BaseException as error:
-            if self._need is not None:  # it cancelled itself, and its next wait will tell it so
-                return
-            interruption = [error]
-        if self.waiter and self.waiter.reader is self:
-            self.waiter.reader = None
-        self._step(self._throw, interruption.pop())
+            if self._need is None:  # or it has cancelled itself, and its next wait will tell it so
+                if self.waiter and self.waiter.reader is self:
+                    self.waiter.reader = None
+                self._step(self._throw, error)
 
     def _abort(self, _: object) -> Abort:
         self._sleeper = None

@@ -62,20 +62,23 @@ class ReadWaiter:
             raise trio.BusyResourceError("another task is reading this socket")
         if self._poller is None:
             if (poller := Poller.current()) is None:
-                return wait_readable(self._descriptor)  # noqa: ASYNC105
+                return wait_readable(self._descriptor)
             self._poller = poller.add(self._descriptor, self)
         if (driver := self._poller.driver) is not None:
             self.reader, driver.waiter = driver, self
             return _PAUSE
         self.reader = current_task()
-        return wait_task_rescheduled(self._abort)  # noqa: ASYNC105
+        return wait_task_rescheduled(self._abort)
 
     def close(self) -> None:
         if self._poller:
             self._poller.remove(self._descriptor)
         if reader := self.reader:
             closed = outcome.Error(trio.ClosedResourceError("another task closed this socket"))
-            reschedule(reader, closed) if isinstance(reader, Task) else reader.wake(closed)
+            if isinstance(reader, Task):
+                reschedule(reader, closed)
+            else:
+                reader.wake(closed)
         self._poller = self.reader = None
 
     def _abort(self, _: object) -> Abort:

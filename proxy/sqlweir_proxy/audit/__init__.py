@@ -3,4 +3,14 @@
 from sqlweir_proxy.audit.records import Action, Heading, Protected, Record, StopRecord, Timings
 from sqlweir_proxy.audit.writer import AuditLog, discarding_log, unwritable
 
-__all__ = ["Action", "AuditLog", "Heading", "Protected", "Record", "StopRecord", "Timings", "discarding_log", "unwritable"]
+__all__ = [
+    "Action",
+    "AuditLog",
+    "Heading",
+    "Protected",
+    "Record",
+    "StopRecord",
+    "Timings",
+    "discarding_log",
+    "unwritable",
+]

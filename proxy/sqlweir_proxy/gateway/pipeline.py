@@ -1,6 +1,7 @@
 """The one path that every query takes: `_execute`, `_review` and `_fetch` have its steps from top to bottom.
 
-The governor sees to what must happen on every way out of them.
+The governor sees to what must happen on every way out of them. The MySQL front runs them directly, so each
+wait for anything but a socket goes through `in_task`.
 """
 
 from collections.abc import Awaitable, Mapping
@@ -126,7 +127,9 @@ class Gateway(Governor):
 
     async def _fetch(self, run: Run, query: CheckedQuery, course: Course, sink: Sink) -> ResultReader:
         shape, budget = query.shape, query.budget
-        lease = self.lender.lend_now(run, shape, course) or await in_task(self.lender.lend(run, shape.source, query.settings))
+        lease = self.lender.lend_now(run, shape, course)
+        if lease is None:
+            lease = await in_task(self.lender.lend(run, shape.source, query.settings))
         if shape.protected:
             await in_task(self._count_protected(run, query.principal))
 
