@@ -154,6 +154,7 @@ class Reviewer:
         if settings.select_limit is not None and not statement.query.limit:
             statement.query.limit = Limit(constant(settings.select_limit))
         # These describe the caller's own statement, so they come before it is changed.
+        columns = describe.result_columns(statement.query)
         joins, lookup = equalities(statement), describe.is_lookup(statement, judged.keys)
         key_range = None if lookup else describe.key_range(statement, judged.keys)
 
@@ -168,7 +169,7 @@ class Reviewer:
         shape = Shape(
             _fingerprint(judged.lexemes),
             judged.source,
-            describe.result_columns(statement.query),
+            columns,
             describe.reads(statement, emitter),
             tables=tuple(table.schema.id for table in judged.tables),
             uses={name: _use_names(made) for name, made in judged.uses.items()},

@@ -165,7 +165,8 @@ for kind, title, bar in (
     ("subqueries", "`col = (subquery)`", cost(2.5, 1.3)),
     ("date_filters", "Dashboard date filters", cost(2.5, 1.3)),
     ("mixed", "Further statements of those four kinds", cost(2.5, 1.3)),
-    ("later", "Twelve more, on which nothing was tuned", cost(2.5, 1.3)),
+    ("later", "Twelve more of them", cost(2.5, 1.3)),
+    ("analysts", "The same kinds over more tables, derived tables and outer joins", cost(2.5, 1.3)),
     ("only_guarded", "The only selective filter can fail", cost()),
 ):
     add(kind, f"{title}: worst", WRITTEN_IN, bar, guarded_plans, kind, bar)

@@ -177,6 +177,58 @@ class Generator:
         return self.random.choice(forms).format_map(_Operands(self, aliases, depth - 1))
 
 
+class KeyGenerator(Generator):
+    """Longer joins, many of them on a key that can fail, among tables with conditions of their own."""
+
+    def statement(self):
+        self.names = count()
+        source, aliases = self.joined(self.random.randint(2, 4))
+        tests = [self.narrowing(aliases) for _ in range(self.random.choice((0, 1, 1, 2)))]
+        items = [self.value(kind, aliases, self.random.choice((0, 0, 1))) for kind in ("int", "number", "text")]
+        if self.chance(0.25):
+            lookup = f"FROM {self.random.choice(TABLES)} s WHERE {self.key_link(['s'], aliases)}"
+            if self.chance(0.5):
+                tests.append(f"{self.random.choice(('', 'NOT '))}EXISTS (SELECT 1 {lookup})")
+            else:
+                items.append(f"(SELECT MAX(s.amount) {lookup})")
+        tail = self.random.choice(("", "", " GROUP BY 1, 2, 3", " ORDER BY 1, 2, 3 LIMIT 7", " LIMIT 999999"))
+        if len(items) > 3:
+            tail = self.random.choice(("", " ORDER BY 1, 2, 3, 4 LIMIT 7"))
+        return f"SELECT {', '.join(items)} FROM {source} WHERE {' AND '.join(tests) or 'TRUE'}{tail}"
+
+    def joined(self, size):
+        if size == 1:
+            text, alias = self.relation([], self.chance(0.5), TABLES)
+            return text, [alias]
+        right_size = 2 if size > 2 and self.chance(0.2) else 1
+        (left, lefts), (right, rights) = self.joined(size - right_size), self.joined(right_size)
+        sides = (rights, lefts) if self.chance(0.8) else (lefts, rights)
+        tests = [self.key_link(*sides) if self.chance(0.6) else self.link(*sides)]
+        tests += [self.narrowing(lefts + rights)] * self.chance(0.35)
+        kind = self.random.choice(("JOIN", "JOIN", "JOIN", "LEFT JOIN", "LEFT JOIN", "RIGHT JOIN"))
+        return f"{left} {kind} {f'({right})' if right_size > 1 else right} ON {' AND '.join(tests)}", lefts + rights
+
+    def key_link(self, ours, theirs):
+        target, source = self.random.choice(ours), self.random.choice(theirs)
+        number = (
+            f"{source}.{self.random.choice(_COLUMNS['int'])} * {self.one(theirs if self.chance(0.2) else [source])}"
+        )
+        forms = ("{}.id = {}", "{}.ref = IFNULL({}, 3)", "{}.id = CONCAT({}, '')", "{}.tag = CONCAT('MAIN', {} MOD 5)")
+        forms += ("{0}.day = CONCAT('2025-', 1 + {1} MOD 12, '-', 1 + {1} * 5 MOD 28, ' ', {1} MOD 24, ':30')",)
+        return self.random.choices(forms, (5, 2, 1, 1, 1))[0].format(target, number)
+
+    def one(self, aliases):
+        return self.trap(aliases) if self.traps else "SIGN(SQRT(4))"
+
+    def narrowing(self, aliases):
+        alias = self.random.choice(aliases)
+        if self.traps and self.chance(0.6):
+            return self.random.choice(FINDS_HIDDEN_ROW).format(alias)
+        if self.chance(0.4):
+            return f"{alias}.{self.random.choice(('id <', 'k =', 'ref >'))} 14 * {self.random.choice(('1', 'SIGN(SQRT(4))'))}"
+        return self.condition([alias], self.chance(0.4), TABLES)
+
+
 class _Operands:
     def __init__(self, generator, aliases, depth):
         self.generator, self.aliases, self.depth = generator, aliases, depth

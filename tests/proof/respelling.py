@@ -12,6 +12,10 @@ def respelled(sql):
         elif isinstance(node, exp.Except | exp.Intersect) and _is_quantified(node) and not _is_correlated(node):
             block = node.replace(exp.select("*"))
             block.from_(node.subquery("enclosed"), copy=False)
+        elif (
+            isinstance(node, exp.Select) and _is_quantified(node) and not node.args.get("joins") and node.find(exp.From)
+        ):
+            node.join("(SELECT 1) AS beside", copy=False)  # over one stored table, MySQL can drop the subquery's WHERE
     return query.sql("mysql")
 
 

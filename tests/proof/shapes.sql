@@ -104,3 +104,42 @@ SELECT x.amount FROM {table} x WHERE {finds} AND x.k < 8 ORDER BY (SELECT {on_pa
 SELECT x.amount FROM (SELECT * FROM {table} x WHERE {finds}) x JOIN common y ON y.id = x.k ORDER BY {on_hidden}
 SELECT y.tag, SUM({on_hidden}) FROM direct y JOIN {table} x ON x.ref = y.id WHERE {finds} AND y.id > {always} GROUP BY 1
 SELECT {on_hidden}, COUNT(*) FROM direct y JOIN {table} x ON x.ref = y.id WHERE {finds} GROUP BY 1
+
+-- Join keys that are computed in a stage
+SELECT y.id FROM {table} x JOIN common z ON z.id = x.k JOIN sibling y ON y.id = z.k * {on_hidden} WHERE {finds}
+SELECT v.id FROM {table} x JOIN common y ON y.id = x.k JOIN sibling v ON v.id = {on_partner} WHERE {finds} AND x.k < 8
+SELECT y.id FROM common z JOIN {table} x ON x.k = z.id JOIN sibling y ON y.k = {on_hidden} WHERE z.id = 7
+SELECT y.id, z.id FROM common z LEFT JOIN {table} x ON x.k = z.id AND {finds} LEFT JOIN sibling y ON y.id = {on_hidden} WHERE z.id = 7
+SELECT y.id, x.amount FROM sibling y LEFT JOIN {table} x ON {finds} AND {on_hidden} = y.id WHERE y.id < 3
+SELECT x.amount FROM common z JOIN sibling y ON y.id = z.id JOIN {table} x ON x.k = {on_partner} + 6 WHERE {finds} AND z.id BETWEEN 6 AND 8
+SELECT x.amount FROM sibling y JOIN common z ON z.id = {on_partner} JOIN {table} x ON x.k = z.id + 6 WHERE {finds} AND y.id = 7
+SELECT y.id FROM (SELECT x.id, x.k, x.tag, {on_hidden} e FROM {table} x) x JOIN sibling y ON y.id = x.e WHERE {finds}
+SELECT v.id FROM {table} x JOIN sibling y ON y.id = x.k * {on_hidden} JOIN common v ON v.id = {on_partner} WHERE {finds} AND x.k < 8
+SELECT y.id FROM {table} x JOIN sibling y ON y.tag = CONCAT('main', {on_hidden}) WHERE {finds}
+SELECT y.id FROM sibling y JOIN {table} x ON x.k = y.tag WHERE {finds} AND x.k < 8 AND y.id = 99
+SELECT y.id FROM sibling y JOIN {table} x ON x.day = y.tag WHERE {finds} AND x.k < 8 AND y.id = 2
+SELECT y.id FROM sibling y JOIN {table} x ON y.day = CONCAT('2025-01-0', {on_hidden}) WHERE {finds}
+SELECT x.id FROM {table} x WHERE {finds} AND EXISTS (SELECT 1 FROM sibling y WHERE y.id = {on_hidden})
+SELECT (SELECT MAX(x.amount) FROM {table} x WHERE {finds} AND x.k = {on_partner} + 6) FROM sibling y WHERE y.id = 7
+SELECT y.id FROM {table} x JOIN sibling y ON y.id = (SELECT MAX({on_partner}) FROM common y WHERE y.id = x.k) WHERE {finds} AND x.k < 8
+
+-- The same under a LIMIT, which a stage for each row serves
+SELECT y.id FROM {table} x JOIN sibling y ON y.id = {on_hidden} WHERE {finds} LIMIT 99
+SELECT y.id FROM {table} x LEFT JOIN sibling y ON y.k = {on_hidden} WHERE {finds} ORDER BY x.tag, x.id LIMIT 99
+SELECT x.amount FROM sibling y JOIN {table} x ON x.k = {on_partner} + 6 WHERE {finds} AND y.ref < 12 LIMIT 99
+SELECT x.amount FROM sibling y JOIN {table} x ON x.k = {on_partner} + 6 WHERE {finds} AND y.id = 7 LIMIT 99
+SELECT z.id FROM {table} x JOIN sibling y ON y.id = x.k JOIN common z ON z.id = {on_partner} WHERE {finds} AND x.k < 8 LIMIT 99
+SELECT z.id FROM {table} x JOIN sibling y ON y.ref = x.k + 2 JOIN common z ON z.id = {on_partner} WHERE {finds} AND x.k < 8 LIMIT 99
+SELECT (SELECT MAX(y.tag) FROM sibling y WHERE y.id = {on_hidden}) FROM {table} x WHERE {finds} ORDER BY x.amount LIMIT 99
+
+-- Constants that are hoisted from an ON, through a derived table, or beside a subquery
+SELECT y.id FROM sibling y LEFT JOIN {table} x ON {finds} AND x.k = y.id AND x.ref > {always}
+SELECT y.id FROM {table} x LEFT JOIN sibling y ON y.id = {always} WHERE {finds} AND x.k < 8
+SELECT v.id FROM common v LEFT JOIN ({table} x LEFT JOIN sibling y ON y.id = {always}) ON {finds} AND x.k = v.id AND v.id < 8
+SELECT x.id FROM (SELECT * FROM {table} x WHERE {finds}) x WHERE x.k IN ({always}, {always} + 1, {always} + 6)
+SELECT x.k FROM (SELECT x.k, COUNT(*) FROM {table} x WHERE {finds} AND x.k < 8 GROUP BY x.k) x WHERE x.k > {always}
+SELECT y.id FROM {table} x JOIN (SELECT DISTINCT id FROM sibling) y ON y.id = x.k WHERE {finds} AND x.k < 8 AND y.id > {always}
+SELECT y.id FROM sibling y WHERE y.ref > {always} AND y.id IN (SELECT x.k FROM {table} x WHERE {finds} AND x.k < 8)
+SELECT x.id FROM {table} x JOIN (SELECT {always} e) d ON x.ref > d.e WHERE {finds} AND x.k < 8
+SELECT x.id FROM {table} x LEFT JOIN (SELECT {always} e UNION SELECT 2) d ON x.ref > d.e WHERE {finds} AND x.k < 8
+SELECT x.id FROM {table} x WHERE {finds} AND x.k < 8 AND x.day > (SELECT CONCAT('2025-01-0', MAX({on_partner})) FROM common y)

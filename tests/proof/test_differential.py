@@ -21,18 +21,24 @@ def test_each_shape_of_ownership_shows_exactly_the_visible_rows(pair):
         assert pair.b.ask(f"SELECT id FROM {table} ORDER BY id").rows == [(n + 1,) for n in range(VISIBLE_ROWS)], table
 
 
-def test_generated_queries_match_the_oracle(pair, oracle):
-    generator, compared, wrong = Generator(f"differential/{pair.name}"), 0, []
-    for _ in range(200 * SCALE):
-        sql = generator.statement()
-        expected, got = ask(oracle, sql), pair.b.ask(sql)
+def wrong_answers(world, oracle, statements):
+    """The shortest first."""
+    compared, wrong = 0, []
+    for sql in statements:
+        expected, got = ask(oracle, sql), world.ask(sql)
         # MySQL rejects a few odd subqueries under one of its strategies and not under another.
         if isinstance(expected, Answer) and getattr(got, "code", None) not in (1055, 1235):
             compared += 1
             if outcome(got) != outcome(expected) and outcome(got) != outcome(second_opinion(oracle, sql, expected)):
                 wrong.append(f"{sql}\n  got {str(got)[:300]}\n  expected {str(expected)[:300]}")
-    assert not wrong, f"{len(wrong)} of {compared} differ. The shortest:\n{min(wrong, key=len)}"
-    assert compared > 180 * SCALE
+    assert compared > 0.9 * len(statements)
+    return sorted(wrong, key=len)
+
+
+def test_generated_queries_match_the_oracle(pair, oracle):
+    generator = Generator(f"differential/{pair.name}")
+    wrong = wrong_answers(pair.b, oracle, [generator.statement() for _ in range(200 * SCALE)])
+    assert not wrong, f"{len(wrong)} differ. The shortest:\n{wrong[0]}"
 
 
 def test_a_second_opinion_changes_no_answer_that_was_right(every_layout, oracle):

@@ -39,6 +39,52 @@ def test_the_largest_total_is_not_looked_up_unless_a_join_could_multiply_it(ever
     assert outcome(caller.ask(sql)) == outcome(ask(oracle, sql))
 
 
+TOTALS = "SELECT k, COUNT(*) AS n FROM direct GROUP BY k"
+CONSTANT = "FLOOR(SQRT(170))"
+
+
+@pytest.mark.parametrize(
+    ("sql", "hoisted"),
+    [
+        (f"SELECT * FROM ({TOTALS}) t WHERE k > {CONSTANT}", 1),
+        (f"SELECT * FROM (SELECT * FROM ({TOTALS} UNION ALL SELECT k, id FROM sibling) u) t WHERE k = {CONSTANT}", 2),
+        (f"SELECT * FROM ({TOTALS}) t WHERE n < {CONSTANT}", 0),
+        (f"SELECT * FROM ({TOTALS} ORDER BY k LIMIT 8) t WHERE k > {CONSTANT}", 0),
+        (f"SELECT * FROM ({TOTALS} WITH ROLLUP) t WHERE k <=> NULLIF({CONSTANT}, 13)", 0),
+        (f"SELECT * FROM (SELECT k, RANK() OVER (ORDER BY k) AS n FROM direct) t WHERE k > {CONSTANT}", 0),
+        (f"WITH t AS ({TOTALS}) SELECT a.k, b.k FROM t a JOIN t b ON b.k < a.k WHERE a.k = {CONSTANT}", 0),
+        (f"SELECT s.id FROM sibling s LEFT JOIN ({TOTALS}) t ON t.k = s.id WHERE t.k <=> NULLIF({CONSTANT}, 13)", 0),
+        (f"SELECT t.k, s.id FROM ({TOTALS}) t LEFT JOIN sibling s ON s.id = t.n AND t.k > {CONSTANT}", 0),
+        (f"SELECT d.id, s.id FROM direct d LEFT JOIN sibling s ON s.id = d.id AND s.k > {CONSTANT}", 1),
+        (f"SELECT d.id, s.id FROM direct d RIGHT JOIN sibling s ON s.id = d.id AND d.k > {CONSTANT}", 1),
+        (f"SELECT id FROM (SELECT * FROM direct) t WHERE k IN ({CONSTANT}, {CONSTANT} + 1, {CONSTANT} + 3)", 1),
+        ("SELECT id FROM direct WHERE tag = CONCAT('SUD', LPAD(3, 1, '0'))", 1),
+        ("SELECT id FROM direct WHERE day >= (SELECT DATE_FORMAT(MAX(day), '%Y-%m-01') FROM sibling)", 2),
+    ],
+)
+def test_a_constant_that_can_fail_is_hoisted_to_where_an_index_can_use_it(every_layout, oracle, sql, hoisted):
+    caller, expected = every_layout[1].b, ask(oracle, sql)
+    assert caller.review(sql).sql.count(" AS _h") == hoisted
+    assert expected.rows
+    assert outcome(caller.ask(sql)) == outcome(expected)
+
+
+@pytest.mark.parametrize(
+    "subquery",
+    [
+        "SELECT b.id FROM lens b WHERE b.ref = a.k",
+        "SELECT b.id FROM (SELECT * FROM lens) b WHERE b.ref = a.k",
+        "SELECT b.id FROM (SELECT DISTINCT id, ref FROM direct) b WHERE b.ref + SQRT(0) = a.k",
+        "SELECT b.id FROM direct b JOIN common c ON c.id = b.ref * SIGN(SQRT(4)) WHERE c.id = a.k",
+    ],
+)
+def test_a_subquery_over_one_stored_table_keeps_its_conditions(every_layout, subquery):
+    caller = every_layout[1].b
+    matching = caller.ask("SELECT a.id FROM sibling a JOIN direct b ON b.id = a.id WHERE b.ref = a.k").rows
+    assert len(matching) < 10
+    assert sorted(caller.ask(f"SELECT a.id FROM sibling a WHERE a.id IN ({subquery})").rows) == sorted(matching)
+
+
 def test_a_compared_extreme_of_a_text_tenant_is_its_first_row(every_layout, oracle):
     caller = every_layout[2].b
     for sql in (

@@ -199,10 +199,11 @@ def _add_derived_fields(relation: Relation, query: Query, names: list[str] | Non
         raise Refusal(
             Reason.SYNTAX, f"{relation.name} names {len(names)} columns, but selects {len(columns)}. Match them."
         )
+    # MySQL may move a condition on a column inside, and evaluate the column's expression there on any table's rows.
+    takes_conditions = not query.limit and any(block.source for block in branches(query))
     for index, outputs in enumerate(columns):
         name = names[index] if names else outputs[0].label or ""
-        # MySQL may move a condition on this column inside, and evaluate the column's expression there.
-        fails = not query.limit and any(output.expr.fails and not _needs_all_rows(output) for output in outputs)
+        fails = takes_conditions and any(output.expr.fails and not _needs_all_rows(output) for output in outputs)
         column_type = types.merged(output.expr.type for output in outputs)
         _add_field(relation, Field(name, outputs[0].alias, column_type, fails, outputs=outputs))
 

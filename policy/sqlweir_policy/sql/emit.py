@@ -147,7 +147,7 @@ class Emitter:
     def _sealed(self, relation: Relation, wrapper: str) -> str:
         """The wrapper takes the relation's own alias, so that the same expressions serve inside and outside."""
         names = [field.sql for field in relation.fields.values()] + [FLAG] * (relation.flag is not None)
-        items = [f"{relation.alias}.{name}" for name in names] + [self._outputs(relation.keys)] * bool(relation.keys)
+        items = [f"{relation.alias}.{name}" for name in names]
         hint = f"/*+ MERGE({relation.alias}) */ " if _has_subquery_flag(relation, inside_seal=True) else ""
         limit = f"{self._order([relation.first_by])} LIMIT 1".lstrip() if relation.first_by else f"LIMIT {EVERY_ROW}"
         where = f" WHERE {self._conjunction(relation.filters)}" if relation.filters else ""

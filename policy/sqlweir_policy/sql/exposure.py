@@ -79,6 +79,13 @@ def may_supply_key(relation: Relation, block: Block, role: Role) -> bool:
     )
 
 
+def may_be_read_while_planning(relation: Relation, block: Block, role: Role) -> bool:
+    """Besides a row by its unique key, MySQL then reads any table that it knows to have one row. InnoDB never tells."""
+    if not relation.table or relation.table.table.schema.engine != "InnoDB":
+        return True
+    return _picks_one_row(relation, references(*conditions(block)), role)
+
+
 def _picks_one_row(relation: Relation, tested: list[ColumnRef], role: Role) -> bool:
     """Whether the tested columns hold a whole unique key of the relation."""
     names = {column.field.name for column in tested if column.relation is relation}

@@ -9,6 +9,8 @@ from sqlweir_policy.sql.tree import (
     ColumnRef,
     Expr,
     Field,
+    Join,
+    JoinKind,
     Literal,
     Output,
     Query,
@@ -19,7 +21,7 @@ from sqlweir_policy.sql.tree import (
     infix,
     postfix,
 )
-from sqlweir_policy.sql.walks import branches, conditions, mergeable, references, sites, stable, walk
+from sqlweir_policy.sql.walks import branches, conditions, copied, mergeable, relations_read, sites, stable, walk
 
 
 def keep_as_subquery(block: Block) -> None:
@@ -123,12 +125,28 @@ class Flags:
             relation.filters = self._own_conditions(relation, block)
         relation.sealed = True
 
+    def keep_conditions(self, subquery: Expr) -> None:
+        """MySQL can drop the WHERE of an IN subquery whose only table is a stored one. A second table prevents that."""
+        assert isinstance(subquery, Subquery)
+        for block in branches(subquery.query):
+            if isinstance(block.source, Relation) and self._is_stored(block.source):
+                one_row = Block([Output(Literal("1", None), alias="_v0")])
+                block.source = Join(JoinKind.INNER, block.source, Relation(one_row, "a subquery", alias="_h0"))
+
+    def _is_stored(self, relation: Relation) -> bool:
+        if relation.table:
+            return relation.sealed or bool(relation.table.table.schema.view)
+        query = relation.query
+        if isinstance(query, Block) and self.merges(relation):
+            return isinstance(query.source, Relation) and self._is_stored(query.source)
+        return True
+
     def _own_conditions(self, relation: Relation, block: Block) -> list[Expr]:
         """The block's conditions on this table alone, which can be tested inside its seal too."""
         return [
-            self.guarded(test, [relation], block) if test.fails else test
+            self.guarded(copied(test), [relation], block) if test.fails else test  # hoisting may yet change it
             for site in sites(block)
             if relation in site.intact and relation in site.filtered
             for test in site.conjuncts
-            if stable(test) and {reference.relation for reference in references(test)} == {relation}
+            if stable(test) and relations_read(test) == {relation}
         ]

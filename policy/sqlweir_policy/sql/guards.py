@@ -4,7 +4,7 @@ Each table is read through a wrapper that MySQL merges into its block, so that i
 then test the caller's conditions before the wrapper's, and an error raised on a hidden row would tell that it exists.
 A condition that cannot fail is harmless there. For one that can, there are three remedies, cheapest first:
 
-- Hoist the failing operand to where only visible rows, or none, reach it. See `hoisting.py`.
+- Hoist the failing operand to where only visible rows, or none, reach it. See `hoisting.py` and `staging.py`.
 - Guard the condition: `CASE WHEN <every table's row is visible> THEN condition END`. It needs all the block's
   tables, not only those that it reads, since a hidden row can decide whether a visible row's error is reached.
 - Seal a table: store its visible rows before anything else reads them. That is always safe, and can be slow.
@@ -18,13 +18,17 @@ from sqlweir_policy.sql.exposure import beside_their_owners, can_fail, joined_be
 from sqlweir_policy.sql.flags import Flags, keep_as_subquery
 from sqlweir_policy.sql.hoisting import Hoister, weakened
 from sqlweir_policy.sql.literals import constant
+from sqlweir_policy.sql.pushdown import push_down
 from sqlweir_policy.sql.scope import Scoper
+from sqlweir_policy.sql.staging import stage_keys
 from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, JoinKind, Relation, Subquery
 from sqlweir_policy.sql.walks import Site, branches, conditions, expressions, mergeable, sites, stable, walk
 
 
 def guard(statement: Statement, scoper: Scoper) -> None:
     flags = Flags(scoper)
+    push_down(statement)
+    staged = stage_keys(statement, flags)
     for block in statement.blocks:
         # Seen through a merged wrapper, a BIT column would come out of a temporary table as an integer.
         if block.group or block.distinct or block.windowed:
@@ -34,14 +38,19 @@ def guard(statement: Statement, scoper: Scoper) -> None:
     if not any(block.fails for block in statement.blocks):
         return
     guards = _Guards(statement, flags)
+    for block in staged:
+        guards.expose_from(block)
     for block in list(statement.blocks):
         guards.protect(block)
-    for query in statement.queries:
-        for expr in walk(*expressions(query)):
-            if isinstance(expr, Call) and expr.name == "QUANTIFIED":
-                guards.protect_items(*expr.args)
+    parts = (expr for query in statement.queries for expr in walk(*expressions(query)))
+    quantified = [expr.args for expr in parts if isinstance(expr, Call) and expr.name == "QUANTIFIED"]
+    for left, subquery in quantified:
+        guards.protect_items(left, subquery)
     for block in list(guards.exposed):
-        guards.keep_apart(block)
+        if block is not statement.query or guards.fails_on_reading(block):
+            guards.keep_apart(block)
+    for _, subquery in quantified:
+        flags.keep_conditions(subquery)
     scoper.has_unguarded_failure = bool(guards.failing_in_from) or any(map(_fails_outside_conditions, statement.blocks))
     if scoper.has_unguarded_failure:
         scoper.beside_owner = {relation for block in statement.blocks for relation in beside_their_owners(block)}
@@ -63,9 +72,9 @@ class _Guards:
         for relation in block.relations:
             if relation.query and any(branch in self.exposed for branch in branches(relation.query)):
                 self._contain(relation, block)
-        if any(relation.lateral and can_fail(relation) for relation in block.relations):
+        if any(relation.lateral and can_fail(relation) and not relation.guards_itself for relation in block.relations):
             self.flags.seal_all(block)
-            self._expose_from(block)
+            self.expose_from(block)
         if not any(test.fails for test in conditions(block)):
             return
         self.exposed[block] = None
@@ -91,7 +100,7 @@ class _Guards:
         for site in failing_sites:
             site.conjuncts[:] = [part for test in site.conjuncts for part in self._guarded(test, site, block)]
 
-    def _expose_from(self, block: Block) -> None:
+    def expose_from(self, block: Block) -> None:
         self.exposed[block] = None
         self.failing_in_from.add(block)
 
@@ -115,9 +124,9 @@ class _Guards:
         ):
             self.flags.pull_up_failing_conditions(relation, query, block)
         elif len(block.relations) == 1:
-            self._expose_from(block)
+            self.expose_from(block)
         elif any(field.used and field.type.inexact for field in relation.fields.values()):
-            self._expose_from(block)  # storing it would round its quotients
+            self.expose_from(block)  # storing it would round its quotients
             for other in block.relations:
                 if other is not relation:
                     self.flags.seal(other, block)
@@ -138,6 +147,11 @@ class _Guards:
                 continue
             for output in items:
                 output.expr = self.flags.guarded(output.expr, block.relations, block)
+
+    def fails_on_reading(self, block: Block) -> bool:
+        """Whether more can fail in its FROM and WHERE than hoisted constants, which are computed before any row is."""
+        in_from = any(relation.sealed or can_fail(relation) for relation in block.relations)
+        return in_from or bool(self.hoister.stored_subqueries) or any(test.fails for test in conditions(block))
 
     def keep_apart(self, block: Block) -> None:
         """Keeps the tables of harmless subqueries out of this block, where its guards would not cover them."""

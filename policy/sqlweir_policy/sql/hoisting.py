@@ -10,8 +10,17 @@ from sqlweir_policy.sql import types
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.flags import Flags
 from sqlweir_policy.sql.keys import equated
-from sqlweir_policy.sql.keywords import COMPARISONS, RANDOM_FUNCTIONS
 from sqlweir_policy.sql.leakproof import settle
+from sqlweir_policy.sql.lookups import (
+    COMPARING,
+    compares_cleanly,
+    is_indexed,
+    is_random,
+    is_storable,
+    joined_otherwise,
+    stored_form,
+    widened,
+)
 from sqlweir_policy.sql.tree import (
     Block,
     Call,
@@ -28,9 +37,8 @@ from sqlweir_policy.sql.tree import (
     quantified,
 )
 from sqlweir_policy.sql.types import Family
-from sqlweir_policy.sql.walks import Site, branches, conditions, references, relations_of, stable, walk
+from sqlweir_policy.sql.walks import Site, references, relations_of, relations_read, stable
 
-_COMPARING = COMPARISONS | {"BETWEEN", "IN"}
 # For each comparison, the bounds that follow from it: an operator, and the position of the operand.
 _DATE_BOUNDS = {
     ">": [(">=", 1)], ">=": [(">=", 1)], "<": [("<=", 1)], "<=": [("<=", 1)],
@@ -38,7 +46,7 @@ _DATE_BOUNDS = {
 }  # fmt: skip
 _CALENDAR_ENDS = {">=": "0001-01-01 00:00:00", "<=": "9999-12-31 23:59:59.999999"}
 _MOST_TABLES = 20  # MySQL joins at most 61, and a wrapper can hold several
-_WIDE_INTEGER = types.SqlType(Family.DECIMAL, 20)
+_MOST_CONSTANTS = 100  # each is a column of a temporary table
 
 
 class Hoister:
@@ -50,57 +58,52 @@ class Hoister:
 
     def relieve(self, test: Call, site: Site, block: Block) -> None:
         """Afterwards `test.fails` tells whether it still needs its guard."""
-        if site.join is None and test.name in ("OR", "AND"):
-            self._hoist_within(test, block)
-        elif site.join is None and test.name in ("EXISTS", "QUANTIFIED") and not _has_selective_condition(block):
-            self._store_subquery(test, block)
-        if test.name not in _COMPARING:
+        if test.name in ("EXISTS", "QUANTIFIED"):
+            if site.join is None and not _has_selective_condition(block):
+                self._store_subquery(test, block)
             return
-        if site.join is None and _compares_cleanly(test) and any(map(_is_indexed, test.args)):
-            self._hoist_constants(test, block)
-        elif site.join is None and _is_indexed(test.args[0]) and test.args[0].type.family is Family.DATE:
-            self._bound_by_dates(test, block)
-        if not test.fails or test.name != "=":
-            return
-        if not (wide := settle(infix("=", *map(_without_overflow, test.args)))).fails and stable(wide):
-            site.conjuncts.append(wide)
-        else:
+        # Within an outer join's optional side, MySQL would not compute a table of one row before it reads the others.
+        if site.join is None or not all(relation.nullable for relation in site.in_reach):
+            self._hoist_within(test, site, block)
+            if test.fails and test.name in _DATE_BOUNDS and not compares_cleanly(test):
+                self._bound_by_dates(test, site, block)
+        if test.fails and test.name == "=":
             self._keep_join(test, site, block)
 
     def _keep_join(self, test: Call, site: Site, block: Block) -> None:
-        """Keeps an equality as a join's key. Under a guard, MySQL would compare every pair of rows."""
-        left, right = ({ref.relation for ref in references(arg)} & set(block.relations) for arg in test.args)
-        if not (left and right and left.isdisjoint(right)) or _joined_otherwise(left, right, block):
+        """Keeps an equality that no stage serves as a join's key. Under a guard, MySQL would compare all pairs."""
+        if wide := widened(test):
+            site.conjuncts.append(wide)
             return
-        if _compares_cleanly(test):
-            test.args = [self._hoist_key(arg, site, block) if arg.fails else arg for arg in test.args]
-            settle(test)
-        if test.fails:
+        left, right = (relations_read(arg) & set(block.relations) for arg in test.args)
+        if left and right and left.isdisjoint(right) and not joined_otherwise(left, right, block):
             self.flags.seal_all(block)
             test.fails = False  # on hidden rows, since none is left to meet
 
-    def _hoist_constants(self, test: Call, block: Block) -> None:
+    def _hoist_constants(self, test: Call, site: Site, block: Block) -> None:
         """Computes operands that read no column in a table of one row. MySQL gets such a table wrong if correlated."""
         failing = [arg for arg in test.args if arg.fails]
-        has_room = len(relations_of(block.source)) < _MOST_TABLES
-        if not has_room or len(failing) > 2 or not all(map(_is_storable_constant, failing)):
+        if not _has_room(block) or len(failing) > _MOST_CONSTANTS or references(*failing):
+            return
+        column = next(filter(is_indexed, test.args))
+        stored = {arg: form for arg in failing if (form := stored_form(arg, column))}
+        if len(stored) < len(failing):
             return
         row = Block([])
         relation = self._relation(row)
-        test.args = [self._moved(arg, relation, row.outputs) if arg.fails else arg for arg in test.args]
-        assert block.source
-        block.source = Join(JoinKind.INNER, block.source, relation)
+        test.args = [self._moved(stored[arg], relation, row.outputs) if arg.fails else arg for arg in test.args]
+        _join_to_preserved_side(relation, site, block)
         settle(test)
 
-    def _hoist_within(self, test: Call, block: Block) -> None:
-        for part in test.args:
-            if not (part.fails and isinstance(part, Call)):
-                continue
-            if part.name in ("OR", "AND"):
-                self._hoist_within(part, block)
-            elif part.name in _COMPARING and _compares_cleanly(part) and any(map(_is_indexed, part.args)):
-                self._hoist_constants(part, block)
-        settle(test)
+    def _hoist_within(self, test: Expr, site: Site, block: Block) -> None:
+        if not (test.fails and isinstance(test, Call)):
+            return
+        if test.name in ("OR", "AND"):
+            for part in test.args:
+                self._hoist_within(part, site, block)
+            settle(test)
+        elif test.name in COMPARING and any(map(is_indexed, test.args)) and compares_cleanly(test):
+            self._hoist_constants(test, site, block)
 
     def _store_subquery(self, test: Call, block: Block) -> None:
         """`column IN (subquery)` may lead the join, once the subquery's rows are stored."""
@@ -111,9 +114,9 @@ class Hoister:
         column, subquery = test.args
         assert isinstance(subquery, Subquery)
         query = subquery.query
-        if not (_is_indexed(column) and _compares_cleanly(test) and _is_storable_constant(subquery)):
+        if not (is_indexed(column) and compares_cleanly(test) and is_storable(subquery)):
             return
-        if column.fails or query.limit or not isinstance(query, Block) or not _survives_storing(query.outputs[0].expr):
+        if column.fails or query.limit or not isinstance(query, Block) or query.outer_references:
             return
         query.limit, relation, name = every_row(), self._relation(query), query.outputs[0].alias
         item = ColumnRef(relation, Field(name, name, subquery.type), type=subquery.type)
@@ -122,25 +125,26 @@ class Hoister:
         self.stored_subqueries.add(test)
         test.fails = subquery.fails = False
 
-    def _bound_by_dates(self, test: Call, block: Block) -> None:
+    def _bound_by_dates(self, test: Call, site: Site, block: Block) -> None:
         """A date column is compared with text that may not be a date. Beside the guard, test what the text casts to."""
-        for operator, index in _DATE_BOUNDS.get(test.name, ()):
-            bound = test.args[index]
-            form = ("IFNULL(CAST(", f" AS DATETIME(6)), TIMESTAMP '{_CALENDAR_ENDS[operator]}')")
-            comparison = infix(operator, test.args[0], Call("IFNULL", [bound], form, type=types.DATE, fails=True))
-            if bound.type.family is Family.TEXT and stable(bound) and not references(bound):
-                self._hoist_constants(comparison, block)
-                if not comparison.args[1].fails:
-                    block.where.append(comparison)
-
-    def _hoist_key(self, key: Expr, site: Site, block: Block) -> Expr:
-        """Computes a join key inside its own table's seal."""
-        read = {reference.relation for reference in references(key)}
-        relation = read.pop()
-        if read or not relation.table or relation not in site.intact or not stable(key) or not _survives_storing(key):
-            return key
-        self.flags.seal(relation, block)
-        return self._moved(key, relation, relation.keys)
+        column = test.args[0]
+        texts = {index: test.args[index] for _, index in _DATE_BOUNDS[test.name] if _is_fixed_text(test.args[index])}
+        if not (texts and column.type.family is Family.DATE and is_indexed(column) and _has_room(block)):
+            return
+        row = Block([])
+        relation = self._relation(row)
+        if not all(map(stable, texts.values())):  # a subquery runs once, for both the cast and the guard
+            first = Block([])
+            row.source, row.limit = self._relation(first), every_row()
+            for index, text in texts.items():
+                texts[index] = self._moved(text, row.source, first.outputs)
+                test.args[index] = self._moved(texts[index], relation, row.outputs)
+        for operator, index in _DATE_BOUNDS[test.name]:
+            if index in texts:
+                form = ("IFNULL(CAST(", f" AS DATETIME(6)), TIMESTAMP '{_CALENDAR_ENDS[operator]}')")
+                bound = Call("IFNULL", [texts[index]], form, type=types.DATE, fails=True)
+                site.conjuncts.append(infix(operator, column, self._moved(bound, relation, row.outputs)))
+        _join_to_preserved_side(relation, site, block)
 
     def _relation(self, query: Block) -> Relation:
         return Relation(query, "a subquery", alias=f"_h{next(self._names)}")
@@ -171,7 +175,7 @@ def _has_selective_condition(block: Block) -> bool:
         and test.name in ("=", "IN", "BETWEEN")
         and not test.fails
         and len(references(test)) == 1
-        and any(map(_is_indexed, test.args))
+        and any(map(is_indexed, test.args))
         for test in block.where
     )
 
@@ -196,46 +200,19 @@ def _write_as_in(test: Call, block: Block) -> None:
                 return
 
 
-def _without_overflow(expr: Expr) -> Expr:
-    """As a DECIMAL, integer arithmetic has the same value wherever it has one."""
-    if not (expr.fails and isinstance(expr, Call) and expr.name in ("+", "-", "*")):
-        return expr
-    if any(arg.type.family is not Family.INTEGER for arg in expr.args):
-        return expr
-    left, right = map(_without_overflow, expr.args)
-    if left.type.family is Family.INTEGER:
-        left = Call("CAST", [left], ("CAST(", " AS DECIMAL(20))"), type=_WIDE_INTEGER, fails=left.fails)
-    return settle(infix(expr.name, left, right))
+def _has_room(block: Block) -> bool:
+    return len(relations_of(block.source)) < _MOST_TABLES
 
 
-def _compares_cleanly(test: Call) -> bool:
-    """Whether only its operands can fail, and not the comparison of their values."""
-    return not settle(Call(test.name, [Expr(type=arg.type) for arg in test.args])).fails
+def _is_fixed_text(expr: Expr) -> bool:
+    return expr.type.family is Family.TEXT and not references(expr) and not is_random(expr)
 
 
-def _is_indexed(expr: Expr) -> bool:
-    table = expr.relation.table if isinstance(expr, ColumnRef) else None
-    return isinstance(expr, ColumnRef) and bool(table and any(expr.field.name in key.columns for key in table.keys))
-
-
-def _is_storable_constant(expr: Expr) -> bool:
-    varies = any(isinstance(each, Call) and each.name in RANDOM_FUNCTIONS for each in walk(expr))
-    items = [block.outputs[0].expr for block in branches(expr.query)] if isinstance(expr, Subquery) else []
-    return not varies and not references(expr) and all(map(_survives_storing, (expr, *items)))
-
-
-def _survives_storing(expr: Expr) -> bool:
-    """Storing rounds a quotient, and gives text a firm collation where it had yielded to the other operand's."""
-    if expr.type.family is Family.TEXT:
-        collated = any(isinstance(each, Call) and each.name == "COLLATE" for each in walk(expr))
-        return expr.type.collation is not None and not collated
-    return expr.type.family < Family.JSON and not expr.type.inexact
-
-
-def _joined_otherwise(left: set[Relation], right: set[Relation], block: Block) -> bool:
-    for test in conditions(block):
-        if isinstance(test, Call) and test.name == "=" and not test.fails:
-            read = {reference.relation for reference in references(test)}
-            if read & left and read & right:
-                return True
-    return False
+def _join_to_preserved_side(relation: Relation, site: Site, block: Block) -> None:
+    if not (join := site.join):
+        assert block.source
+        block.source = Join(JoinKind.INNER, block.source, relation)
+    elif join.kind is JoinKind.RIGHT:
+        join.right = Join(JoinKind.INNER, join.right, relation)
+    else:
+        join.left = Join(JoinKind.INNER, join.left, relation)

@@ -177,9 +177,9 @@ class Relation(Struct, eq=False):
     nullable: bool = False  # an outer join may extend it with NULLs
     # Set by the guards.
     flag: Field | None = None  # true on the rows that the caller may see
+    guards_itself: bool = False  # a LATERAL table that tests the flags of the rows that it reads
     sealed: bool = False  # its visible rows are stored before anything else reads them
     filters: list[Expr] = []  # repeated inside the seal, so that they keep their indexes
-    keys: list[Output] = []  # computed inside the seal
     first_by: Ordering | None = None  # the seal keeps only the first row in this order
 
     @property

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TypeGuard
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sqlweir_policy.sql.keywords import RANDOM_FUNCTIONS
 from sqlweir_policy.sql.tree import (
@@ -139,6 +140,10 @@ def references(*exprs: Expr) -> list[ColumnRef]:
     return found
 
 
+def relations_read(*exprs: Expr) -> set[Relation]:
+    return {reference.relation for reference in references(*exprs)}
+
+
 def outer_references(query: Query) -> list[ColumnRef]:
     return [reference for block in branches(query) for reference in block.outer_references]
 
@@ -148,6 +153,13 @@ def stable(expr: Expr) -> bool:
     return not any(
         isinstance(each, Subquery) or (isinstance(each, Call) and each.name in RANDOM_FUNCTIONS) for each in walk(expr)
     )
+
+
+def copied(expr: Expr) -> Expr:
+    """Of a stable expression, so that a change to the original leaves it alone."""
+    if isinstance(expr, Call):
+        return replace(expr, args=list(map(copied, expr.args)))
+    return replace(expr) if isinstance(expr, ColumnRef) else expr
 
 
 def is_duration(expr: Expr) -> TypeGuard[Call]:
