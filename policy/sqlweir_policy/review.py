@@ -33,6 +33,7 @@ from sqlweir_policy.sql.joins import check_joins, equalities
 from sqlweir_policy.sql.keys import Keys
 from sqlweir_policy.sql.limits import check_language, check_size
 from sqlweir_policy.sql.literals import constant
+from sqlweir_policy.sql.lone import lone_table
 from sqlweir_policy.sql.parse import parse_query
 from sqlweir_policy.sql.scan import Kind, Lexeme, scan
 from sqlweir_policy.sql.scope import Scoper
@@ -164,7 +165,7 @@ class Reviewer:
         enclose_set_operations(statement)
         emitter = Emitter(Scoper(catalog, principal, settings))
         guard(statement, emitter.scoper)
-        marked_sql = emitter.query(statement.query)
+        marked_sql = emitter.statement(statement.query, lone_table(statement))
 
         shape = Shape(
             _fingerprint(judged.lexemes),
@@ -189,7 +190,10 @@ class Reviewer:
         if inlays := emitter.inlays:
             template = templates.with_inlays(template, split, inlays, describe.reads_only_inlays(statement, emitter))
         final = template.fill_without_rows(split.literals, split.parameters or [None] * judged.placeholders)
-        self._verifier.verify(final.sql, emitter.wrappers, len(final.parameters), principal)
+        if emitter.lone_scope:
+            self._verifier.verify_lone(final.sql, emitter.lone_scope, len(final.parameters), principal)
+        else:
+            self._verifier.verify(final.sql, emitter.wrappers, len(final.parameters), principal)
         holds_later = not (statement.reads_session or judged.follows_clock)
         if holds_later and all(inlay.table.follows_view for inlay in inlays):
             self._templates.remember(split, template, pins)

@@ -41,12 +41,60 @@ DAMAGE = [
     ("member", r" OR EXISTS", " OR TRUE OR EXISTS"),
     ("member", r"EXISTS \(SELECT 1", "EXISTS (SELECT COUNT(*)"),
 ]
+LONE_DAMAGE = [
+    ("direct", r"'acme'", "'other'"),
+    ("direct", r"0900_bin", "0900_ai_ci"),
+    ("direct", r"\) AND \(\(CONVERT", ") OR ((CONVERT"),
+    ("direct", r" AND _b1.`id` > 0", " OR _b1.`id` > 0"),
+    ("direct", r" AND _b1.`id` > 0", " AND _b1.`id` > 0 XOR TRUE"),
+    ("direct", r" AND _b1.`id` > 0", " IS NOT NULL"),
+    ("direct", r"`id` > 0", "`secret` > 0"),
+    ("direct", r"_b1.`id` > 0", "_c1 > 0"),
+    ("direct", r"_b1.`id` > 0", "_x0"),
+    ("direct", r"SELECT _b1.`id`", "SELECT _b1.`secret`"),
+    ("direct", r"SELECT _b1.`id`", "SELECT LOWER(`secret`)"),
+    ("direct", r"SELECT _b1.`id` AS _c1", "SELECT *"),
+    ("direct", r"^SELECT", "SELECT (SELECT _b1.`secret`),"),
+    ("direct", r"^SELECT", "SELECT SLEEP(1),"),
+    ("direct", r"^SELECT", "SELECT ?,"),
+    ("direct", r"^SELECT", "SELECT 1 FROM `worlds_folding_a`.`direct` AS _b7 UNION SELECT"),
+    ("direct", r"^SELECT", "WITH _w1 AS (SELECT 1) SELECT"),
+    ("direct", r" AS _b1 ", " AS _b1 JOIN `worlds_folding_a`.`sibling` AS _b9 "),
+    ("direct", r"`direct`", "`unlisted`"),
+    ("direct", r"ORDER BY _c1", "ORDER BY _c2"),
+    ("direct", r"ORDER BY _c1", "ORDER BY _c1 + 0"),
+    ("direct", r"ORDER BY _c1", "GROUP BY _c1"),
+    ("direct", r"ORDER BY _c1", "ORDER BY _b1.`secret`"),
+    ("direct", r"ORDER BY _c1", "UNION SELECT 1"),
+    ("direct", r"$", " FOR UPDATE"),
+    ("defaults", r"IS NULL", "IS NOT NULL"),
+    ("ruled", r"'caller'", "'someone'"),
+]
+
+
+def wrapped(caller, table):
+    """A statement with a window keeps its wrapper."""
+    return caller.review(f"SELECT id, COUNT(*) OVER () FROM {table}").sql
+
+
+@pytest.mark.parametrize(("table", "pattern", "replacement"), LONE_DAMAGE)
+def test_damaged_final_sql_without_a_wrapper_is_refused(every_layout, table, pattern, replacement):
+    caller = every_layout[1].a
+
+    def verify(text):
+        (scope,) = re.search(r"FROM (`[^ ]*` AS _b1 .*\))", text).groups()
+        Verifier(caller.reviewer.catalog).verify_lone(text, scope, 0, caller.session.principal)
+
+    sql = caller.review(f"SELECT id AS n FROM {table} WHERE id > 0 ORDER BY n").sql
+    verify(sql)
+    with pytest.raises(Refusal, match="could not be rewritten safely"):
+        verify(re.sub(pattern, replacement, sql))
 
 
 @pytest.mark.parametrize(("table", "pattern", "replacement"), DAMAGE)
 def test_damaged_final_sql_is_refused(every_layout, table, pattern, replacement):
     caller = every_layout[1].a
-    sql = caller.review(f"SELECT id FROM {table}").sql
+    sql = wrapped(caller, table)
     damaged = re.sub(pattern, replacement, sql)
     assert damaged != sql
     wrapper = re.search(r"FROM (\(SELECT .*\)) AS _t1", damaged)
@@ -57,7 +105,7 @@ def test_damaged_final_sql_is_refused(every_layout, table, pattern, replacement)
 
 def test_a_checked_wrapper_cannot_stand_in_for_anything_but_a_table(every_layout):
     caller = every_layout[0].a
-    sql = caller.review("SELECT id FROM direct").sql
+    sql = wrapped(caller, "direct")
     (wrapper,) = re.search(r"FROM (\(SELECT .*\)) AS _t1", sql).groups()
     Verifier(caller.reviewer.catalog).verify(sql, [wrapper], 0, caller.session.principal)
     with pytest.raises(Refusal):
@@ -67,7 +115,7 @@ def test_a_checked_wrapper_cannot_stand_in_for_anything_but_a_table(every_layout
 @pytest.mark.parametrize("ending", [" # )", " -- )", ";)", ") UNION (SELECT 1)"])
 def test_a_checked_wrapper_must_end_at_its_parenthesis(every_layout, ending):
     caller = every_layout[0].a
-    sql = caller.review("SELECT id FROM direct").sql
+    sql = wrapped(caller, "direct")
     (wrapper,) = re.search(r"FROM (\(SELECT .*\)) AS _t1", sql).groups()
     damaged = wrapper[:-1] + ending
     with pytest.raises(Refusal):

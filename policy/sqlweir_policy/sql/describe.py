@@ -113,9 +113,8 @@ def reads(statement: Statement, emitter: Emitter) -> dict[str, Read]:
                 found |= _stored_reads(
                     relation, relation.table, emitter, limited=block in limited or bool(relation.first_by)
                 )
-            found[relation.alias] = Read(
-                relation.name, rows=_json_rows(relation), recursive=relation.recursive, limited=block in limited
-            )
+            own = Read(relation.name, rows=_json_rows(relation), recursive=relation.recursive, limited=block in limited)
+            found.setdefault(relation.alias, own)  # without a wrapper, it has the stored table's alias
     return found
 
 

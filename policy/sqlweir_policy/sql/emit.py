@@ -44,8 +44,14 @@ class Emitter:
         self.scoper = scoper
         self.slots: list[Literal] = []
         self.wrappers: list[str] = []
+        self.lone_scope: str | None = None  # the table and its tests, if the statement has no wrapper
         self.inlays: list[Inlay] = []
         self._blocks: list[Block] = []
+
+    def statement(self, query: Query, lone: Relation | None) -> str:
+        if lone:
+            self.lone_scope = self.scoper.without_wrapper(lone, self.expression)
+        return self.query(query)
 
     def query(self, query: Query) -> str:
         sql = self._block(query) if isinstance(query, Block) else self._compound(query)
@@ -78,9 +84,9 @@ class Emitter:
         sql = "SELECT " + (f"/*+ {' '.join(hints)} */ " if hints else "") + ("DISTINCT " if block.distinct else "")
         sql += self._outputs(block.outputs + block.flags)
         if block.source:
-            sql += f" FROM {self._source(block.source)}"
+            sql += f" FROM {self.lone_scope or self._source(block.source)}"
         if block.where:
-            sql += f" WHERE {self._conjunction(block.where)}"
+            sql += f" {'AND' if self.lone_scope else 'WHERE'} {self._conjunction(block.where)}"
         if block.group:
             sql += f" GROUP BY {', '.join(map(self._item, block.group))}" + (" WITH ROLLUP" if block.rollup else "")
         if block.having:

@@ -42,9 +42,10 @@ class _Proof(Flag):
 class _Reading(Struct):
     """One table with what proves its rows visible."""
 
-    source: str
+    join: str  # to its owner, if any
     tests: list[str]
     visible: list[str]  # the same, in a form that can be selected
+    source: str = ""  # the table, with its alias
 
 
 class Scoper:
@@ -76,6 +77,14 @@ class Scoper:
         columns = [(field.name, field.sql) for field in relation.fields.values()]
         return writer.select(relation.table.table, columns, self._proof(relation), flagged=relation.flag is not None)
 
+    def without_wrapper(self, relation: Relation, emit: Callable[[Expr], str]) -> str:
+        """What would follow FROM in its wrapper, up to a WHERE's last `)`. The relation takes the table's own alias."""
+        assert relation.table
+        writer = _Wrapper(self, self.aliases.setdefault(relation, []), emit)
+        relation.alias, reading = writer.read(relation.table.table, _Proof.JOIN, flagged=False)
+        tests = [test if test.endswith(")") else f"({test})" for test in reading.tests or ["TRUE"]]
+        return f"{reading.source} WHERE {' AND '.join(tests)}"
+
     def _proof(self, relation: Relation) -> _Proof:
         if relation.filters and relation.table:
             # Through a join to its owner, a sealed lookup would be planned one way for a hidden row, another for none.
@@ -101,6 +110,15 @@ class _Wrapper:
         self, table: Table, columns: list[tuple[str, str]], proof: _Proof, *keys: ColumnSchema, flagged: bool
     ) -> str:
         """`keys` are the columns by which these rows own those of another table."""
+        alias, reading = self.read(table, proof, *keys, flagged=flagged)
+        items = [_item(f"{alias}.{quote_name(name)}", exported) for name, exported in columns]
+        items += [f"{_is_true(reading.visible)} AS {FLAG}"] * flagged
+        where = f" WHERE {' AND '.join(reading.tests)}" if reading.tests else ""
+        hint = f"/*+ MERGE({alias}p) */ " if reading.join and flagged else ""
+        return f"(SELECT {hint}{', '.join(items) or '1'} FROM {reading.source}{reading.join}{where})"
+
+    def read(self, table: Table, proof: _Proof, *keys: ColumnSchema, flagged: bool) -> tuple[str, _Reading]:
+        """The table's alias, and its reading."""
         alias = self.scoper.next_alias()
         self.aliases.append((alias, table))
         deciding = [*keys, *self._owner_columns(table)]
@@ -113,13 +131,9 @@ class _Wrapper:
             reading.tests.append(test)
             reading.visible.append(test)
         reading.tests += type_pins(alias, deciding)
-        items = [_item(f"{alias}.{quote_name(name)}", exported) for name, exported in columns]
-        items += [f"{_is_true(reading.visible)} AS {FLAG}"] * flagged
-        where = f" WHERE {' AND '.join(reading.tests)}" if reading.tests else ""
-        hint = f"/*+ MERGE({alias}p) */ " if reading.source and flagged else ""
         database = self.scoper.catalog.place(table, self.scoper.principal).database
-        stored = f"{quote_name(database)}.{quote_name(table.schema.name)} AS {alias}"
-        return f"(SELECT {hint}{', '.join(items) or '1'} FROM {stored}{reading.source}{where})"
+        reading.source = f"{quote_name(database)}.{quote_name(table.schema.name)} AS {alias}"
+        return alias, reading
 
     def _owner_columns(self, table: Table) -> list[ColumnSchema]:
         match table.owner:

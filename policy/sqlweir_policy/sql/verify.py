@@ -2,12 +2,12 @@
 
 It shares with them the parser and the caller's values, and on purpose none of their logic. Whatever they meant, a
 statement passes only if each stored table stands alone in a wrapper that tests its owner and its rules, and passes on
-no column that the role lacks.
+no column that the role lacks. A statement on one table may do without, if it has those tests and columns only.
 """
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 
 from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Table, Use
@@ -42,6 +42,7 @@ _STORED_ALIAS = re.compile(r"_b\d+")
 _COLUMN = re.compile(r"(_b\d+)\.`([^`]+)`")
 _PLAIN_COLUMNS = re.compile(rf"\(SELECT {_COLUMN.pattern}(?:, {_COLUMN.pattern})*+(?=, | FROM )")
 _TYPE_PIN = re.compile(r" AND \(TRUE OR _b\d+\.`\w+` COLLATE \w+\)\Z")  # it is always true, so it need not be parsed
+_LONE_SCOPE = re.compile(r"(?:`[^`]*`)+\.(?:`[^`]*`)+ AS _b\d+ WHERE .*\)", re.DOTALL)
 _CHECKED_PART = "_x0"  # stands for a wrapper that has been checked by itself
 _SETTINGS = Settings()
 
@@ -58,7 +59,7 @@ class Verifier:
 
     def verify(self, sql: str, wrappers: Iterable[str], parameter_count: int, principal: Principal) -> None:
         """`wrappers` are parts of the text that recur between statements. They only save time, and are not trusted."""
-        try:
+        with _refusing():
             text, replaced = sql, 0
             for wrapper in dict.fromkeys(wrappers):
                 self._check_part(wrapper, principal)
@@ -68,9 +69,27 @@ class Verifier:
             inspection.query(parsed.query)
             # Each part was a whole table, and none lay inside a string.
             _require(inspection.checked_parts == replaced and parsed.placeholders == parameter_count)
-        except (_Unverified, Refusal) as failure:
-            advice = "Write it in a simpler form, and report it to the operator."
-            raise Refusal(Reason.UNSUPPORTED, f"The statement could not be rewritten safely. {advice}") from failure
+
+    def verify_lone(self, sql: str, scope: str, parameter_count: int, principal: Principal) -> None:
+        """For a statement without a wrapper. `scope` is its table and the start of its WHERE, and is not trusted."""
+        with _refusing():
+            _require(_LONE_SCOPE.fullmatch(scope))
+            alias, granted = self._checked_wrapper(f"(SELECT 1 FROM {scope})", principal)
+            before, _, after = sql.partition(f" FROM {scope}")
+            parsed = _parse(f"{before} FROM {_CHECKED_PART} AS _t0 WHERE {_CHECKED_PART}{after}")
+            block = parsed.query
+            if not isinstance(block, Block) or not isinstance(block.source, Relation) or not block.where:
+                raise _Unverified
+            tests = block.where[0]  # so they are a conjunct, whatever follows them
+            _require(block.source.source == (_CHECKED_PART,) == getattr(tests, "parts", None))
+            _require(parsed.placeholders == parameter_count and not block.ctes)
+            _Inspection(self.catalog, principal).query(block)
+            labels = {(output.label,) for output in block.outputs}
+            items = {each.expr for each in block.order if isinstance(each.expr, Name) and each.expr.parts in labels}
+            for expr in walk(*expressions(block)):
+                _require(not isinstance(expr, Subquery))
+                if isinstance(expr, Name) and expr is not tests and expr not in items:
+                    _require(len(expr.parts) == 2 and expr.parts[0] == alias and granted.get(expr.parts[1]))
 
     def _check_part(self, wrapper: str, principal: Principal) -> None:
         """Most wrappers of a table differ only in a plain list of columns, so the rest is checked without it."""
@@ -87,6 +106,15 @@ class Verifier:
             raise _Unverified
         granted = _Inspection(catalog, principal).exposed(block)
         return relations_of(block.source)[0].name, granted
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except (_Unverified, Refusal) as failure:
+        advice = "Write it in a simpler form, and report it to the operator."
+        raise Refusal(Reason.UNSUPPORTED, f"The statement could not be rewritten safely. {advice}") from failure
 
 
 def _parse(sql: str) -> Parsed:
