@@ -22,6 +22,7 @@ from sqlweir_policy.checked import CheckedQuery, Shape
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.sql import describe
+from sqlweir_policy.sql.advice import check_names
 from sqlweir_policy.sql.aggregates import protect_groups
 from sqlweir_policy.sql.authorize import authorize
 from sqlweir_policy.sql.bind import Statement, bind
@@ -124,6 +125,8 @@ class Reviewer:
         tables = describe.stored_tables(statement)
         source, copies = _source_and_copies(tables, catalog, principal)
         budget = catalog.budget(principal, source)
+        if not compiled:
+            check_names(text, lexemes, catalog.schemas[source].reserved)
 
         if tables:
             if not compiled:

@@ -86,6 +86,18 @@ def test_a_refusal_leaves_the_connection_usable(connect):
     assert client.ping() == OK
 
 
+def test_a_keyword_is_a_bare_name_only_where_this_mysql_takes_it_for_one(connect, direct):
+    ours, theirs = connect(), direct()
+    words = [word.decode() for (word,) in theirs.query("SELECT word FROM information_schema.keywords").cells]
+
+    def rejected(client):
+        return {word for word in words if hasattr(client.query(f"SELECT 1 AS {word}"), "code")}
+
+    assert rejected(ours) == rejected(theirs) > {"CUBE", "SELECT"}
+    assert "put it in backticks" in ours.query("SELECT id AS cube FROM regions").message
+    assert ours.query("SELECT r.cube FROM (SELECT 1 AS `cube`) r").cells == [[b"1"]]
+
+
 def test_a_malformed_command_gets_mysqls_error_and_leaves_the_connection_usable(proxy, connect, direct):
     execution = b"\x17\1\0\0\0\0\1\0\0\0\0\1\x08\0" + bytes(8)
     whole = (

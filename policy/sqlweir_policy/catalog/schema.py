@@ -5,6 +5,10 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
+# Only some versions reserve these, and their own lists of keywords do not say so reliably.
+SOMETIMES_RESERVED = frozenset(
+    "CUBE EXTERNAL LIBRARY MANUAL MASTER_BIND MASTER_SSL_VERIFY_SERVER_CERT PARALLEL QUALIFY SETS TABLESAMPLE".split()
+)
 SYSTEM_DATABASES = ("information_schema", "mysql", "performance_schema", "sys")
 
 
@@ -97,6 +101,7 @@ class Schema(Struct, frozen=True):
     variables: Mapping[str, str]
     # The rows of information_schema's CHARACTER_SETS, COLLATIONS, ENGINES and KEYWORDS, by those names.
     listings: Mapping[str, tuple[tuple[str | int | None, ...], ...]] = {}
+    reserved: frozenset[str] = frozenset()  # those of `SOMETIMES_RESERVED` that this server takes for no name
 
     @property
     def folds_table_names(self) -> bool:

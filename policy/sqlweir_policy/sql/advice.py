@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql.keywords import RESERVED
-from sqlweir_policy.sql.scan import Kind, syntax_error
+from sqlweir_policy.sql.scan import Kind, Lexeme, syntax_error
 
 if TYPE_CHECKING:
     from sqlweir_policy.sql.cursor import Cursor
@@ -113,5 +113,16 @@ def misplaced(cursor: "Cursor") -> Refusal:
     if lexeme.kind is Kind.STRING and cursor.ahead(-1).key in ("FROM", "JOIN"):
         return syntax_error(cursor.text, lexeme.start, "MySQL puts names in backticks, not in quotes.")
     if cursor.key in RESERVED and cursor.ahead(-1).key in ("AS", ",", "SELECT", "BY", "FROM", "JOIN", ")"):
-        return syntax_error(cursor.text, lexeme.start, f"If {lexeme.text} is a name, put it in backticks.")
+        return _needs_backticks(cursor.text, lexeme)
     return syntax_error(cursor.text, lexeme.start)
+
+
+def check_names(text: str, lexemes: list[Lexeme], reserved: frozenset[str]) -> None:
+    """For words that the parser takes for names, and that the statement's server reserves."""
+    for lexeme in lexemes:
+        if lexeme.key in reserved:
+            raise _needs_backticks(text, lexeme)
+
+
+def _needs_backticks(text: str, word: Lexeme) -> Refusal:
+    return syntax_error(text, word.start, f"If {word.text} is a name, put it in backticks.")

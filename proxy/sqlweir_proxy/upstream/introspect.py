@@ -7,8 +7,10 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
+from pymysql import ProgrammingError
 
 from sqlweir_policy.catalog.schema import (
+    SOMETIMES_RESERVED,
     SYSTEM_DATABASES,
     CheckSchema,
     ColumnSchema,
@@ -56,7 +58,16 @@ _PLAIN_VIEW = re.compile(rf"select (?P<items>(?:{_PLAIN_ITEM},?)++) from {_NAME}
 def read_schema(connection: "Connection[Any]", databases: Iterable[str]) -> Schema:
     variables: dict[str, str] = dict(_rows(connection, "SHOW GLOBAL VARIABLES"))
     listings = {name: tuple(_rows(connection, f"SELECT * FROM information_schema.{name}")) for name in LISTINGS}
-    return Schema(read_tables(connection, databases), variables, listings)
+    reserved = frozenset(word for word in SOMETIMES_RESERVED if _is_reserved(connection, word))
+    return Schema(read_tables(connection, databases), variables, listings, reserved)
+
+
+def _is_reserved(connection: "Connection[Any]", word: str) -> bool:
+    try:
+        _rows(connection, f"SELECT 1 AS {word}")
+    except ProgrammingError:
+        return True
+    return False
 
 
 def read_tables(connection: "Connection[Any]", databases: Iterable[str]) -> dict[str, TableSchema]:
