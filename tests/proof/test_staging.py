@@ -8,11 +8,12 @@ from sqlweir_policy.principal import Principal
 from sqlweir_policy.review import Reviewer
 from sqlweir_policy.sql import scope, staging
 from sqlweir_policy.sql.flags import Flags
+from sqlweir_policy.sql.tree import EVERY_ROW
 from tests.proof.guarded import Guarded, outcome, reviewer_for
 from tests.proof.queries import FINDS_HIDDEN_ROW, ON_HIDDEN_ROW, SCALE, TRAPS, KeyGenerator
 from tests.proof.test_differential import wrong_answers
 from tests.proof.test_two_worlds import SHAPES, assert_alike, differences, filled, leaks_among
-from tests.support.database import Answer, ask, load
+from tests.support.database import Answer, ask, load, rows
 
 ID = "CAST(FLOOR(SQRT(d.k)) AS SIGNED)"
 
@@ -24,6 +25,24 @@ def keyed(seed, count, **options):
 
 def has_stage(world, sql):
     return " AS _j" in world.review(sql).sql
+
+
+@pytest.fixture(scope="module")
+def spilling(mysql):
+    script = """
+        CREATE TABLE a (tenant INT, id INT PRIMARY KEY, n INT, filler CHAR(64));
+        INSERT INTO a WITH RECURSIVE s(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM s WHERE n < 600)
+            SELECT 1, n, n, SHA2(n, 256) FROM s;
+        CREATE TABLE b (PRIMARY KEY (id)) SELECT * FROM a UNION ALL SELECT 1, id + 600, n, filler FROM a;
+        CREATE TABLE c (PRIMARY KEY (id)) SELECT * FROM a;
+        ANALYZE TABLE a, b, c;
+    """
+    load(mysql, script, "spilling")
+    tables = {f"spilling.{name}": {"tenant": "tenant"} for name in "abc"}
+    role = {"joins": "any", "tables": {table: {"public": ["id", "n", "filler"]} for table in tables}}
+    with mysql.connect(init_command="SET join_buffer_size = 8192") as connection:
+        reviewer = reviewer_for(connection, {"tables": tables, "roles": {"reader": role}}, "spilling")
+        yield Guarded(connection, reviewer, Principal("ana", "reader", (1,)), "spilling")
 
 
 def test_generated_joins_match_the_oracle(pair, oracle):
@@ -70,6 +89,26 @@ def test_a_limit_gets_a_stage_for_each_row(every_layout, oracle):
     caller, sql = every_layout[1].b, f"SELECT s.tag FROM direct d JOIN sibling s ON s.id = {ID} ORDER BY d.id LIMIT 5"
     assert "LATERAL" in caller.review(sql).sql
     assert caller.ask(sql).rows == ask(oracle, sql).rows
+
+
+def test_a_text_key_under_a_limit_seals_no_table(every_layout):
+    final = every_layout[1].b.review("SELECT s.id FROM direct d JOIN sibling s ON s.id = d.tag LIMIT 5").sql
+    assert "LATERAL" in final
+    assert EVERY_ROW not in final
+
+
+@pytest.mark.parametrize(
+    "joins",
+    [
+        "a JOIN b ON b.n = a.n JOIN c ON c.id = POW(b.n, 1)",
+        "a JOIN b ON b.n = a.n LEFT JOIN c ON c.id = POW(b.n, 1)",
+        "b JOIN a ON a.id = POW(b.n, 1) AND a.n = b.n JOIN c ON c.id = POW(b.n, 1)",
+    ],
+)
+def test_a_key_is_its_own_rows_when_a_hash_join_spills(mysql, spilling, joins):
+    sql = f"SELECT a.filler, b.id, c.id FROM {joins} ORDER BY 1, 2 LIMIT 9999"
+    with mysql.connect(database="spilling") as direct:
+        assert spilling.ask(sql).rows == rows(direct, sql)
 
 
 @pytest.mark.parametrize("target", ["day", "moment", "id"])
@@ -137,7 +176,7 @@ def test_either_test_of_its_owner_keeps_a_row_from_its_stage(every_layout, monke
 
     def answer(world):
         final = world.review(f"SELECT y.id FROM child x JOIN sibling y ON y.id = {trap} WHERE x.k < 9 LIMIT 9").sql
-        rest = final.removeprefix("SELECT ").removeprefix("/*+ MERGE(_t1) */")
+        rest = final.partition("*/")[2]
         hints = "MERGE(_t1) JOIN_PREFIX(_b1@`select#2`, _j1)"
         return outcome(ask(world.connection, f"SELECT /*+ {hints} */ {rest}"))
 

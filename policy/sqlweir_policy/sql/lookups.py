@@ -8,7 +8,7 @@ from sqlweir_policy.sql.keywords import COMPARISONS, RANDOM_FUNCTIONS
 from sqlweir_policy.sql.leakproof import settle
 from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Literal, Relation, Subquery, infix
 from sqlweir_policy.sql.types import Family
-from sqlweir_policy.sql.walks import branches, conditions, mergeable, relations_read, stable, walk
+from sqlweir_policy.sql.walks import branches, conditions, mergeable, outer_references, relations_read, stable, walk
 
 COMPARING = COMPARISONS | {"BETWEEN", "IN"}
 _KEEP_COERCIBILITY = frozenset(
@@ -37,6 +37,8 @@ def joined_otherwise(left: set[Relation], right: set[Relation], block: Block, *,
     for test in conditions(block):
         if isinstance(test, Call) and test.name == "=" and not test.fails:
             read = relations_read(test)
+            for stage in [each.query for each in read if each.guards_itself and each.query]:  # it stands for its table
+                read |= relations_read(*outer_references(stage))
             if read & left and read & right and (not by_index or any(map(is_indexed, test.args))):
                 return True
     return False

@@ -34,7 +34,15 @@ from sqlweir_policy.sql.tree import (
     every_row,
     infix,
 )
-from sqlweir_policy.sql.walks import copied, expressions, outer_references, references, relations_of, stable
+from sqlweir_policy.sql.walks import (
+    copied,
+    expressions,
+    outer_references,
+    references,
+    relations_of,
+    relations_read,
+    stable,
+)
 
 _MOST_STAGES = 12  # they can lie within each other, and MySQL nests at most 63 blocks
 
@@ -59,37 +67,40 @@ class _Stager:
             return
         whole = Nest.of(block.source, block.where)
         keys = list(join_keys(block, whole))
-        if keys and self._may_stop_early(block, keys):
-            for key in keys:
-                self._stage_each_row(key, block, whole)
-            return
+        if keys and (leader := self._leader(block, whole, keys)):
+            return self._stage_each_row(keys, leader, block, whole)
         while len(self.readers) < _MOST_STAGES and self._stage_one(keys, block, whole):
             keys = list(join_keys(block, whole))
 
-    def _may_stop_early(self, block: Block, keys: list[JoinKey]) -> bool:
-        """A LATERAL stage must wait for execution: while MySQL plans, a hidden row can decide whether it gets there."""
-        if block is not self.statement.query or not block.limit or block.grouped or block.distinct or block.windowed:
-            return False
-        if len(keys) > _MOST_STAGES or not all(
-            each.table and not each.table.table.schema.view for each in block.relations
-        ):
-            return False
-        return all(
-            stable(key.stored)
-            and is_indexed(key.target)
-            and not (each.nullable or may_be_read_while_planning(each, block, self.flags.scoper.role))
-            for key in keys
-            for each in key.reads
-        )
+    def _leader(self, block: Block, whole: Nest, keys: list[JoinKey]) -> Relation | None:
+        """The one table that all keys read, if a LIMIT may need few of its rows and nothing else could narrow them.
 
-    def _stage_each_row(self, key: JoinKey, block: Block, whole: Nest) -> None:
-        sources = [each for each in block.relations if each in key.reads]
-        value = self.flags.guarded(_value(key), sources, block)
-        row = Block([], outer_references=references(value), fails=True)
-        relation = Relation(row, "a join key", lateral=True, alias=f"_j{next(self._names)}", guards_itself=True)
-        whole.relations.append(relation)
-        _look_up_by(self._column(relation, value), key)
-        self._adopt(row, block, whole)
+        A LATERAL stage must wait for execution: while MySQL plans, a hidden row can decide whether it gets there.
+        """
+        if block is not self.statement.query or not block.limit or block.grouped or block.distinct or block.windowed:
+            return None
+        if len(keys) > _MOST_STAGES or not all(stable(key.stored) and is_indexed(key.target) for key in keys):
+            return None
+        if not all(each.table and not each.table.table.schema.view for each in block.relations):
+            return None
+        leader, *others = set().union(*(key.reads for key in keys))
+        if others or leader.nullable or may_be_read_while_planning(leader, block, self.flags.scoper.role):
+            return None
+        is_alone = set(whole.relations) <= {leader, *relations_read(*(key.target for key in keys))}
+        holders = {key.holder for key in keys}
+        return leader if is_alone and all(stable(test) or test in holders for test in whole.conjuncts) else None
+
+    def _stage_each_row(self, keys: list[JoinKey], leader: Relation, block: Block, whole: Nest) -> None:
+        """The leader is read first. After a hash join that spills to disk, MySQL gives a LATERAL table stale rows."""
+        whole.relations.sort(key=lambda each: each is not leader)
+        block.hints.append("JOIN_FIXED_ORDER()")
+        for key in keys:
+            value = self.flags.guarded(_value(key), [leader], block)
+            row = Block([], outer_references=references(value), fails=True)
+            relation = Relation(row, "a join key", lateral=True, alias=f"_j{next(self._names)}", guards_itself=True)
+            whole.relations.insert(1, relation)
+            _look_up_by(self._column(relation, value), key)
+            self._adopt(row, block, whole)
 
     def _stage_one(self, keys: list[JoinKey], block: Block, whole: Nest) -> bool:
         for key in keys:

@@ -36,7 +36,7 @@ from sqlweir_policy.sql.tree import (
 )
 from sqlweir_policy.sql.walks import expressions, relations_of, walk
 
-_HINTS = re.compile(r"/\*\+(?: (?:NO_MERGE|MERGE|NO_SEMIJOIN)\((?:_[a-z]\d+p?)?\))+ \*/")
+_HINTS = re.compile(r"/\*\+(?: (?:NO_MERGE|MERGE|NO_SEMIJOIN|JOIN_FIXED_ORDER)\((?:_[a-z]\d+p?)?\))+ \*/")
 _GENERATED = re.compile(r"_[a-z]\d+[a-z]?")
 _STORED_ALIAS = re.compile(r"_b\d+")
 _COLUMN = re.compile(r"(_b\d+)\.`([^`]+)`")
