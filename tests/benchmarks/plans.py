@@ -167,6 +167,7 @@ for kind, title, bar in (
     ("mixed", "Further statements of those four kinds", cost(2.5, 1.3)),
     ("later", "Twelve more of them", cost(2.5, 1.3)),
     ("analysts", "The same kinds over more tables, derived tables and outer joins", cost(2.5, 1.3)),
+    ("reports", "Twenty more of those", cost(2.5, 1.3)),
     ("only_guarded", "The only selective filter can fail", cost()),
 ):
     add(kind, f"{title}: worst", WRITTEN_IN, bar, guarded_plans, kind, bar)

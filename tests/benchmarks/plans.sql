@@ -157,3 +157,25 @@ SELECT c_name, (SELECT SUM(o_totalprice) FROM orders WHERE o_custkey = c_custkey
 SELECT COUNT(*) FROM orders WHERE o_orderdate >= (SELECT DATE_FORMAT(MAX(o_orderdate), '%Y-%m-01') FROM orders);
 SELECT o_orderkey, c_name FROM orders RIGHT JOIN customer ON c_custkey = o_custkey AND SQRT(o_totalprice) > 300 WHERE c_name IN ('{name}', 'Customer#000000002');
 SELECT COUNT(*) FROM orders a JOIN orders b ON b.o_custkey = a.o_custkey AND b.o_orderdate > a.o_orderdate AND b.o_orderdate <= a.o_orderdate + INTERVAL 90 DAY WHERE a.o_orderdate BETWEEN STR_TO_DATE('1997 1 1', '%Y %c %e') AND STR_TO_DATE('1997 1 9', '%Y %c %e');
+
+-- reports
+SELECT r_name, SUM(l_extendedprice) FROM part JOIN lineitem ON l_partkey = p_partkey JOIN supplier ON s_suppkey = l_suppkey JOIN nation ON n_nationkey = CAST(SUBSTRING(s_phone, 1, 2) AS UNSIGNED) - 10 JOIN region ON r_regionkey = n_regionkey WHERE p_partkey IN ({part}, {part} + 1) GROUP BY r_name;
+SELECT l_linenumber, COUNT(b.o_orderkey) FROM lineitem LEFT JOIN orders b ON b.o_orderdate = DATE_SUB(l_receiptdate, INTERVAL WEEKDAY(l_receiptdate) DAY) WHERE l_orderkey = {order} GROUP BY 1;
+WITH firsts AS (SELECT o_custkey, MIN(o_orderdate) AS day FROM orders WHERE o_custkey BETWEEN {customer} AND {customer} + 9 GROUP BY o_custkey) SELECT COUNT(*) FROM firsts JOIN orders ON o_orderdate = firsts.day + INTERVAL 1 YEAR;
+SELECT o_orderkey, s_phone FROM orders LEFT JOIN supplier ON s_name = REPLACE(o_clerk, 'Clerk', 'Supplier') AND s_acctbal / o_totalprice < 1 WHERE o_orderdate = '1992-12-12';
+SELECT p_partkey, n_name FROM part LEFT JOIN nation ON n_nationkey = CAST(RIGHT(p_brand, 1) AS UNSIGNED) ORDER BY p_partkey LIMIT 25;
+SELECT o_orderkey, l_linenumber, n_name FROM orders JOIN lineitem ON l_orderkey = o_orderkey JOIN nation ON n_nationkey = CAST(RIGHT(o_clerk, 1) AS UNSIGNED) ORDER BY o_orderkey DESC, l_linenumber DESC LIMIT 20;
+SELECT COUNT(*) FROM customer WHERE c_nationkey = 4 AND EXISTS (SELECT 1 FROM orders WHERE o_custkey = c_custkey AND o_totalprice / c_acctbal > 100);
+SELECT s_name FROM supplier WHERE s_suppkey IN (SELECT ps_suppkey FROM partsupp WHERE ps_partkey = {part} AND SQRT(ps_availqty) > 10) AND s_comment REGEXP 'e';
+SELECT c_name, o_orderkey FROM customer JOIN orders ON o_custkey = c_custkey WHERE o_orderkey = (SELECT l_orderkey FROM lineitem WHERE l_partkey = {part} ORDER BY l_extendedprice / l_quantity DESC, l_orderkey LIMIT 1);
+SELECT o_orderkey FROM orders a WHERE o_orderdate = '1995-09-09' AND o_totalprice > (SELECT AVG(b.o_totalprice / (1 + b.o_shippriority)) FROM orders b WHERE b.o_custkey = a.o_custkey);
+SELECT l_shipmode, COUNT(*) FROM lineitem WHERE l_orderkey IN (SELECT o_orderkey FROM orders WHERE o_orderdate >= STR_TO_DATE('1998-07-10 00:00:00.000000', '%Y-%m-%d %H:%i:%s.%f')) GROUP BY 1;
+SELECT day, SUM(total) OVER (ORDER BY day) FROM (SELECT o_orderdate AS day, SUM(o_totalprice) AS total FROM orders WHERE o_orderdate >= DATE_FORMAT(STR_TO_DATE('Jul 1998 1', '%b %Y %e'), '%Y-%m-%d') GROUP BY 1) daily;
+SELECT COUNT(*) FROM orders WHERE DATE_FORMAT(NOW(), '%Y-%m-01') <= o_orderdate AND CONCAT(YEAR(NOW()), '-07-10') > o_orderdate;
+SELECT n_name, COUNT(o_orderkey) FROM nation LEFT JOIN (customer JOIN orders ON o_custkey = c_custkey AND o_orderdate >= STR_TO_DATE('25.07.1998', '%d.%m.%Y')) ON c_nationkey = n_nationkey GROUP BY n_name;
+SELECT 'now', COUNT(*) FROM orders WHERE o_orderdate >= FROM_UNIXTIME(UNIX_TIMESTAMP(CURDATE()) - 86400) UNION ALL SELECT 'then', COUNT(*) FROM orders WHERE o_orderdate = MAKEDATE(YEAR(NOW()) - 1, DAYOFYEAR(NOW()));
+SELECT COUNT(*) FROM orders JOIN customer ON c_custkey = COALESCE(NULLIF(CAST(REGEXP_SUBSTR(o_comment, '[0-9]+') AS UNSIGNED), 0), o_custkey) WHERE o_orderkey IN (SELECT l_orderkey FROM lineitem WHERE l_partkey = {part});
+SELECT c_name, (SELECT n_name FROM nation WHERE n_nationkey = LEFT(c_phone, 2) - 10) FROM customer WHERE c_name = '{name}';
+SELECT COUNT(*) FROM orders JOIN customer ON c_name = CONCAT('Customer#', CAST(LPAD(o_shippriority + 7, 9, '0') AS CHAR)) WHERE o_orderkey = {order};
+SELECT COUNT(*) FROM orders a JOIN orders b ON b.o_orderdate IN (LAST_DAY(a.o_orderdate), MAKEDATE(YEAR(a.o_orderdate), 1)) WHERE a.o_orderkey = {order};
+SELECT COUNT(*) FROM orders WHERE o_custkey = {customer} OR o_orderdate >= STR_TO_DATE('1998-07-30', '%Y-%m-%d');

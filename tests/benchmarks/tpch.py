@@ -143,8 +143,11 @@ def written_in(sql, layout, number):
                 owners = f"SELECT owner.{parent[2]} FROM {parent[1]} owner WHERE owner.tenant = {tenant}"
                 edits.append((table, f"{alias}.{parent[0]} IN ({owners})"))
     for table, condition in edits:
-        if isinstance(table.parent, exp.Join) and table.parent.side:
-            table.parent.on(condition, dialect="mysql", copy=False)
+        outer = table.find_ancestor(exp.Join, exp.Select)
+        while isinstance(outer, exp.Join) and not outer.side:  # the table may be in parentheses, among inner joins
+            outer = outer.find_ancestor(exp.Join, exp.Select)
+        if isinstance(outer, exp.Join) and outer.side == "LEFT":
+            outer.on(condition, dialect="mysql", copy=False)
         else:
             table.parent_select.where(condition, dialect="mysql", copy=False)
     return query.sql("mysql")

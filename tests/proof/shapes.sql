@@ -136,6 +136,8 @@ SELECT (SELECT MAX(y.tag) FROM sibling y WHERE y.id = {on_hidden}) FROM {table} 
 SELECT y.id FROM sibling y LEFT JOIN {table} x ON {finds} AND x.k = y.id AND x.ref > {always}
 SELECT y.id FROM {table} x LEFT JOIN sibling y ON y.id = {always} WHERE {finds} AND x.k < 8
 SELECT v.id FROM common v LEFT JOIN ({table} x LEFT JOIN sibling y ON y.id = {always}) ON {finds} AND x.k = v.id AND v.id < 8
+SELECT v.id FROM common v LEFT JOIN ({table} x JOIN sibling y ON y.id = x.k AND y.ref > {always}) ON {finds} AND x.k = v.id AND v.id < 8
+SELECT x.amount FROM direct y JOIN {table} x ON x.ref = y.id JOIN common z ON z.id = {on_partner} WHERE {finds}
 SELECT x.id FROM (SELECT * FROM {table} x WHERE {finds}) x WHERE x.k IN ({always}, {always} + 1, {always} + 6)
 SELECT x.k FROM (SELECT x.k, COUNT(*) FROM {table} x WHERE {finds} AND x.k < 8 GROUP BY x.k) x WHERE x.k > {always}
 SELECT y.id FROM {table} x JOIN (SELECT DISTINCT id FROM sibling) y ON y.id = x.k WHERE {finds} AND x.k < 8 AND y.id > {always}

@@ -68,6 +68,7 @@ def test_generated_joins_in_two_worlds(pair):
         (f"SELECT d.id FROM direct d WHERE NOT EXISTS (SELECT 1 FROM sibling s WHERE s.id = {ID} + 37)", ["direct"]),
         ("SELECT s.id FROM direct d JOIN sibling s ON s.id = d.doc->>'$.n'", ["direct"]),
         ("SELECT s.id FROM direct d JOIN sibling s ON s.id = CONCAT(d.k, IF(d.id < 9, '.5', 'e0 apples'))", ["direct"]),
+        (f"SELECT s.id FROM direct d JOIN sibling s ON s.tag = CONCAT('SUD', CAST({ID} AS CHAR))", ["direct"]),
         ("SELECT s.id FROM direct d JOIN sibling s ON s.tag = CONCAT('SUD', LPAD(d.doc->>'$.n', 1, '0'))", ["direct"]),
         (f"SELECT s.id FROM direct d JOIN sibling s ON s.id = (SELECT MAX(c.k) FROM common c WHERE c.id = {ID})", ["direct"]),
     ],

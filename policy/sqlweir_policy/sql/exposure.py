@@ -28,7 +28,7 @@ def beside_their_owners(block: Block) -> Iterator[Relation]:
         for column, other in equated(test):
             owner = column.relation.table.table.owner if column.relation.table else None
             if isinstance(owner, ByParent) and column.field.name == owner.column.name and isinstance(other, ColumnRef):
-                leads = other.relation in block.relations and other.relation.table and not other.relation.nullable
+                leads = other.relation in block.relations and not other.relation.nullable
                 if leads and origins(other) == [(owner.parent, owner.parent_column.name)]:
                     yield column.relation
 

@@ -21,41 +21,51 @@ from sqlweir_policy.sql.literals import constant
 from sqlweir_policy.sql.pushdown import push_down
 from sqlweir_policy.sql.scope import Scoper
 from sqlweir_policy.sql.staging import stage_keys
-from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, JoinKind, Relation, Subquery
+from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Join, JoinKind, Relation, Source, Subquery
+from sqlweir_policy.sql.types import Family
 from sqlweir_policy.sql.walks import Site, branches, conditions, expressions, mergeable, sites, stable, walk
 
 
 def guard(statement: Statement, scoper: Scoper) -> None:
     flags = Flags(scoper)
+    if not any(block.fails for block in statement.blocks):
+        _seal_grouped_bits(statement, flags)
+        return
     push_down(statement)
     staged = stage_keys(statement, flags)
-    for block in statement.blocks:
-        # Seen through a merged wrapper, a BIT column would come out of a temporary table as an integer.
-        if block.group or block.distinct or block.windowed:
-            for output in block.outputs:
-                if output.expr.type == types.BIT and isinstance(output.expr, ColumnRef):
-                    flags.seal(output.expr.relation, block)
-    if not any(block.fails for block in statement.blocks):
-        return
+    _seal_grouped_bits(statement, flags)
     guards = _Guards(statement, flags)
     for block in staged:
         guards.expose_from(block)
     for block in list(statement.blocks):
         guards.protect(block)
     parts = (expr for query in statement.queries for expr in walk(*expressions(query)))
-    quantified = [expr.args for expr in parts if isinstance(expr, Call) and expr.name == "QUANTIFIED"]
-    for left, subquery in quantified:
-        guards.protect_items(left, subquery)
+    quantified = [expr for expr in parts if isinstance(expr, Call) and expr.name == "QUANTIFIED"]
+    for test in quantified:
+        guards.protect_items(*test.args)
     for block in list(guards.exposed):
         if block is not statement.query or guards.fails_on_reading(block):
             guards.keep_apart(block)
-    for _, subquery in quantified:
-        flags.keep_conditions(subquery)
+    for test in quantified:
+        # A stored subquery has no WHERE, and a lookup among integers needs no second test.
+        if test not in guards.hoister.stored_subqueries or any(
+            arg.type.family is not Family.INTEGER for arg in test.args
+        ):
+            flags.keep_conditions(test.args[1])
     scoper.has_unguarded_failure = bool(guards.failing_in_from) or any(map(_fails_outside_conditions, statement.blocks))
     if scoper.has_unguarded_failure:
         scoper.beside_owner = {relation for block in statement.blocks for relation in beside_their_owners(block)}
         if isinstance(statement.query, Block) and not guards.hoister.stored_subqueries:
             scoper.joined_in_time = joined_before_any_failure(statement.query, scoper.role)
+
+
+def _seal_grouped_bits(statement: Statement, flags: Flags) -> None:
+    """Seen through a merged wrapper, a BIT column would come out of a temporary table as an integer."""
+    for block in statement.blocks:
+        if block.group or block.distinct or block.windowed:
+            for output in block.outputs:
+                if output.expr.type == types.BIT and isinstance(output.expr, ColumnRef):
+                    flags.seal(output.expr.relation, block)
 
 
 class _Guards:
@@ -78,7 +88,7 @@ class _Guards:
         if not any(test.fails for test in conditions(block)):
             return
         self.exposed[block] = None
-        _move_failing_conditions_to_where(block)
+        _lift_failing_conditions(block.source, block.where)
         for relation in block.relations:
             if relation.table and relation.table.table.schema.view:
                 self.flags.seal(relation, block)
@@ -178,8 +188,12 @@ def _fails_outside_conditions(block: Block) -> bool:
     return unguarded or any(relation.sealed or can_fail(relation) for relation in block.relations)
 
 
-def _move_failing_conditions_to_where(block: Block) -> None:
-    for site in sites(block)[:-1]:
-        if site.join and site.join.kind is JoinKind.INNER and not all(relation.nullable for relation in site.in_reach):
-            block.where += [test for test in site.conjuncts if test.fails]
-            site.conjuncts[:] = [test for test in site.conjuncts if not test.fails]
+def _lift_failing_conditions(source: Source | None, target: list[Expr]) -> None:
+    """Moves them from inner joins to WHERE, or to the ON of the outer join that has those on its optional side."""
+    if not isinstance(source, Join):
+        return
+    _lift_failing_conditions(source.left, source.on if source.kind is JoinKind.RIGHT else target)
+    _lift_failing_conditions(source.right, source.on if source.kind is JoinKind.LEFT else target)
+    if source.kind is JoinKind.INNER:
+        target += [test for test in source.on if test.fails]
+        source.on = [test for test in source.on if not test.fails]

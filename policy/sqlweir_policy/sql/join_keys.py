@@ -52,12 +52,12 @@ def join_keys(block: Block, whole: Nest) -> Iterator[JoinKey]:
     """Those that read this block's tables, and look up rows in the block or in a subquery of it."""
     own, holders = set(block.relations), []
     for path in whole.paths():
-        for test in path[0].conjuncts:
+        for test in (test for test in path[0].conjuncts if test.fails):
             keys = [JoinKey(*operand, test, path, None) for operand in _operands(test, block, own)]
             yield from keys
             if not keys:  # a subquery in a key goes with that key
                 holders.append((test, path))
-    holders += [(output.expr, [whole]) for output in block.outputs if not block.grouped]
+    holders += [(output.expr, [whole]) for output in block.outputs if output.expr.fails and not block.grouped]
     for holder, path in holders:
         for inner in _subqueries_always_run(holder):
             for test in inner.where:

@@ -107,5 +107,12 @@ def survives_storing(expr: Expr) -> bool:
     """Storing rounds a quotient, and gives text a firm collation where it had yielded to the other operand's."""
     if expr.type.family is Family.TEXT:
         collated = any(isinstance(each, Call) and each.name == "COLLATE" for each in walk(expr))
-        return expr.type.collation is not None and not collated
+        return (expr.type.collation is not None or _is_cast_text(expr)) and not collated
     return expr.type.family < Family.JSON and not expr.type.inexact
+
+
+def _is_cast_text(expr: Expr) -> bool:
+    """A cast gives text a collation as firm as a column's."""
+    if not isinstance(expr, Call) or expr.type.family is not Family.TEXT:
+        return False
+    return expr.name in ("CAST", "CONVERT") or (expr.name == "CONCAT" and any(map(_is_cast_text, expr.args)))

@@ -16,9 +16,10 @@ from sqlweir_policy.sql.walks import branches, references, resolved, sites, stab
 
 
 def push_down(statement: Statement) -> None:
+    readers = [block for block in statement.blocks if block.fails and any(each.query for each in block.relations)]
     reads = Counter(relation.query for block in statement.blocks for relation in block.relations)
-    for block in statement.blocks:
-        for site in sites(block) if block.fails and len(statement.blocks) > 1 else ():
+    for block in readers:
+        for site in sites(block):
             for test in site.conjuncts:
                 column = _compared_column(test)
                 if column and column.relation in site.intact and column.relation in site.filtered:

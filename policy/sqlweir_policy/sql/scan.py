@@ -44,12 +44,14 @@ class Lexeme(Struct, gc=False):
 LETTER = r"0-9A-Za-z_$\x80-\ud7ff\ue000-\uffff"
 STRAY = r"\udc80-\udcff"  # bytes that are no character of the client's set
 SUPPLEMENTARY = r"\U00010000-\U0010ffff"  # characters that utf8mb3 lacks
+_PLAIN = r"[A-Za-z_][0-9A-Za-z_]*+"
 _SINGLE_QUOTED = r"'(?:[^'\\]++|\\.|'')*+'"
 # MySQL takes a `!` for a part of most comparisons right before it, and so rejects them. Here they are unknown symbols.
 _LEXEME = re.compile(
     rf"""[ \t\n\r\f\v]*+(?:
-      (?P<plain>[A-Za-z_][0-9A-Za-z_]*+)(?!['{LETTER}]|\.[{LETTER}])
+      (?P<plain>{_PLAIN})(?!\.`|['{LETTER}]|\.[{LETTER}])
     | (?P<sign>[(),*+]|=(?!!)|\.(?=`))
+    | (?P<qualifier>{_PLAIN})\.(?P<column>{_PLAIN}(?![{LETTER}]|\.[{LETTER}])|`[ -_a-~]++`(?!`))
     | (?P<quoted>`(?:[^`\x00]++|``)*+`)
     | (?P<integer>[0-9]++(?![.{LETTER}]))
     | (?P<hex>[xX]'(?:[0-9A-Fa-f]{{2}})*+'|0x[0-9A-Fa-f]++(?![{LETTER}]))
@@ -101,6 +103,9 @@ def scan(text: str, *, ansi_quotes: bool = False, capped: bool = True) -> list[L
             if group == "sign":
                 add(Lexeme(_SYMBOL, found, end - 1, end, found))
                 continue
+            if group == "column":
+                lexemes += _qualified(match["qualifier"], found, end)
+                continue
         if group == "comment":
             continue
         if group == "end":
@@ -130,6 +135,17 @@ def _quoted_name(quoted: str, end: int) -> Lexeme:
         raise _stray_bytes()
     quote = quoted[0]
     return Lexeme(_NAME, quoted[1:-1].replace(quote + quote, quote), end - len(quoted), end)
+
+
+def _qualified(qualifier: str, name: str, end: int) -> tuple[Lexeme, ...]:
+    """`t.name`, all in ASCII. Before a backtick, MySQL still takes `t` for a word."""
+    dot, quoted = end - len(name) - 1, name[0] == "`"
+    kind, key = (_WORD, qualifier.upper()) if quoted else (_NAME, "")
+    return (
+        Lexeme(kind, qualifier, dot - len(qualifier), dot, key),
+        Lexeme(_SYMBOL, ".", dot, dot + 1, "."),
+        Lexeme(_NAME, name[1:-1] if quoted else name, dot + 1, end),
+    )
 
 
 def _word(word: str, end: int) -> Lexeme:
