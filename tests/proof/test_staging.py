@@ -92,6 +92,12 @@ def test_a_limit_gets_a_stage_for_each_row(every_layout, oracle):
     assert caller.ask(sql).rows == ask(oracle, sql).rows
 
 
+def test_a_key_stays_within_reach_of_its_cte(every_layout, oracle):
+    inner = "WITH c AS (SELECT 1 AS v) SELECT 1 FROM sibling s WHERE s.id = POW(d.k, (SELECT v FROM c))"
+    sql = f"SELECT d.id FROM direct d WHERE EXISTS ({inner})"
+    assert outcome(every_layout[1].b.ask(sql)) == outcome(ask(oracle, sql))
+
+
 def test_a_text_key_under_a_limit_seals_no_table(every_layout):
     final = every_layout[1].b.review("SELECT s.id FROM direct d JOIN sibling s ON s.id = d.tag LIMIT 5").sql
     assert "LATERAL" in final

@@ -36,7 +36,7 @@ from sqlweir_policy.sql.tree import (
     Query,
     Star,
 )
-from sqlweir_policy.sql.walks import branches, expressions
+from sqlweir_policy.sql.walks import branches, can_fail, expressions
 from sqlweir_policy.values import Temporal, Value
 
 MAX_OUTPUTS = 4096
@@ -125,7 +125,7 @@ class _Binder(SourceBinder):
         for window in block.windows.values():
             self.window(window, scope.at(Clause.SELECT, block.outputs))
         self._order(block.order, scope.at(Clause.ORDER, block.outputs))
-        block.fails = any(expr.fails for expr in expressions(block)) or any(map(self.can_fail, block.relations))
+        block.fails = any(expr.fails for expr in expressions(block)) or any(map(can_fail, block.relations))
 
     def _output(self, output: Output, scope: Scope, nesting: Nesting) -> None:
         written = output.expr

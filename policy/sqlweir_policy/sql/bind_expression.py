@@ -15,9 +15,9 @@ from sqlweir_policy.sql.literals import session_constant, value_type
 from sqlweir_policy.sql.names import Clause, CteScope, Resolver, Scope
 from sqlweir_policy.sql.sources import Caller
 from sqlweir_policy.sql.transcoding import check_parameter
-from sqlweir_policy.sql.tree import Block, Call, Expr, Literal, Name, Query, Star, Subquery, Variable, Window
+from sqlweir_policy.sql.tree import Call, Expr, Literal, Name, Query, Star, Subquery, Variable, Window
 from sqlweir_policy.sql.types import Family, SqlType
-from sqlweir_policy.sql.walks import branches, expressions, references, single_row
+from sqlweir_policy.sql.walks import branches, query_can_fail, references, single_row
 from sqlweir_policy.values import Value, unmarked
 
 
@@ -161,10 +161,3 @@ class ExpressionBinder(ABC):
             raise Refusal(Reason.UNSUPPORTED, f"This {call.name} reads only the outer query's columns. {advice}")
         scope.block.aggregates.append(call)
         return call
-
-
-def query_can_fail(query: Query) -> bool:
-    if isinstance(query, Block):
-        return query.fails
-    own = any(expr.fails for expr in expressions(query)) or any(cte.recursive for cte in query.ctes)
-    return own or any(map(query_can_fail, query.operands))

@@ -8,7 +8,7 @@ from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.catalog.view import View
 from sqlweir_policy.errors import Reason, Refusal, nearest
 from sqlweir_policy.sql import types
-from sqlweir_policy.sql.bind_expression import ExpressionBinder, Nesting, query_can_fail
+from sqlweir_policy.sql.bind_expression import ExpressionBinder, Nesting
 from sqlweir_policy.sql.leakproof import settle
 from sqlweir_policy.sql.names import Clause, Column, CteScope, Namespace, Scope, reference
 from sqlweir_policy.sql.phrases import described_type
@@ -169,11 +169,6 @@ class SourceBinder(ExpressionBinder):
         cte.recursive = True
         _add_derived_fields(relation, anchor, cte.columns)
         _widen_fields(relation)
-
-    def can_fail(self, relation: Relation) -> bool:
-        if isinstance(relation.source, JsonTable) or relation.recursive:
-            return True
-        return bool(relation.query and query_can_fail(relation.query))
 
 
 def _only(columns: list[Column], name: str) -> Column:

@@ -8,9 +8,9 @@ from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.sql.edges import origins
 from sqlweir_policy.sql.keys import equated
 from sqlweir_policy.sql.scope import row_rules
-from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, JsonTable, Relation
+from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Relation
 from sqlweir_policy.sql.walks import (
-    branches,
+    can_fail,
     conditions,
     conjuncts,
     joins_of,
@@ -103,10 +103,3 @@ def _unique_keys(relation: Relation, role: Role) -> list[set[str]]:
 
 def _is_named(column: str, text: str) -> bool:
     return column in text and re.search(rf"(?<!\w){re.escape(column)}(?!\w)", text) is not None
-
-
-def can_fail(relation: Relation) -> bool:
-    """Whether working out the rows of a derived table or a JSON_TABLE can fail."""
-    if query := relation.query:
-        return any(block.fails for block in branches(query))
-    return isinstance(relation.source, JsonTable)

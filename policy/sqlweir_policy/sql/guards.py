@@ -14,7 +14,7 @@ from collections import Counter
 
 from sqlweir_policy.sql import types
 from sqlweir_policy.sql.bind import Statement
-from sqlweir_policy.sql.exposure import beside_their_owners, can_fail, joined_before_any_failure, may_supply_key
+from sqlweir_policy.sql.exposure import beside_their_owners, joined_before_any_failure, may_supply_key
 from sqlweir_policy.sql.flags import Flags, keep_as_subquery
 from sqlweir_policy.sql.hoisting import Hoister, weakened
 from sqlweir_policy.sql.literals import constant
@@ -23,7 +23,7 @@ from sqlweir_policy.sql.scope import Scoper
 from sqlweir_policy.sql.staging import stage_keys
 from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Join, JoinKind, Relation, Source, Subquery
 from sqlweir_policy.sql.types import Family
-from sqlweir_policy.sql.walks import Site, branches, conditions, expressions, mergeable, sites, stable, walk
+from sqlweir_policy.sql.walks import Site, branches, can_fail, conditions, expressions, mergeable, sites, stable, walk
 
 
 def guard(statement: Statement, scoper: Scoper) -> None:

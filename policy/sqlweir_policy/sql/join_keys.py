@@ -61,7 +61,8 @@ def join_keys(block: Block, whole: Nest) -> Iterator[JoinKey]:
     for holder, path in holders:
         for inner in _subqueries_always_run(holder):
             for test in inner.where:
-                yield from (JoinKey(*operand, holder, path, inner) for operand in _operands(test, inner, own))
+                keys = [JoinKey(*operand, holder, path, inner) for operand in _operands(test, inner, own)]
+                yield from (key for key in keys if stable(key.stored))  # a subquery might read a CTE of `inner`
 
 
 def _operands(test: Expr, block: Block, sources: set[Relation]) -> Iterator[tuple[Call, int, Expr]]:

@@ -172,6 +172,20 @@ def resolved(expr: Expr) -> Expr:
     return resolved(expr.output.expr) if isinstance(expr, OutputRef) else expr
 
 
+def can_fail(relation: Relation) -> bool:
+    """Whether working out the rows of a derived table or a JSON_TABLE can fail."""
+    if isinstance(relation.source, JsonTable) or relation.recursive:
+        return True
+    return bool(relation.query and query_can_fail(relation.query))
+
+
+def query_can_fail(query: Query) -> bool:
+    if isinstance(query, Block):
+        return query.fails
+    own = any(expr.fails for expr in expressions(query)) or any(cte.recursive for cte in query.ctes)
+    return own or any(map(query_can_fail, query.operands))
+
+
 def mergeable(query: Query) -> bool:
     """Whether MySQL folds this derived table into the block that reads it, rather than storing its rows."""
     if isinstance(query, Compound) or query.source is None:
