@@ -165,7 +165,7 @@ class Reviewer:
         complete_groups(statement, judged.keys, settings)
         shorten_extremes(statement)
         defer_totals(statement, judged.keys)
-        enclose_set_operations(statement)
+        enclose_set_operations(statement, catalog.schemas[judged.source].variables)
         emitter = Emitter(Scoper(catalog, principal, settings))
         guard(statement, emitter.scoper)
         marked_sql = emitter.statement(statement.query, lone_table(statement))

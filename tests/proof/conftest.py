@@ -30,6 +30,7 @@ def oracle(mysql):
         ask(
             oracle, "SET optimizer_switch = 'semijoin=off'"
         )  # MySQL's semijoins give a few generated queries wrong rows
+        ask(oracle, "SET optimizer_switch = 'hash_set_operations=off'")  # so does this, from 8.2 on
         yield oracle
 
 

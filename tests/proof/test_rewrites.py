@@ -85,6 +85,16 @@ def test_a_subquery_over_one_stored_table_keeps_its_conditions(every_layout, sub
     assert sorted(caller.ask(f"SELECT a.id FROM sibling a WHERE a.id IN ({subquery})").rows) == sorted(matching)
 
 
+@pytest.mark.parametrize("start", ["", "WITH w AS (SELECT 1) ", "SELECT 0 FROM common WHERE id < 0 UNION ALL "])
+def test_a_correlated_set_operation_keeps_no_rows_from_earlier_rounds(every_layout, start):
+    caller = every_layout[1].b
+    owned = "SELECT a.id FROM ruled a JOIN ruled b ON b.ref = a.k WHERE b.k = c.ref"
+    expected = caller.ask(f"SELECT c.id FROM child c WHERE EXISTS ({owned})")
+    found = caller.ask(f"{start}SELECT c.id FROM child c WHERE EXISTS ({owned} EXCEPT SELECT -COUNT(*) FROM common)")
+    assert expected.rows
+    assert sorted(found.rows) == sorted(expected.rows)
+
+
 def test_a_compared_extreme_of_a_text_tenant_is_its_first_row(every_layout, oracle):
     caller = every_layout[2].b
     for sql in (

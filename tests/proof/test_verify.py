@@ -1,6 +1,7 @@
 """The second check refuses final SQL that a faulty rewrite could have produced."""
 
 import re
+from contextlib import suppress
 
 import pytest
 
@@ -120,3 +121,47 @@ def test_a_checked_wrapper_must_end_at_its_parenthesis(every_layout, ending):
     damaged = wrapper[:-1] + ending
     with pytest.raises(Refusal):
         Verifier(caller.reviewer.catalog).verify(sql.replace(wrapper, damaged), [damaged], 0, caller.session.principal)
+
+
+def changed_in_one_place(wrapper):
+    others = [
+        "",
+        "2",
+        "_b9",
+        "OR",
+        "<>",
+        "'other'",
+        "'ACME'",
+        "`secret`",
+        "`sibling`",
+        "`ruled`",
+        "`child`",
+        "`common`",
+    ]
+    for word in re.finditer(r"`[^`]*`|'[^']*'|\w+|[^ ]", wrapper):
+        yield from (wrapper[: word.start()] + other + wrapper[word.end() :] for other in others)
+    for conjunct in re.finditer(r"(?=( (?:AND|WHERE) \(.*?\))(?: AND |\)(?: AS |$)))", wrapper):
+        yield wrapper[: conjunct.start()] + wrapper[conjunct.end(1) :]
+
+
+@pytest.mark.parametrize("layout", [0, 1, 5])
+@pytest.mark.parametrize("table", ["direct", "common", "child"])
+def test_the_pattern_for_plain_wrappers_passes_what_a_parse_passes_and_no_more(
+    every_layout, monkeypatch, layout, table
+):
+    caller = every_layout[layout].a
+    sql = caller.review(f"SELECT COUNT(*) FROM {table} a JOIN common b ON a.id + b.id > SQRT(a.k)").sql
+    (wrapper,) = re.search(r"FROM (\(SELECT .*\)) AS _t1", sql).groups()
+
+    def passes(text):
+        verifier = Verifier(caller.reviewer.catalog)
+        with suppress(Refusal):
+            verifier.verify(f"SELECT 1 FROM {text} AS _t1", [text], 0, caller.session.principal)
+            return True
+        return False
+
+    candidates = [wrapper, *changed_in_one_place(wrapper)]
+    by_pattern = list(filter(passes, candidates))
+    monkeypatch.setattr("sqlweir_policy.sql.verify.PLAIN_WRAPPER", re.compile("(?!)"))
+    assert wrapper in by_pattern
+    assert by_pattern == list(filter(passes, candidates))

@@ -2,8 +2,10 @@
 
 A CTE that is one and is read twice can show the rows that the operation removed. NOT IN over one can miss a NULL.
 Read through a plain block, both are right. A lateral one keeps rows from earlier rounds, and is refused.
+A correlated subquery does so only where MySQL computes it by hashing, which a hint turns off.
 """
 
+from collections.abc import Mapping
 from itertools import count
 
 from sqlweir_policy.errors import Reason, Refusal
@@ -24,9 +26,12 @@ from sqlweir_policy.sql.types import merged
 from sqlweir_policy.sql.walks import branches, expressions, outer_references, walk
 
 
-def enclose_set_operations(statement: Statement) -> None:
+def enclose_set_operations(statement: Statement, server_variables: Mapping[str, str]) -> None:
     if not any(map(_removes_rows, statement.queries)):
         return
+    correlated = (query for query in statement.queries if _removes_rows(query) and outer_references(query))
+    if "hash_set_operations" in server_variables.get("optimizer_switch", "") and (first := next(correlated, None)):
+        branches(first)[0].hints.append("SET_VAR(optimizer_switch='hash_set_operations=off')")
     names = count(1)
     for query in statement.queries:
         for relation in query.relations if isinstance(query, Block) else ():

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 
-from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Table, Use
+from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Shared, Table, Use
 from sqlweir_policy.catalog.schema import ColumnSchema, fold
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.errors import Reason, Refusal
@@ -18,6 +18,7 @@ from sqlweir_policy.principal import Principal
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.functions import SESSION, SIGNATURES
 from sqlweir_policy.sql.parse import MAX_DEPTH, Parsed, parse_condition, parse_query
+from sqlweir_policy.sql.plain_wrappers import PLAIN_WRAPPER, PlainWrapper, plain_wrapper
 from sqlweir_policy.sql.rules import rule_values
 from sqlweir_policy.sql.scan import scan
 from sqlweir_policy.sql.tenants import stored_forms
@@ -36,12 +37,14 @@ from sqlweir_policy.sql.tree import (
 )
 from sqlweir_policy.sql.walks import expressions, relations_of, walk
 
-_HINTS = re.compile(r"/\*\+(?: (?:NO_MERGE|MERGE|NO_SEMIJOIN|JOIN_FIXED_ORDER)\((?:_[a-z]\d+p?)?\))+ \*/")
+_HINT = r"(?:NO_MERGE|MERGE|NO_SEMIJOIN|JOIN_FIXED_ORDER)\((?:_[a-z]\d+p?)?\)"
+_HINTS = re.compile(rf"/\*\+(?: {_HINT}| SET_VAR\(optimizer_switch='hash_set_operations=off'\))+ \*/")
 _GENERATED = re.compile(r"_[a-z]\d+[a-z]?")
 _STORED_ALIAS = re.compile(r"_b\d+")
 _COLUMN = re.compile(r"(_b\d+)\.`([^`]+)`")
 _PLAIN_COLUMNS = re.compile(rf"\(SELECT {_COLUMN.pattern}(?:, {_COLUMN.pattern})*+(?=, | FROM )")
-_TYPE_PIN = re.compile(r" AND \(TRUE OR _b\d+\.`\w+` COLLATE \w+\)\Z")  # it is always true, so it need not be parsed
+_PINNED = r"(?:_b\d+\.`\w+`|CONCAT\(_b\d+\.`\w+`, _\w+''\)) COLLATE \w+"
+_TYPE_PIN = re.compile(rf" AND \(TRUE(?: OR {_PINNED})+\)\Z")  # it is always true, so it need not be parsed
 _LONE_SCOPE = re.compile(r"(?:`[^`]*`)+\.(?:`[^`]*`)+ AS _b\d+ WHERE .*\)", re.DOTALL)
 _CHECKED_PART = "_x0"  # stands for a wrapper that has been checked by itself
 _SETTINGS = Settings()
@@ -101,10 +104,15 @@ class Verifier:
     @staticmethod
     def _check_wrapper(catalog: Catalog, wrapper: str, principal: Principal) -> tuple[str, Mapping[str, Use]]:
         _require(wrapper.startswith("(SELECT ") and wrapper.endswith(")"))
-        parsed = _parse(_TYPE_PIN.sub("", wrapper[1:-1]))
+        inspection = _Inspection(catalog, principal)
+        plain = plain_wrapper(PLAIN_WRAPPER.fullmatch(wrapper))
+        if plain and plain.key is None and (table := inspection.scoped_by(plain)):
+            return plain.alias, inspection.granted(table)
+        text = PLAIN_WRAPPER.sub(inspection.stand_in_for_owner, _TYPE_PIN.sub("", wrapper[1:-1]))
+        parsed = _parse(text, *inspection.owners)
         if parsed.placeholders or not isinstance(block := parsed.query, Block):
             raise _Unverified
-        granted = _Inspection(catalog, principal).exposed(block)
+        granted = inspection.exposed(block)
         return relations_of(block.source)[0].name, granted
 
 
@@ -117,11 +125,13 @@ def _refusing() -> Iterator[None]:
         raise Refusal(Reason.UNSUPPORTED, f"The statement could not be rewritten safely. {advice}") from failure
 
 
-def _parse(sql: str) -> Parsed:
+def _parse(sql: str, *stand_ins: str) -> Parsed:
     text = _HINTS.sub("", sql)
     lexemes = scan(text, capped=False)
     parsed = parse_query(text, lexemes, _SETTINGS, max_depth=4 * MAX_DEPTH)
     _require(lexemes[-2].end == len(text))  # a comment or a `;` at a part's end would reach beyond it
+    if stand_ins:  # none lay within a string, or was there before
+        _require([each.text for each in lexemes if each.text in stand_ins] == list(stand_ins))
     return parsed
 
 
@@ -138,6 +148,7 @@ class _Inspection:
         self.principal = principal
         self.role = catalog.roles[principal.role]
         self.checked_parts = 0
+        self.owners: dict[str, tuple[str, str]] = {}  # for each name that stands for a plain wrapper, its table and key
 
     def query(self, query: Query) -> None:
         for cte in query.ctes:
@@ -171,18 +182,49 @@ class _Inspection:
     def exposed(self, block: Block) -> Mapping[str, Use]:
         """Checks a wrapper that the caller's own expressions can read, and returns the role's grant on its table."""
         table = self._stored_table(block)
-        grant = self.role.grants.get(table.schema.id) if table else None
-        if not table or not grant or not grant.uses:
+        if not table:
             raise _Unverified
-        _require(all(grant.uses.get(name) for name in self._wrapper(block, table)))
+        granted = self.granted(table)
+        _require(all(granted.get(name) for name in self._wrapper(block, table)))
+        return granted
+
+    def granted(self, table: Table) -> Mapping[str, Use]:
+        grant = self.role.grants.get(table.schema.id)
+        if not grant or not grant.uses:
+            raise _Unverified
         return grant.uses
+
+    def scoped_by(self, plain: PlainWrapper) -> Table | None:
+        """The wrapper's table, if it has all the tests that this needs. None leaves the verdict to a parse."""
+        table = self._table_at(plain.database, plain.table)
+        if self._rules(table):
+            return None
+        if not isinstance(owner := table.owner, ByColumn) or self.role.all_tenants:
+            return table if isinstance(owner, Shared) else None
+        tests_tenant = plain.tested == owner.column.name and plain.exact == bool(owner.column.collation)
+        return table if tests_tenant and plain.value in stored_forms(owner, self.principal.tenants) else None
+
+    def stand_in_for_owner(self, match: re.Match[str]) -> str:
+        plain = plain_wrapper(match)
+        if not (plain and plain.key and (table := self.scoped_by(plain))):
+            return match[0]
+        name = f"{_CHECKED_PART}_owner{len(self.owners)}"
+        self.owners[name] = table.schema.id, plain.key
+        return name
+
+    def _rules(self, table: Table) -> list[str]:
+        grant, owner = self.role.grants.get(table.schema.id), table.owner
+        rules = table.rows, grant and grant.rows, isinstance(owner, ByParent) and owner.when
+        return [rule for rule in rules if isinstance(rule, str)]
 
     def _stored_table(self, block: Block) -> Table | None:
         """The table that the block reads first, if that is a stored one, so that the block must be a wrapper."""
         first = relations_of(block.source)[:1]
         if not first or not isinstance(first[0].source, tuple) or len(first[0].source) != 2:
             return None
-        database, name = first[0].source
+        return self._table_at(*first[0].source)
+
+    def _table_at(self, database: str, name: str) -> Table:
         for model in (database, *self.catalog.placement.copies):
             table = self.catalog.tables.get(f"{model}.{name}")
             with suppress(Refusal):
@@ -198,11 +240,8 @@ class _Inspection:
         _require(not joined or (len(joined) == 1 and isinstance(table.owner, ByParent)))
         _require(_STORED_ALIAS.fullmatch(alias))
         self._check_owner(block, table, alias)
-        grant, owner = self.role.grants.get(table.schema.id), table.owner
-        for rule in (table.rows, grant and grant.rows, isinstance(owner, ByParent) and owner.when):
-            if isinstance(rule, str):
-                wanted = parse_condition(rule, scan(rule))
-                _require(self._has_rule(wanted, block.where, alias))
+        for rule in self._rules(table):
+            _require(self._has_rule(parse_condition(rule, scan(rule)), block.where, alias))
         columns = []
         for output in block.outputs:
             if isinstance(output.expr, Name):
@@ -255,13 +294,16 @@ class _Inspection:
         self, source: object, tests: list[Expr], key: tuple[str, str], table_id: str, column: ColumnSchema
     ) -> bool:
         """Whether the source is the wrapper of that table, joined on that column to the key."""
-        block = source.source if isinstance(source, Relation) else None
-        if not isinstance(source, Relation) or not isinstance(block, Block):
+        if not isinstance(source, Relation):
             return False
-        table = self._stored_table(block)
-        if table is None or table.schema.id != table_id or self._wrapper(block, table) != [column.name]:
-            return False
-        return any(_is_call(test, "=", (source.name, block.outputs[0].label or ""), key) for test in tests)
+        inner = source.source
+        if isinstance(inner, Block):
+            table, label = self._stored_table(inner), inner.outputs[0].label or ""
+            is_owner = table and table.schema.id == table_id and self._wrapper(inner, table) == [column.name]
+        else:
+            label = "_key"
+            is_owner = isinstance(inner, tuple) and self.owners.get(".".join(inner)) == (table_id, column.name)
+        return bool(is_owner) and any(_is_call(test, "=", (source.name, label), key) for test in tests)
 
     def _has_rule(self, rule: Expr, tests: list[Expr], alias: str) -> bool:
         """Whether the conjuncts hold the rule, or each part of its AND, bare or under a guard."""
