@@ -3,10 +3,14 @@
 trio registers a socket with the kernel for each wait. Here it stays registered, in an epoll of our own that is read
 between two turns of trio's loop. The reader is a task, which is then woken, or a coroutine that `direct.py` drives,
 which is resumed on the spot. Where there is no epoll, trio waits.
+
+The sockets that are found ready together make a round, and their coroutines' short writes go out at its end. Each
+write wakes a thread, and Linux tends to run the first of them on the writer's own core. A burst loses that core once.
 """
 
 import select
-from collections.abc import Awaitable
+from collections import deque
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from time import monotonic
 from typing import Protocol, cast
@@ -50,36 +54,36 @@ _PAUSE = cast(Awaitable[None], _Pause())
 class ReadWaiter:
     """Waits on one socket, for one reader at a time. It must be closed before the socket is."""
 
-    __slots__ = ("_descriptor", "_poller", "reader")
+    __slots__ = ("_descriptor", "poller", "reader")
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._poller: Poller | None = None  # while it is registered
+        self.poller: Poller | None = None  # while it is registered
         self.reader: Task | Driver | None = None
 
     def wait(self) -> Awaitable[None]:
         if self.reader is not None:
             raise trio.BusyResourceError("another task is reading this socket")
-        if self._poller is None:
+        if self.poller is None:
             if (poller := Poller.current()) is None:
                 return wait_readable(self._descriptor)
-            self._poller = poller.add(self._descriptor, self)
-        if (driver := self._poller.driver) is not None:
+            self.poller = poller.add(self._descriptor, self)
+        if (driver := self.poller.driver) is not None:
             self.reader, driver.waiter = driver, self
             return _PAUSE
         self.reader = current_task()
         return wait_task_rescheduled(self._abort)
 
     def close(self) -> None:
-        if self._poller:
-            self._poller.remove(self._descriptor)
+        if self.poller:
+            self.poller.remove(self._descriptor)
         if reader := self.reader:
             closed = outcome.Error(trio.ClosedResourceError("another task closed this socket"))
             if isinstance(reader, Task):
                 reschedule(reader, closed)
             else:
                 reader.wake(closed)
-        self._poller = self.reader = None
+        self.poller = self.reader = None
 
     def _abort(self, _: object) -> Abort:
         self.reader = None
@@ -91,10 +95,12 @@ class Poller(trio.abc.Instrument):
 
     def __init__(self) -> None:
         self.driver: Driver | None = None  # whose coroutine is running at this moment
+        self.writes: deque[Callable[[], None]] | None = None  # for the end of this round, if it has several sockets
         self._epoll = select.epoll()
         self._waiters: dict[int, ReadWaiter] = {}
         self._idle_since = 0.0
         self._brief_waits = 0
+        self._has_woken = False  # a task, in this turn
 
     @classmethod
     def current(cls) -> "Poller | None":
@@ -127,16 +133,31 @@ class Poller(trio.abc.Instrument):
         elif timeout > _BRIEF_SECONDS:
             was_brief = events and now < self._idle_since + _BRIEF_SECONDS
             self._brief_waits = self._brief_waits + 1 if was_brief else 0
-        # Without a timeout, tasks are ready to run, and must not wait for further events.
-        while events and not self._dispatch(events) and timeout and monotonic() < now + _LONGEST_TURN_SECONDS:
+        self._has_woken = not timeout
+        while events:
+            self._run_round(events)
+            if self._has_woken or monotonic() > now + _LONGEST_TURN_SECONDS:
+                return
             events = self._epoll.poll(0, _MOST_EVENTS)
 
     def after_run(self) -> None:
         self._epoll.close()
 
-    def _dispatch(self, events: list[tuple[int, int]]) -> bool:
-        """Returns whether a task has something to do now. An error here would end every wait."""
-        has_woken = False
+    def resume_reader(self, descriptor: int) -> None:
+        """Even though there may be nothing to read."""
+        self._resume_readers([(descriptor, 0)])
+
+    def _run_round(self, events: list[tuple[int, int]]) -> None:
+        """An error here would end every wait."""
+        if len(events) == 1:
+            return self._resume_readers(events)
+        writes = self.writes = deque()
+        self._resume_readers(events)
+        self.writes = None
+        for write in writes:
+            write()
+
+    def _resume_readers(self, events: list[tuple[int, int]]) -> None:
         for descriptor, _ in events:
             try:
                 waiter = self._waiters[descriptor]
@@ -147,10 +168,9 @@ class Poller(trio.abc.Instrument):
                 waiter.close()  # or it would be reported at every turn. Its next wait registers it again.
             elif type(reader) is Task:
                 reschedule(reader)
-                has_woken = True
+                self._has_woken = True
             elif reader.resume():
-                has_woken = True
-        return has_woken
+                self._has_woken = True
 
     async def _keep_trio_listening(self) -> None:
         while True:

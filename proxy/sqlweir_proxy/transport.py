@@ -6,6 +6,7 @@ It waits for readiness and then calls the socket itself: trio's streams would co
 import select
 import socket
 import ssl
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import trio
@@ -19,7 +20,7 @@ READ_BYTES = 120 * 1024  # more than a TLS record, so that OpenSSL keeps nothing
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _HANG_UP = select.POLLHUP | getattr(select, "POLLRDHUP", 0)
 _KEEPALIVE_IDLE_SECONDS = 60
-_NOTHING = memoryview(b"")
+_SHORT_BYTES = 16 * 1024
 
 
 class Disconnected(Exception):
@@ -37,8 +38,8 @@ class Transport:
         self._socket = connected
         self._descriptor = connected.fileno()
         self._waiter = ReadWaiter(self._descriptor)
-        self.readable = self._waiter.wait
-        self._unsent = _NOTHING
+        self.readable: Callable[[], Awaitable[None]] = self._waiter.wait
+        self._unsent: bytes | memoryview = b""
 
     @property
     def is_confidential(self) -> bool:
@@ -54,7 +55,7 @@ class Transport:
     @property
     def kept_bytes(self) -> int:
         """What stays in memory until `flush` has ended."""
-        return memoryview(self._unsent.obj).nbytes
+        return memoryview(memoryview(self._unsent).obj).nbytes
 
     def receive_now(self, limit: int = READ_BYTES) -> bytes:
         """What has come, which may be nothing even after `readable`."""
@@ -93,7 +94,7 @@ class Transport:
     def send_now(self, data: bytes | bytearray | memoryview) -> bool:
         """Sends what the socket takes, and tells whether that was all. The rest waits for `flush`."""
         if self._unsent:
-            data, self._unsent = b"".join((self._unsent, data)), _NOTHING
+            data, self._unsent = b"".join((self._unsent, data)), b""
         try:
             sent = self._socket.send(data)
         except _WOULD_BLOCK:
@@ -105,11 +106,23 @@ class Transport:
         self._unsent = memoryview(data)[sent:]
         return False
 
+    def send_soon(self, data: bytes, *, early: bool) -> bool:
+        """`send_now` for one who reads next, so that a short write can wait for the end of the poller's round."""
+        poller = self._waiter.poller
+        if poller is None or (writes := poller.writes) is None or self._unsent or len(data) > _SHORT_BYTES:
+            return self.send_now(data)
+        self._unsent = data
+        if early:
+            writes.appendleft(self._send_late)
+        else:
+            writes.append(self._send_late)
+        return True
+
     async def flush(self) -> None:
         """If this is cancelled, the rest still goes before any later data, so no packet is torn."""
         while self._unsent:
             await in_task(wait_writable(self._descriptor))
-            rest, self._unsent = self._unsent, _NOTHING
+            rest, self._unsent = self._unsent, b""
             self.send_now(rest)
 
     async def send_messages(self, *messages: bytes) -> None:
@@ -148,6 +161,22 @@ class Transport:
             with suppress(RuntimeError):  # trio has ended, and so has every wait
                 trio.lowlevel.notify_closing(self._descriptor)
             self._socket.close()
+
+    def _send_late(self) -> None:
+        """The rest, or the error, is left to the reader."""
+        data, self._unsent = self._unsent, b""
+        try:
+            if not data or self.send_now(data):
+                return
+        except Disconnected:
+            self._unsent = data
+        self.readable = self._flush_first
+        if self._waiter.poller:
+            self._waiter.poller.resume_reader(self._descriptor)
+
+    def _flush_first(self) -> Awaitable[None]:
+        self.readable = self._waiter.wait
+        return self.flush()
 
 
 def _tune(connected: socket.socket) -> None:

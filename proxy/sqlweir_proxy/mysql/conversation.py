@@ -103,7 +103,7 @@ class Conversation:
             if long_command.size:
                 payload = b""  # or it would be kept until the next one comes
                 long_command.close()
-            if not replies.send_now():
+            if not replies.send():
                 await in_task(replies.finish_sending())
             peer.answering, transport.framer.sequence = False, 0
             try:

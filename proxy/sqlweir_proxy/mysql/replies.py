@@ -47,7 +47,7 @@ Encodings = Mapping[str, tuple[int, int]]  # by collation or character set: a co
 
 
 class Replies:
-    """Its methods queue packets, and `send_now` writes them. It is also the gateway's sink."""
+    """Its methods queue packets, and `send` writes them. It is also the gateway's sink."""
 
     def __init__(
         self, transport: Transport, session: Session, encodings: Encodings, deprecate_eof: bool, unread: Holding
@@ -59,6 +59,7 @@ class Replies:
         self._deprecate_eof = deprecate_eof
         self._unread = unread
         self._queued = b""
+        self._has_streamed = False
         self._unsent_from: int | None = None  # the sequence id at which the queued part of a result starts
         self._shape: Shape | None = None  # of a result whose header has yet to come
         self._cursor: Cursor | None = None  # it takes the result in the client's place
@@ -142,10 +143,14 @@ class Replies:
     def messages(self, *messages: bytes) -> None:
         self._queued += self._framer.frame(*messages)
 
-    def send_now(self) -> bool:
-        """Whether all was written. If not, `finish_sending` must follow."""
+    def send(self) -> bool:
+        """Ends a reply. Returns whether that is all. If not, `finish_sending` must follow."""
         data, self._queued = self._queued, b""
-        return not data or self._transport.send_now(data)
+        if self._has_streamed:  # so the socket may well be full
+            self._has_streamed = False
+            return self._transport.send_now(data)
+        # A client's thread has less to do than MySQL's, so it is the one to wake first.
+        return not data or self._transport.send_soon(data, early=True)
 
     async def finish_sending(self) -> None:
         """It is too late to refuse a reply that finds no room, so its client must read it at once."""
@@ -170,12 +175,12 @@ class Replies:
         self._framer.sequence = result.sequence & 0xFF
 
     async def flush(self) -> None:
+        packets, self._queued = self._queued, b""
         if self._cursor:
-            packets, self._queued = self._queued, b""
             return self._cursor.keep(packets)
-        self._unsent_from = self._framer.sequence
+        self._unsent_from, self._has_streamed = self._framer.sequence, True
         try:
-            if not self.send_now():
+            if packets and not self._transport.send_now(packets):
                 # Each running statement may hold a read's worth uncounted, since slots bound their number.
                 is_long = self._transport.kept_bytes > _LONG_BYTES
                 await (self.finish_sending() if is_long else self._transport.flush())

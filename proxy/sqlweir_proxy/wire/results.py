@@ -78,9 +78,8 @@ class ResultReader(Struct, eq=False, gc=False):
             return bytearray()
         if self.header:
             start = 0
-        elif self.likely_header and data.startswith(self.likely_header):
-            self.header = self.likely_header
-            start = len(self.header)
+        elif (likely := self.likely_header) and data.startswith(likely):
+            self.header, start = likely, len(likely)
         elif not (start := self._read_header(data)):
             return bytearray()
         position = self._pass_short_rows(data, start)
