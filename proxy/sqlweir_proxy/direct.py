@@ -63,13 +63,11 @@ class _Driver:
             else:
                 self._step(self._throw, TypeError(f"{self._take_need()!r} was awaited without `in_task`"))
 
-    def resume(self) -> bool:
+    def resume(self) -> None:
         if self._sleeper is not None:  # or it has been cancelled, and must not go on before it hears so
             self._step(self._send, None)
-            if self._need is None:
-                return False
-            self.wake(Value(None))
-        return True
+            if self._need is not None:
+                self.wake(Value(None))
 
     def wake(self, outcome: Outcome[None]) -> None:
         if self._sleeper is not None:

@@ -24,7 +24,9 @@ from trio.lowlevel import Abort, RunVar, Task, current_task, reschedule, wait_re
 _BRIEF_SECONDS = 0.00015
 _BRIEF_WAITS = 16
 _MOST_EVENTS = 64  # at once
-_LONGEST_TURN_SECONDS = 0.002  # of coroutines that are resumed on the spot; then trio's tasks and timers have theirs
+# A turn of trio's loop costs as much as a point query, so rounds follow each other without one until a task or a timer
+# needs it. What trio itself watches, such as a listening socket, waits for at most so long.
+_LONGEST_TURN_SECONDS = 0.002
 _BREATH_SECONDS = 0.001
 
 
@@ -36,8 +38,7 @@ async def let_others_pass() -> None:
 class Driver(Protocol):
     waiter: "ReadWaiter | None"  # at which its coroutine paused last
 
-    def resume(self) -> bool:
-        """Returns whether its task has something to do now."""
+    def resume(self) -> None: ...
 
     def wake(self, error: outcome.Error) -> None: ...
 
@@ -98,16 +99,16 @@ class Poller(trio.abc.Instrument):
         self.writes: deque[Callable[[], None]] | None = None  # for the end of this round, if it has several sockets
         self._epoll = select.epoll()
         self._waiters: dict[int, ReadWaiter] = {}
-        self._idle_since = 0.0
+        self._idle_since = self._next_timer = 0.0
         self._brief_waits = 0
-        self._has_woken = False  # a task, in this turn
+        self._is_needed = False  # a turn of trio's loop, by a task that is ready to run
+        self._listener = trio.lowlevel.spawn_system_task(self._keep_trio_listening)
 
     @classmethod
     def current(cls) -> "Poller | None":
         if (poller := cls._of_this_run.get()) is None and hasattr(select, "epoll"):
             cls._of_this_run.set(poller := cls())
             trio.lowlevel.add_instrument(poller)
-            trio.lowlevel.spawn_system_task(poller._keep_trio_listening)
         return poller
 
     def add(self, descriptor: int, waiter: ReadWaiter) -> "Poller":
@@ -121,24 +122,26 @@ class Poller(trio.abc.Instrument):
             self._epoll.unregister(descriptor)
 
     def before_io_wait(self, timeout: float) -> None:
-        self._idle_since = now = monotonic()
+        self._is_needed, self._idle_since = not timeout, monotonic()
+        self._next_timer = self._idle_since + timeout
         if timeout > _BRIEF_SECONDS and self._brief_waits >= _BRIEF_WAITS:
-            while not self._epoll.poll(0, 1) and monotonic() < now + _BRIEF_SECONDS:
-                pass
+            self._poll_briefly()
 
     def after_io_wait(self, timeout: float) -> None:
         events, now = self._epoll.poll(0, _MOST_EVENTS), monotonic()
-        if len(events) > 1:
-            self._brief_waits = 0
-        elif timeout > _BRIEF_SECONDS:
+        if timeout > _BRIEF_SECONDS:
             was_brief = events and now < self._idle_since + _BRIEF_SECONDS
             self._brief_waits = self._brief_waits + 1 if was_brief else 0
-        self._has_woken = not timeout
+        end = min(self._next_timer, now + _LONGEST_TURN_SECONDS)
         while events:
             self._run_round(events)
-            if self._has_woken or monotonic() > now + _LONGEST_TURN_SECONDS:
+            if self._is_needed or monotonic() > end:
                 return
-            events = self._epoll.poll(0, _MOST_EVENTS)
+            events = self._poll_briefly() if self._brief_waits >= _BRIEF_WAITS else self._epoll.poll(0, _MOST_EVENTS)
+
+    def task_scheduled(self, task: Task) -> None:
+        if task is not self._listener:
+            self._is_needed = True
 
     def after_run(self) -> None:
         self._epoll.close()
@@ -147,10 +150,19 @@ class Poller(trio.abc.Instrument):
         """Even though there may be nothing to read."""
         self._resume_readers([(descriptor, 0)])
 
+    def _poll_briefly(self) -> list[tuple[int, int]]:
+        end = monotonic() + _BRIEF_SECONDS
+        while not (events := self._epoll.poll(0, _MOST_EVENTS)):
+            if monotonic() > end:
+                self._brief_waits = 0
+                break
+        return events
+
     def _run_round(self, events: list[tuple[int, int]]) -> None:
         """An error here would end every wait."""
         if len(events) == 1:
             return self._resume_readers(events)
+        self._brief_waits = 0
         writes = self.writes = deque()
         self._resume_readers(events)
         self.writes = None
@@ -168,9 +180,8 @@ class Poller(trio.abc.Instrument):
                 waiter.close()  # or it would be reported at every turn. Its next wait registers it again.
             elif type(reader) is Task:
                 reschedule(reader)
-                self._has_woken = True
-            elif reader.resume():
-                self._has_woken = True
+            else:
+                reader.resume()
 
     async def _keep_trio_listening(self) -> None:
         while True:
