@@ -1,10 +1,11 @@
 """A coroutine that is run directly behaves as it would in its task, with epoll and without."""
 
 import gc
+import os
 import select
 import socket
 import weakref
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 import trio
@@ -12,7 +13,7 @@ import trio.lowlevel
 from trio.testing import wait_all_tasks_blocked
 
 from sqlweir_proxy.direct import in_task, run_directly
-from sqlweir_proxy.transport import Transport
+from sqlweir_proxy.transport import Disconnected, Transport
 
 
 @pytest.fixture(params=["with epoll", "without"])
@@ -24,7 +25,7 @@ async def ends(request, monkeypatch):
         yield transport, theirs
 
 
-needs_epoll = pytest.mark.parametrize("ends", ["with epoll"], indirect=True)
+needs_epoll = pytest.mark.parametrize("ends", ["with epoll"] * hasattr(select, "epoll"), indirect=True)
 
 
 async def fail(error):
@@ -180,3 +181,72 @@ async def test_what_a_failed_coroutine_held_is_freed_without_a_collection(ends, 
         assert held[0]() is None
     finally:
         gc.enable()
+
+
+@pytest.fixture
+async def pairs():
+    """Two readers, which make a round if both have something to read."""
+    if not hasattr(select, "epoll"):
+        pytest.skip("there are no rounds without epoll")
+    with ExitStack() as stack:
+        found = [socket.socketpair() for _ in range(2)]
+        yield [(stack.enter_context(closing(Transport(a, 100))), stack.enter_context(b)) for a, b in found]
+
+
+async def in_one_round(nursery, pairs, steps):
+    for transport, _ in pairs:
+        nursery.start_soon(run_directly, steps(transport))
+    await wait_all_tasks_blocked()
+    for _, theirs in pairs:
+        theirs.send(b"?")
+    await wait_all_tasks_blocked()
+
+
+async def test_short_writes_wait_for_the_end_of_their_round_and_keep_their_order(pairs):
+    had_come = []  # as each coroutine saw it
+
+    async def steps(transport):
+        await transport.receive()
+        assert transport.send_soon(b"first", early=False)
+        had_come.append(select.select([theirs for _, theirs in pairs], [], [], 0)[0])
+        if len(had_come) == 2:
+            assert transport.send_soon(b", second", early=True)
+        await transport.receive()
+
+    async with trio.open_nursery() as nursery:
+        await in_one_round(nursery, pairs, steps)
+        assert sorted(theirs.recv(100) for _, theirs in pairs) == [b"first", b"first, second"]
+        assert had_come == [[], []]
+        nursery.cancel_scope.cancel()
+
+
+async def test_the_reader_finishes_a_late_write_that_found_no_room(pairs):
+    async def steps(transport):
+        await transport.receive()
+        assert transport.send_soon(b"end", early=True)
+        assert await transport.receive() == b"thanks"
+
+    for transport, _ in pairs:
+        with socket.socket(fileno=os.dup(transport._descriptor)) as copy, suppress(BlockingIOError):
+            while copy.send(bytes(1000), socket.MSG_DONTWAIT):
+                pass
+    async with trio.open_nursery() as nursery:
+        await in_one_round(nursery, pairs, steps)
+        for _, theirs in pairs:
+            while not (await trio.to_thread.run_sync(theirs.recv, 1 << 20)).endswith(b"end"):
+                pass
+            theirs.send(b"thanks")
+
+
+async def test_the_reader_hears_that_a_late_write_failed(pairs):
+    async def steps(transport):
+        await transport.receive()
+        assert transport.send_soon(b"end", early=True)
+        with pytest.raises(Disconnected):
+            await transport.receive()
+
+    for _, theirs in pairs:
+        theirs.shutdown(socket.SHUT_RD)  # which the other end notices only when it writes
+    with trio.fail_after(60):
+        async with trio.open_nursery() as nursery:
+            await in_one_round(nursery, pairs, steps)
