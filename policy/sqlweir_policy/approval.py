@@ -3,9 +3,9 @@
 Inside one process the tag catches mistakes, such as a statement that was changed or kept after its approval.
 """
 
-import hashlib
-import hmac
 from functools import lru_cache
+from hashlib import blake2b
+from hmac import compare_digest
 from typing import Self
 
 from msgspec import Struct, msgpack
@@ -53,8 +53,8 @@ class ApprovedQuery(Struct, frozen=True, gc=False):
 
 class Approver:
     def __init__(self, key: bytes) -> None:
-        self._key = hashlib.blake2b(key, person=b"sqlweir approval").digest()
-        self._keyed_for = lru_cache(_REMEMBERED_GRANTS)(self._start_tag)
+        self._key = blake2b(key, person=b"sqlweir approval").digest()
+        self._secret_of = lru_cache(_REMEMBERED_GRANTS)(self._derive_secret)
 
     def approve(self, query: CheckedQuery, grant: Grant, approval_id: str, expires_at: int) -> ApprovedQuery:
         sql = query.sql.encode("utf-8", "surrogateescape")
@@ -65,7 +65,7 @@ class Approver:
         """Raises unless `approved` is untouched, meant for `source`, of the current versions, and in time."""
         grant = approved.grant
         tag = self._tag(approved.id, approved.sql, approved.parameters, grant, approved.expires_at)
-        if not hmac.compare_digest(tag, approved.tag) or grant.source != source:
+        if not compare_digest(tag, approved.tag) or grant.source != source:
             raise Refusal(Reason.UNAVAILABLE, "The statement's approval is not valid. Tell the operator.")
         if (grant.policy_version, grant.catalog_version) != versions:
             raise Refusal(Reason.UNAVAILABLE, "The policy changed while the statement waited. Send it again.")
@@ -73,15 +73,15 @@ class Approver:
             raise Refusal(Reason.TIMEOUT, "The statement's time ran out before it could start. Send it again.")
         return grant
 
-    def _start_tag(self, grant: Grant) -> hashlib.blake2b:
-        return hashlib.blake2b(ascii(grant).encode() + b"\0", key=self._key, digest_size=32)
+    def _derive_secret(self, grant: Grant) -> bytes:
+        return blake2b(ascii(grant).encode(), key=self._key, digest_size=32).digest()
 
     def _tag(self, approval_id: str, sql: bytes, parameters: tuple[Value, ...], grant: Grant, expiry: int) -> bytes:
-        tag, fields = self._keyed_for(grant).copy(), [approval_id, expiry, sql]
+        # With BLAKE2, a secret that leads the message serves as a key, and it spares a block.
+        fields = [self._secret_of(grant), approval_id, expiry, sql]
         for value in parameters:
-            fields.append(repr(value) if type(value) is int else _spelled(value))
-        tag.update(_pack(fields))
-        return tag.digest()
+            fields.append(f"{value}" if type(value) is int else _spelled(value))
+        return blake2b(_pack(fields)).digest()
 
 
 def _spelled(value: Value) -> str:

@@ -28,13 +28,14 @@ class Disconnected(Exception):
 
 
 class Transport:
-    __slots__ = ("_descriptor", "_socket", "_unsent", "_waiter", "framer", "readable")
+    __slots__ = ("_descriptor", "_socket", "_unsent", "_waiter", "framer", "readable", "writes_first")
 
     def __init__(self, connected: socket.socket, max_message: int) -> None:
         connected.setblocking(False)
         if connected.family != socket.AF_UNIX:
             _tune(connected)
         self.framer = Framer(max_message)
+        self.writes_first = False  # among those of one round
         self._socket = connected
         self._descriptor = connected.fileno()
         self._waiter = ReadWaiter(self._descriptor)
@@ -106,13 +107,13 @@ class Transport:
         self._unsent = memoryview(data)[sent:]
         return False
 
-    def send_soon(self, data: bytes, *, early: bool) -> bool:
+    def send_soon(self, data: bytes) -> bool:
         """`send_now` for one who reads next, so that a short write can wait for the end of the poller's round."""
         poller = self._waiter.poller
         if poller is None or (writes := poller.writes) is None or self._unsent or len(data) > _SHORT_BYTES:
             return self.send_now(data)
         self._unsent = data
-        if early:
+        if self.writes_first:
             writes.appendleft(self._send_late)
         else:
             writes.append(self._send_late)

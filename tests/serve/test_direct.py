@@ -207,10 +207,11 @@ async def test_short_writes_wait_for_the_end_of_their_round_and_keep_their_order
 
     async def steps(transport):
         await transport.receive()
-        assert transport.send_soon(b"first", early=False)
+        assert transport.send_soon(b"first")
         had_come.append(select.select([theirs for _, theirs in pairs], [], [], 0)[0])
         if len(had_come) == 2:
-            assert transport.send_soon(b", second", early=True)
+            transport.writes_first = True
+            assert transport.send_soon(b", second")
         await transport.receive()
 
     async with trio.open_nursery() as nursery:
@@ -223,7 +224,7 @@ async def test_short_writes_wait_for_the_end_of_their_round_and_keep_their_order
 async def test_the_reader_finishes_a_late_write_that_found_no_room(pairs):
     async def steps(transport):
         await transport.receive()
-        assert transport.send_soon(b"end", early=True)
+        assert transport.send_soon(b"end")
         assert await transport.receive() == b"thanks"
 
     for transport, _ in pairs:
@@ -241,7 +242,7 @@ async def test_the_reader_finishes_a_late_write_that_found_no_room(pairs):
 async def test_the_reader_hears_that_a_late_write_failed(pairs):
     async def steps(transport):
         await transport.receive()
-        assert transport.send_soon(b"end", early=True)
+        assert transport.send_soon(b"end")
         with pytest.raises(Disconnected):
             await transport.receive()
 

@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+from msgspec import Struct
+
 from sqlweir_policy.catalog.model import Use
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.checked import CheckedQuery
@@ -13,17 +15,37 @@ from sqlweir_proxy.gateway.runs import Run
 _now = datetime.now
 
 
+class _Unreached(Struct, frozen=True):
+    """Stands for the admission or the result of a run that ended before it had one."""
+
+    summary: None = None
+    estimate: None = None
+    probe: bool = False
+    rows: int = 0
+    size: int = 0
+
+
+_UNREACHED = _Unreached()
+
+
 def record_of(run: Run, catalog: Catalog, audit: AuditLog) -> Record:
-    request, result, admission = run.request, run.result, run.admission
-    record = Record(_now(UTC), run.trace_id, run.action, request.connection, run.state, run.timings)
-    if result is not None:
-        record.rows, record.bytes = result.rows, result.size
-    if admission is not None:
-        record.plan, record.estimate, record.probe = admission.summary, admission.estimate, admission.probe
+    request, result, admission = run.request, run.result or _UNREACHED, run.admission or _UNREACHED
+    record = Record(
+        _now(UTC),
+        run.trace_id,
+        run.action,
+        request.connection,
+        run.state,
+        run.timings,
+        result.rows,
+        result.size,
+        admission.summary,
+        admission.estimate,
+        admission.probe,
+        run.stop_record,
+    )
     if (refusal := run.refusal) is not None:
         record.verdict, record.reason, record.code = "refused", refusal.reason, refusal.code
-    if run.stop_record is not None:
-        record.stop = run.stop_record
     if run.compiled is not None:
         record.dataset = run.compiled.meta.dataset
     if run.query is not None and run.query.shape.protected:

@@ -52,6 +52,7 @@ class Replies:
     def __init__(
         self, transport: Transport, session: Session, encodings: Encodings, deprecate_eof: bool, unread: Holding
     ) -> None:
+        transport.writes_first = True  # a client's thread has less to do than MySQL's, should it take our core
         self._transport = transport
         self._framer = transport.framer
         self._session = session
@@ -149,8 +150,7 @@ class Replies:
         if self._has_streamed:  # so the socket may well be full
             self._has_streamed = False
             return self._transport.send_now(data)
-        # A client's thread has less to do than MySQL's, so it is the one to wake first.
-        return not data or self._transport.send_soon(data, early=True)
+        return not data or self._transport.send_soon(data)
 
     async def finish_sending(self) -> None:
         """It is too late to refuse a reply that finds no room, so its client must read it at once."""

@@ -103,7 +103,7 @@ class Connection:
         else:
             command = _QUERY + sql
         self.busy, self.result = True, result
-        if not self.transport.send_soon(frame_one(command), early=False):
+        if not self.transport.send_soon(frame_one(command)):
             await self.transport.flush()
 
     def advance(self, result: ResultReader, data: bytes) -> bytearray:

@@ -182,15 +182,14 @@ class ResultReader(Struct, eq=False, gc=False):
     def _finish(self, data: bytearray, start: int, length: int) -> int:
         if not length:  # what was taken for its kind belongs to the next packet
             raise ProtocolError("a packet of a result is empty")
-        end = start + HEADER_BYTES + length
-        if end > len(data):
-            return self._hold(data, start, end - start)
-        packet = self._last_packet = data[start + HEADER_BYTES : end]
+        packet = data[start + HEADER_BYTES :]
+        if len(packet) < length:
+            return self._hold(data, start, HEADER_BYTES + length)
         if packet[0] == ERROR_MARK:
-            self.failed = True
-        elif end < len(data):
+            self.failed, packet = True, packet[:length]
+        elif len(packet) > length:
             raise ProtocolError("a result goes on after its end")
-        self.finished = True
+        self.finished, self._last_packet = True, packet
         return 0
 
     def _exceed(self, cap: Cap, data: bytearray, start: int) -> int:
