@@ -1,5 +1,7 @@
 """The session settings that change a statement's meaning or its answer."""
 
+from functools import lru_cache
+
 from msgspec import Struct
 
 DEFAULT_SQL_MODE = (
@@ -28,3 +30,9 @@ class Settings(Struct, frozen=True, cache_hash=True):
 
     def has_mode(self, mode: str) -> bool:
         return mode in self.sql_mode.split(",")
+
+
+@lru_cache(1024)
+def interned(settings: Settings) -> Settings:
+    """Settings are part of several keys, and one object is quicker to compare with itself than with its equal."""
+    return settings

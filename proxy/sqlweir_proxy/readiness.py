@@ -26,7 +26,7 @@ _BRIEF_WAITS = 16
 _MOST_EVENTS = 64  # at once
 # A turn of trio's loop costs as much as a point query, so rounds follow each other without one until a task or a timer
 # needs it. What trio itself watches, such as a listening socket, waits for at most so long.
-_LONGEST_TURN_SECONDS = 0.002
+_LONGEST_TURN_SECONDS = 0.005
 _BREATH_SECONDS = 0.001
 
 

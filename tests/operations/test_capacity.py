@@ -75,7 +75,7 @@ async def test_the_queue_is_bounded_and_no_tenant_fills_it(autojump_clock):
             await quotas.take(lane, Budget(), "ticket")
         outcomes.append((lane, "waiting already" not in refusal.value.advice))
 
-    assert quotas.take_now("z", Budget())
+    assert quotas.take_now("z", 1)
     async with trio.open_nursery() as nursery:
         for lane in "a" * 20 + "b" * 20 + "cdefg":
             nursery.start_soon(wait, lane)

@@ -44,6 +44,7 @@ from sqlweir_policy.session.savepoints import Savepoints
 from sqlweir_policy.session.show import Describer
 from sqlweir_policy.session.state import Client, State
 from sqlweir_policy.session.variables import GLOBAL_ONLY, Variables, spell
+from sqlweir_policy.settings import interned
 from sqlweir_policy.sql.sources import VirtualTable
 from sqlweir_policy.values import Value
 from sqlweir_policy.virtual.dictionary import dictionary_of, is_information_schema
@@ -199,7 +200,7 @@ class Session:
         if state.autocommit and not self._state.autocommit:
             self._end_transaction()
         self._state = state
-        self.settings = state.settings
+        self.settings = interned(state.settings)
         self.status = (self.status & _IN_TRANSACTION) | (_AUTOCOMMIT if state.autocommit else 0)
         self._note(notices)
 

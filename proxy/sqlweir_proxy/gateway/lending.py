@@ -36,7 +36,7 @@ class Lender:
     def lend_now(self, run: Run, shape: Shape, course: Course) -> Lease | None:
         """What `lend` does, where nothing has to be waited for."""
         lane, pool = run.standing.lane, self._pools.get(shape.source)
-        if pool is None or shape.copies or not (run.has_slot or self._quotas.take_now(lane, run.budget)):
+        if pool is None or shape.copies or not (run.has_slot or self._quotas.take_now(lane, run.budget.concurrency)):
             return None
         run.has_slot, run.pool = True, pool
         run.lease = lease = pool.lend_now(run.trace_id, lane, course.state, run.started)

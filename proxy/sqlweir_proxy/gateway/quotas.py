@@ -28,6 +28,7 @@ class Quotas:
     def __init__(self, concurrency: int, max_queue: int, fleet: Fleet | None = None) -> None:
         self.fleet = fleet
         self._slots = Slots(concurrency)
+        self.take_now = _never if fleet else self._slots.take_now  # a shared slot takes a round trip
         self._max_queue = max_queue
         self._paid_until: dict[str, int] = {}  # by user. Each statement moves it on by its share of a second.
         self._protected: dict[str, deque[float]] = {}
@@ -84,9 +85,6 @@ class Quotas:
             advice = f"You have had your {cap:,} aggregates over protected columns for this hour."
             raise Refusal(Reason.BUSY, f"{advice} Ask later, and for several groups at once, with GROUP BY.")
 
-    def take_now(self, lane: str, budget: Budget) -> bool:
-        return self.fleet is None and self._slots.take_now(lane, budget.concurrency)
-
     async def take(self, lane: str, budget: Budget, ticket: str) -> None:
         """Waits for at most `queue_ms`."""
         deadline = trio.current_time() + budget.queue_ms / 1000
@@ -123,6 +121,10 @@ class Quotas:
         self._paid_until = {user: until for user, until in self._paid_until.items() if until > now}
         hour_ago = monotonic() - HOUR_SECONDS
         self._protected = {user: times for user, times in self._protected.items() if times[-1] > hour_ago}
+
+
+def _never(lane: str, limit: int) -> bool:
+    return False
 
 
 def _shared_charge(user: str, budget: Budget) -> Charge:

@@ -42,7 +42,8 @@ class Running:
 
     async def watch(self) -> None:
         while True:
-            await self._activity.wait()
+            if not self._active:  # even an event that is set would cost a turn of the loop
+                await self._activity.wait()
             last_tick = monotonic_ns()
             await trio.sleep(TICK_SECONDS)
             now = monotonic_ns()

@@ -26,7 +26,8 @@ def statement_id(payload: bytes) -> int:
 
 
 def asks_for_cursor(execution: bytes) -> bool:
-    return len(execution) > 5 and execution[5] & _READ_ONLY_CURSOR != 0
+    """Of one whose values have been read."""
+    return execution[5] & _READ_ONLY_CURSOR != 0
 
 
 class Bindings:
