@@ -29,6 +29,8 @@ _MOST_EVENTS = 64  # at once
 _LONGEST_TURN_SECONDS = 0.005
 _BREATH_SECONDS = 0.001
 
+Events = list[tuple[int, int]]  # descriptors, each with what it is ready for
+
 
 async def let_others_pass() -> None:
     """For between two copies of megabytes. A checkpoint is one turn of the loop, and a statement takes several."""
@@ -132,12 +134,10 @@ class Poller(trio.abc.Instrument):
         if timeout > _BRIEF_SECONDS:
             was_brief = events and now < self._idle_since + _BRIEF_SECONDS
             self._brief_waits = self._brief_waits + 1 if was_brief else 0
-        end = min(self._next_timer, now + _LONGEST_TURN_SECONDS)
-        while events:
-            self._run_round(events)
-            if self._is_needed or monotonic() > end:
-                return
-            events = self._poll_briefly() if self._brief_waits >= _BRIEF_WAITS else self._epoll.poll(0, _MOST_EVENTS)
+        try:
+            self._run_rounds(events, min(self._next_timer, now + _LONGEST_TURN_SECONDS))
+        except Exception as error:  # trio would only drop this instrument, and leave a process that reads nothing
+            trio.lowlevel.spawn_system_task(_end_process, error)
 
     def task_scheduled(self, task: Task) -> None:
         if task is not self._listener:
@@ -150,7 +150,7 @@ class Poller(trio.abc.Instrument):
         """Even though there may be nothing to read."""
         self._resume_readers([(descriptor, 0)])
 
-    def _poll_briefly(self) -> list[tuple[int, int]]:
+    def _poll_briefly(self) -> Events:
         end = monotonic() + _BRIEF_SECONDS
         while not (events := self._epoll.poll(0, _MOST_EVENTS)):
             if monotonic() > end:
@@ -158,8 +158,14 @@ class Poller(trio.abc.Instrument):
                 break
         return events
 
-    def _run_round(self, events: list[tuple[int, int]]) -> None:
-        """An error here would end every wait."""
+    def _run_rounds(self, events: Events, end: float) -> None:
+        while events:
+            self._run_round(events)
+            if self._is_needed or monotonic() > end:
+                return
+            events = self._poll_briefly() if self._brief_waits >= _BRIEF_WAITS else self._epoll.poll(0, _MOST_EVENTS)
+
+    def _run_round(self, events: Events) -> None:
         if len(events) == 1:
             return self._resume_readers(events)
         self._brief_waits = 0
@@ -169,7 +175,7 @@ class Poller(trio.abc.Instrument):
         for write in writes:
             write()
 
-    def _resume_readers(self, events: list[tuple[int, int]]) -> None:
+    def _resume_readers(self, events: Events) -> None:
         for descriptor, _ in events:
             try:
                 waiter = self._waiters[descriptor]
@@ -186,3 +192,7 @@ class Poller(trio.abc.Instrument):
     async def _keep_trio_listening(self) -> None:
         while True:
             await wait_readable(self._epoll)
+
+
+async def _end_process(error: Exception) -> None:
+    raise error

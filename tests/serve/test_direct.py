@@ -189,8 +189,12 @@ async def pairs():
     if not hasattr(select, "epoll"):
         pytest.skip("there are no rounds without epoll")
     with ExitStack() as stack:
-        found = [socket.socketpair() for _ in range(2)]
-        yield [(stack.enter_context(closing(Transport(a, 100))), stack.enter_context(b)) for a, b in found]
+        yield two_pairs(stack)
+
+
+def two_pairs(stack):
+    found = [socket.socketpair() for _ in range(2)]
+    return [(stack.enter_context(closing(Transport(a, 100))), stack.enter_context(b)) for a, b in found]
 
 
 async def in_one_round(nursery, pairs, steps):
@@ -251,3 +255,19 @@ async def test_the_reader_hears_that_a_late_write_failed(pairs):
     with trio.fail_after(60):
         async with trio.open_nursery() as nursery:
             await in_one_round(nursery, pairs, steps)
+
+
+@pytest.mark.skipif(not hasattr(select, "epoll"), reason="there is no poller without epoll")
+def test_a_fault_in_the_poller_ends_the_loop_rather_than_every_read():
+    async def steps(transport):
+        await transport.receive()
+        transport.send_soon("no bytes")
+        await transport.receive()
+
+    async def main():
+        with ExitStack() as stack, trio.fail_after(60):
+            async with trio.open_nursery() as nursery:
+                await in_one_round(nursery, two_pairs(stack), steps)
+
+    with pytest.raises(trio.TrioInternalError):
+        trio.run(main)
