@@ -110,7 +110,15 @@ def test_a_checked_wrapper_cannot_stand_in_for_anything_but_a_table(every_layout
     (wrapper,) = re.search(r"FROM (\(SELECT .*\)) AS _t1", sql).groups()
     Verifier(caller.reviewer.catalog).verify(sql, [wrapper], 0, caller.session.principal)
     with pytest.raises(Refusal):
-        Verifier(caller.reviewer.catalog).verify(f"{sql} WHERE '{wrapper}'", [wrapper], 0, caller.session.principal)
+        Verifier(caller.reviewer.catalog).verify(f"{sql} WHERE {wrapper}", [wrapper], 0, caller.session.principal)
+
+
+@pytest.mark.parametrize("window", ["", ", COUNT(*) OVER ()"])
+def test_a_string_that_guesses_the_hidden_tests_is_a_string_like_any_other(every_layout, window):
+    caller = every_layout[0].a
+    guess = caller.review(f"SELECT 1{window} FROM direct").sql
+    assert "`tenant`" in guess
+    assert caller.ask(f"SELECT '{guess}' AS guess, 2{window} FROM direct").rows[0][0] == guess
 
 
 @pytest.mark.parametrize("ending", [" # )", " -- )", ";)", ") UNION (SELECT 1)"])

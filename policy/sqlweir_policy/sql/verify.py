@@ -46,6 +46,8 @@ _PLAIN_COLUMNS = re.compile(rf"\(SELECT {_COLUMN.pattern}(?:, {_COLUMN.pattern})
 _PINNED = r"(?:_b\d+\.`\w+`|CONCAT\(_b\d+\.`\w+`, _\w+''\)) COLLATE \w+"
 _TYPE_PIN = re.compile(rf" AND \(TRUE(?: OR {_PINNED})+\)\Z")  # it is always true, so it need not be parsed
 _LONE_SCOPE = re.compile(r"(?:`[^`]*`)+\.(?:`[^`]*`)+ AS _b\d+ WHERE .*\)", re.DOTALL)
+_NEXT_STRING = re.compile(r"((?:[^'`]++|`[^`]*+`)*+)('(?:[^'\\]++|\\.)*+'|.*)", re.DOTALL)
+_BACKTICK = re.compile(r"(\\.)|`", re.DOTALL)
 _CHECKED_PART = "_x0"  # stands for a wrapper that has been checked by itself
 _SETTINGS = Settings()
 
@@ -63,11 +65,11 @@ class Verifier:
     def verify(self, sql: str, wrappers: Iterable[str], parameter_count: int, principal: Principal) -> None:
         """`wrappers` are parts of the text that recur between statements. They only save time, and are not trusted."""
         with _refusing():
-            text, replaced = sql, 0
+            text, replaced = _respelled(sql), 0
             for wrapper in dict.fromkeys(wrappers):
                 self._check_part(wrapper, principal)
-                replaced += text.count(wrapper)
-                text = text.replace(wrapper, _CHECKED_PART)
+                replaced += text.count(part := _respelled(wrapper))
+                text = text.replace(part, _CHECKED_PART)
             inspection, parsed = _Inspection(self.catalog, principal), _parse(text)
             inspection.query(parsed.query)
             # Each part was a whole table, and none lay inside a string.
@@ -78,7 +80,7 @@ class Verifier:
         with _refusing():
             _require(_LONE_SCOPE.fullmatch(scope))
             alias, granted = self._checked_wrapper(f"(SELECT 1 FROM {scope})", principal)
-            before, _, after = sql.partition(f" FROM {scope}")
+            before, _, after = _respelled(sql).partition(f" FROM {_respelled(scope)}")
             parsed = _parse(f"{before} FROM {_CHECKED_PART} AS _t0 WHERE {_CHECKED_PART}{after}")
             block = parsed.query
             if not isinstance(block, Block) or not isinstance(block.source, Relation) or not block.where:
@@ -123,6 +125,13 @@ def _refusing() -> Iterator[None]:
     except (_Unverified, Refusal) as failure:
         advice = "Write it in a simpler form, and report it to the operator."
         raise Refusal(Reason.UNSUPPORTED, f"The statement could not be rewritten safely. {advice}") from failure
+
+
+def _respelled(sql: str) -> str:
+    """With the backticks in its strings escaped, so that no part is found in one, which would confirm a guess at it."""
+    if "'" not in sql:
+        return sql
+    return _NEXT_STRING.sub(lambda found: found[1] + _BACKTICK.sub(lambda each: each[1] or r"\`", found[2]), sql)
 
 
 def _parse(sql: str, *stand_ins: str) -> Parsed:
