@@ -20,6 +20,7 @@ from sqlweir_policy.sql.hoisting import Hoister, weakened
 from sqlweir_policy.sql.literals import constant
 from sqlweir_policy.sql.pushdown import push_down
 from sqlweir_policy.sql.scope import Scoper
+from sqlweir_policy.sql.shortcuts import loosely_scanned
 from sqlweir_policy.sql.staging import stage_keys
 from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Join, JoinKind, Relation, Source, Subquery
 from sqlweir_policy.sql.types import Family
@@ -28,12 +29,14 @@ from sqlweir_policy.sql.walks import Site, branches, can_fail, conditions, expre
 
 def guard(statement: Statement, scoper: Scoper) -> None:
     flags = Flags(scoper)
-    if not any(block.fails for block in statement.blocks):
+    if not any(block.fails for block in statement.blocks) and not loosely_scanned(statement, scoper.role):
         _seal_grouped_bits(statement, flags)
         return
     push_down(statement)
     staged = stage_keys(statement, flags)
     _seal_grouped_bits(statement, flags)
+    for relation, block in loosely_scanned(statement, scoper.role):
+        flags.seal(relation, block)
     guards = _Guards(statement, flags)
     for block in staged:
         guards.expose_from(block)

@@ -6,6 +6,7 @@ FROM orders AS o  ->  FROM (SELECT _b1.`id` FROM `shop`.`orders` AS _b1 WHERE (_
 from collections.abc import Callable
 from enum import Flag, auto
 from itertools import count
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -18,8 +19,9 @@ from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.pins import type_pins
 from sqlweir_policy.sql.rules import bind_rule, rule_values
 from sqlweir_policy.sql.tenants import tenant_tests
-from sqlweir_policy.sql.tree import Expr, Relation
-from sqlweir_policy.sql.walks import references
+from sqlweir_policy.sql.tree import Call, Expr, Relation
+from sqlweir_policy.sql.types import Family
+from sqlweir_policy.sql.walks import references, walk
 
 FLAG = "_ok"  # a wrapper's column that is true on visible rows
 KEY = "_key"  # the column of an owner's wrapper that the owned rows reference
@@ -46,6 +48,12 @@ class _Reading(Struct):
     tests: list[str]
     visible: list[str]  # the same, in a form that can be selected
     source: str = ""  # the table, with its alias
+
+
+class _RuleTest(NamedTuple):
+    sql: str
+    fails: bool
+    computes_text: bool  # which may bring a collation of its own, as a caller's value does
 
 
 class Scoper:
@@ -123,13 +131,16 @@ class _Wrapper:
         self.aliases.append((alias, table))
         deciding = [*keys, *self._owner_columns(table)]
         rules = [self._rule(text, table, alias, deciding) for text in row_rules(table, self.scoper.role)]
-        reading = self._ownership(table, alias, proof, flagged=flagged or any(fails for _, fails in rules))
-        for condition, fails in sorted(rules, key=lambda rule: rule[1]):
+        reading = self._ownership(table, alias, proof, flagged=flagged or any(rule.fails for rule in rules))
+        for condition, fails, computes_text in sorted(rules, key=lambda rule: rule.fails):
             # A rule that can fail must not meet another tenant's rows either.
             guard = _is_true(reading.visible) if fails and reading.visible else None
             test = f"(CASE WHEN {guard} THEN {condition} END)" if guard else condition
             reading.tests.append(test)
             reading.visible.append(test)
+            if computes_text and not guard:
+                # MySQL would read a MIN or MAX from an index by the column's own collation, and test nothing more.
+                reading.tests.append(_is_true([test]))
         reading.tests += type_pins(alias, deciding)
         database = self.scoper.catalog.place(table, self.scoper.principal).database
         reading.source = f"{quote_name(database)}.{quote_name(table.schema.name)} AS {alias}"
@@ -179,8 +190,8 @@ class _Wrapper:
     def _owned(self, key: str, table_id: str, column: ColumnSchema) -> str:
         return f"(({self._matching(key, table_id, column)} LIMIT 1) IS TRUE)"
 
-    def _rule(self, text: str, table: Table, alias: str, deciding: list[ColumnSchema]) -> tuple[str, bool]:
-        """Its SQL, and whether it can fail. The columns that it reads are added to `deciding`."""
+    def _rule(self, text: str, table: Table, alias: str, deciding: list[ColumnSchema]) -> _RuleTest:
+        """The columns that it reads are added to `deciding`."""
         scoper = self.scoper
         rule = bind_rule(text, table, rule_values(scoper.principal))
         server_zone = scoper.catalog.schemas[table.source].variables.get("time_zone", "SYSTEM")
@@ -190,7 +201,9 @@ class _Wrapper:
         rule.relation.alias = alias
         deciding += (column for column in table.schema.columns if fold(column.name) in rule.relation.fields)
         scoper.follows_clock |= rule.follows_clock
-        return self.emit(rule.condition), rule.condition.fails
+        calls = (expr for expr in walk(rule.condition) if isinstance(expr, Call))
+        computes_text = any(call.type.family in (Family.TEXT, Family.BINARY) for call in calls)
+        return _RuleTest(self.emit(rule.condition), rule.condition.fails, computes_text)
 
 
 def _column(alias: str, column: ColumnSchema) -> str:
