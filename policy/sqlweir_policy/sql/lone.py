@@ -1,4 +1,4 @@
-"""Finds the statements that need no wrapper, which would cost MySQL a sixth of a point query.
+"""Finds the statements that need no wrapper, which would cost MySQL a seventh of a point query.
 
 They read one table, and nothing in them could meet a hidden row or be taken for a hidden column. The wrapper's tests
 then lead the statement's own WHERE, which is where MySQL would have merged them.
