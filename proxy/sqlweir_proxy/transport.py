@@ -80,9 +80,12 @@ class Transport:
         framer = self.framer
         if framer.buffer and (message := framer.receive()) is not None:
             await in_task(trio.lowlevel.checkpoint())  # a peer that pipelines must not starve the others
+            await self.flush()
             return message
         while True:
             await self.readable()
+            if self._unsent:  # the rest of a late write, which would be lost if this message is the last
+                await self.flush()
             if (message := framer.receive(self.receive_now())) is not None:
                 return message
 

@@ -225,22 +225,51 @@ async def test_short_writes_wait_for_the_end_of_their_round_and_keep_their_order
         nursery.cancel_scope.cancel()
 
 
+def leave_no_room(pairs):
+    for transport, _ in pairs:
+        with socket.socket(fileno=os.dup(transport._descriptor)) as copy, suppress(BlockingIOError):
+            while copy.send(bytes(1000), socket.MSG_DONTWAIT):
+                pass
+
+
 async def test_the_reader_finishes_a_late_write_that_found_no_room(pairs):
     async def steps(transport):
         await transport.receive()
         assert transport.send_soon(b"end")
         assert await transport.receive() == b"thanks"
 
-    for transport, _ in pairs:
-        with socket.socket(fileno=os.dup(transport._descriptor)) as copy, suppress(BlockingIOError):
-            while copy.send(bytes(1000), socket.MSG_DONTWAIT):
-                pass
+    leave_no_room(pairs)
     async with trio.open_nursery() as nursery:
         await in_one_round(nursery, pairs, steps)
         for _, theirs in pairs:
             while not (await trio.to_thread.run_sync(theirs.recv, 1 << 20)).endswith(b"end"):
                 pass
             theirs.send(b"thanks")
+
+
+@pytest.mark.parametrize("is_read_already", [False, True])
+async def test_a_late_write_is_finished_before_a_message_that_may_be_the_last(pairs, is_read_already):
+    farewell, peers = b"\1\0\0\0\1", dict(pairs)
+
+    async def steps(transport):
+        await transport.receive()
+        if is_read_already:
+            transport.framer.buffer += farewell
+        else:
+            peers[transport].send(farewell)
+        assert transport.send_soon(b"end")
+        await transport.read_message()
+        transport.close()
+
+    def read_all(theirs):
+        with theirs.makefile("rb") as stream:
+            return stream.read()
+
+    leave_no_room(pairs)
+    async with trio.open_nursery() as nursery:
+        await in_one_round(nursery, pairs, steps)
+        for _, theirs in pairs:
+            assert (await trio.to_thread.run_sync(read_all, theirs))[-3:] == b"end"
 
 
 async def test_the_reader_hears_that_a_late_write_failed(pairs):
