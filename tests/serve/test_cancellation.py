@@ -1,3 +1,5 @@
+import os
+import signal
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
@@ -122,3 +124,20 @@ def test_connections_that_the_database_dropped_are_replaced_unnoticed(mysql, con
     assert connect().query(f"KILL QUERY {client.id}") == OK
     assert client.reply().code == 1317
     assert not watch.busy()
+
+
+def test_a_statement_that_is_stopped_before_its_review_is_not_sent(connect, narrow):
+    """Both commands are read in one round. Then trio runs the review and the KILL in either order."""
+    victim, killer = connect(server=narrow), connect(server=narrow)
+    assert victim.query("SELECT id FROM regions WHERE id = 1").rows
+    for attempt in range(60):
+        narrow.process.send_signal(signal.SIGSTOP)
+        try:
+            os.waitid(os.P_PID, narrow.process.pid, os.WSTOPPED)
+            victim.send(f"\x03SELECT id AS new{attempt} FROM regions WHERE id = 1".encode())
+            killer.send(f"\x03KILL QUERY {victim.id}".encode())
+        finally:
+            narrow.process.send_signal(signal.SIGCONT)
+        victim.reply()
+        assert killer.reply() == OK
+    assert any(record["state"] == "CANCELLED" and not record["stop"] for record in narrow.audit(victim.id))
