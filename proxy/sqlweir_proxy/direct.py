@@ -1,4 +1,4 @@
-"""Runs a coroutine that mostly waits for sockets without waking its task each time, which would cost a fifth more.
+"""Runs a coroutine that mostly waits for sockets without waking its task each time, which would cost a tenth more.
 
 The poller resumes it on the spot, between two turns of trio's loop, where there is no current task. So it may await
 only a `ReadWaiter`, and must pass anything else to `in_task`: a sleep, a lock, a cancel scope. Its task sleeps

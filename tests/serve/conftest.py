@@ -1,7 +1,10 @@
-from contextlib import ExitStack
+import select
+import socket
+from contextlib import ExitStack, closing
 
 import pytest
 
+from sqlweir_proxy.transport import Transport
 from tests.serve import shop
 from tests.serve.raw import OK, Raw
 from tests.support.database import create_reader, load
@@ -54,3 +57,12 @@ def direct(connect, served_reader):
         return connect(served_reader.user, served_reader, password=served_reader.password, **options)
 
     return direct
+
+
+@pytest.fixture(params=["with epoll", "without"])
+async def ends(request, monkeypatch):
+    if request.param == "without":
+        monkeypatch.delattr(select, "epoll", raising=False)
+    ours, theirs = socket.socketpair()
+    with closing(Transport(ours, 100)) as transport, theirs:
+        yield transport, theirs

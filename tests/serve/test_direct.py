@@ -15,16 +15,6 @@ from trio.testing import wait_all_tasks_blocked
 from sqlweir_proxy.direct import in_task, run_directly
 from sqlweir_proxy.transport import Disconnected, Transport
 
-
-@pytest.fixture(params=["with epoll", "without"])
-async def ends(request, monkeypatch):
-    if request.param == "without":
-        monkeypatch.delattr(select, "epoll", raising=False)
-    ours, theirs = socket.socketpair()
-    with closing(Transport(ours, 100)) as transport, theirs:
-        yield transport, theirs
-
-
 needs_epoll = pytest.mark.parametrize("ends", ["with epoll"] * hasattr(select, "epoll"), indirect=True)
 
 

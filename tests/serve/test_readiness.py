@@ -1,7 +1,6 @@
 """Waiting for a socket behaves as trio's own wait does."""
 
 import gc
-import select
 import socket
 import ssl
 import struct
@@ -13,15 +12,6 @@ from trio.testing import wait_all_tasks_blocked
 
 from sqlweir_proxy.transport import Disconnected, Transport
 from tests.support.database import wait_for
-
-
-@pytest.fixture(params=["with epoll", "without"])
-async def ends(request, monkeypatch):
-    if request.param == "without":
-        monkeypatch.delattr(select, "epoll", raising=False)
-    ours, theirs = socket.socketpair()
-    with closing(Transport(ours, 100)) as transport, theirs:
-        yield transport, theirs
 
 
 async def test_a_cancelled_wait_loses_nothing_and_unread_data_lets_the_loop_sleep(ends):

@@ -139,8 +139,6 @@ class Gateway(Governor):
         if admission.verdict is not _ALLOW:
             raise admission.refusal or RuntimeError("a verdict of no came without a refusal")
 
-        if run.refusal:  # it was stopped between two waits, and would only hear so once it had been sent
-            raise run.refusal.copy()
         run.enter("execute", min(budget.probe_ms, budget.execute_ms) if admission.probe else budget.execute_ms)
         approved = self._approver.approve(query, course.grant, run.trace_id, run.deadline)
         run.move(RUNNING)
@@ -155,8 +153,6 @@ class Gateway(Governor):
 
     async def _judge_plan(self, run: Run, query: CheckedQuery, course: Course, lease: Lease) -> Admission:
         # EXPLAIN runs parts of a statement, so it has a slot, a deadline and a way to be stopped, as execution has.
-        if run.refusal:
-            raise run.refusal.copy()
         run.enter("plan", query.budget.plan_ms)
         plan = await planner.explain(lease.connection, query, prepared=run.request.parameters is not None)
         in_utf8 = plan.decode(results.results_codec(query.settings), "replace").encode()

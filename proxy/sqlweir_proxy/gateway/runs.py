@@ -106,6 +106,8 @@ class Run(Struct, eq=False):
 
     def enter(self, phase: str, milliseconds: int) -> None:
         """A phase gets the smaller of its own time and what is left of the whole."""
+        if self.refusal is not None:  # it was stopped between two waits, and might not hear so until it had been sent
+            raise self.refusal.copy()
         own, whole = self._end_phase() + milliseconds * MILLISECOND, self.budget.total_ms * MILLISECOND
         self.phase, self.deadline = phase, self.started + (own if own < whole else whole)
 
