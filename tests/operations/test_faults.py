@@ -55,7 +55,10 @@ def is_ready(proxy):
 def frail():
     with run_mysql() as server:
         load(server, world.SCHEMA, DATABASE)
-        yield server, create_reader(server, DATABASE)
+        reader = create_reader(server, DATABASE)
+        with server.connect() as root:
+            rows(root, "FLUSH ENGINE LOGS")  # or a crash within a second would lose the account
+        yield server, reader
 
 
 @pytest.fixture(scope="module")
