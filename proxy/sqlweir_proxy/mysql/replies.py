@@ -15,6 +15,7 @@ from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.sources import Cell
 from sqlweir_policy.values import Temporal
 from sqlweir_proxy.buffers import Holding, no_room
+from sqlweir_proxy.direct import in_task
 from sqlweir_proxy.gateway.faults import client_has_left
 from sqlweir_proxy.gateway.results import callers_columns, results_codec
 from sqlweir_proxy.mysql.cursors import Cursor
@@ -183,7 +184,7 @@ class Replies:
             if packets and not self._transport.send_now(packets):
                 # Each running statement may hold a read's worth uncounted, since slots bound their number.
                 is_long = self._transport.kept_bytes > _LONG_BYTES
-                await (self.finish_sending() if is_long else self._transport.flush())
+                await in_task(self.finish_sending() if is_long else self._transport.flush())
         except Disconnected:
             raise client_has_left() from None
 

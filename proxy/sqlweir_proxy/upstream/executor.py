@@ -5,7 +5,6 @@ from typing import Protocol
 
 from sqlweir_policy.approval import ApprovedQuery, Approver
 from sqlweir_policy.checked import Shape
-from sqlweir_proxy.direct import in_task
 from sqlweir_proxy.upstream.connection import Connection
 from sqlweir_proxy.upstream.lease import Lease
 from sqlweir_proxy.upstream.pinned import session_state
@@ -49,7 +48,7 @@ class Executor:
                 sink.add(result, packets)
             if result.finished or result.exceeded:
                 return
-            await in_task(sink.flush())
+            await sink.flush()
 
 
 async def warning_codes(connection: Connection) -> list[int]:
