@@ -2,6 +2,7 @@
 
 import json
 from datetime import datetime
+from decimal import Decimal
 
 import msgspec
 import pytest
@@ -128,6 +129,28 @@ def test_a_filter_on_a_metric_drops_groups(bench):
     every = bench.rows(spec)
     assert 0 < len(large := [row for row in every if row[1] >= 55]) < len(every)
     assert bench.rows(spec | only("sales", "gte", 55)) == large
+
+
+def test_a_groups_value_as_a_filter_gives_that_groups_total(bench):
+    groups = dict(bench.rows(SALES | {"dimensions": ["rush"]}))
+    for number in (0, 1, 2):
+        assert bench.rows(SALES | only("rush", "eq", number)) == [(groups[number],)]
+    assert bench.rows(SALES | only("rush", "eq", True)) == [(groups[1] + groups[2],)]
+
+
+def test_an_average_has_all_the_places_that_are_asked_for(bench_for):
+    metrics = {
+        "mean": metric("avg", "salary", where="id <= 6", decimals=9, roles=["analyst"]),
+        "first": metric("count", where="id <= 6"),
+        "inverse": metric("ratio", numerator="first", denominator="mean", decimals=9, roles=["analyst"]),
+    }
+    bench = bench_for({f"datasets/people/metrics/{id_}": entry for id_, entry in metrics.items()})
+    salaries = [row["salary"] for row in ROWS["customers"] if row["tenant_id"] == "acme" and row["id"] <= 6]
+    mean = Decimal(sum(salaries)) / len(salaries)
+    assert round(mean, 9) != round(mean, 8)
+    spec = PEOPLE | {"metrics": ["mean", "inverse"]}
+    assert bench.rows(spec) == [(round(mean, 9), round(len(salaries) / mean, 9))]
+    assert bench.rows(spec | only("phone", "eq", "p-3")) == [(None, None)]
 
 
 def test_a_condition_may_name_the_callers_values(bench_for):

@@ -30,7 +30,7 @@ _LARGEST_EXACT = 1 << 53  # results give an integer beyond it as a string, so fi
 _EXPECTED = {
     "text": "a string",
     "enum": "a string",
-    "boolean": "true or false",
+    "boolean": "true or false, or a whole number",
     "integer": "a whole number, without quotes",
     "decimal": "a number of at most 35 digits before the point and 30 after",
     "date": 'a date such as "2026-09-01"',
@@ -41,7 +41,6 @@ _SIGNS = {"eq": "=", "ne": "<>", "in": "IN", "not_in": "NOT IN", "lt": "<", "lte
 class Test(Struct, frozen=True):
     operator: Operator
     values: tuple[str | int | Decimal, ...]
-    of_boolean: bool = False
 
     @property
     def accepts_null(self) -> bool:
@@ -60,8 +59,8 @@ class Test(Struct, frozen=True):
             escaped = re.sub(r"[!%_]", r"!\g<0>", str(self.values[0]))
             pattern = f"%{escaped}%" if operator == "contains" else f"{escaped}%"
             return f"{subject} LIKE {quote_text(pattern)} ESCAPE '!'"
-        if self.of_boolean:  # as in MySQL, any number but 0 is true
-            test = f"{subject} {'<>' if bool(self.values[0]) == (operator == 'eq') else '='} 0"
+        if isinstance(self.values[0], bool):  # as in MySQL, any number but 0 is true
+            test = f"{subject} {'<>' if self.values[0] == (operator == 'eq') else '='} 0"
         else:
             constants = ", ".join(map(_constant, self.values))
             test = f"{subject} {_SIGNS[operator]} {f'({constants})' if operator in TAKES_LIST else constants}"
@@ -80,19 +79,17 @@ def typed_test(written: Filter, field: str, kind: ValueType, allowed: Collection
         if value is None:
             raise refusal(f"{field}.value", f"{written.field} takes {_EXPECTED[kind]}; not {shown(each)}.")
         values[value] = None
-    return Test(written.op, tuple(values), kind == "boolean")
+    return Test(written.op, tuple(values))
 
 
 def _typed(value: Scalar, kind: ValueType) -> str | int | Decimal | None:
     """None if only a conversion could make it fit."""
     match kind, value:
-        case "boolean", int():
-            return int(value) if value in (0, 1) else None
         case _, bool():
-            return None
+            return value if kind == "boolean" else None
         case "text" | "enum", str():
             return value
-        case "integer", int():
+        case "integer" | "boolean", int():
             return value if abs(value) < 1 << 64 else None
         case "integer", str() if re.fullmatch(r"-?[0-9]{16,20}", value) and abs(int(value)) >= _LARGEST_EXACT:
             return int(value)

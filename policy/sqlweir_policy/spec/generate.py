@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from sqlweir_policy.catalog.model import Use
 from sqlweir_policy.catalog.schema import quote_name
-from sqlweir_policy.catalog.semantics import PERIOD, Conversion, Dataset, Dimension, Measure, Metric
+from sqlweir_policy.catalog.semantics import PERIOD, Aggregate, Conversion, Dataset, Dimension, Measure, Metric
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.spec import days
 from sqlweir_policy.spec.conditions import Condition, conditions_of
@@ -114,9 +114,9 @@ class Generator:
     def _metric(self, metric: Metric) -> str:
         for measure in metric.measures:
             self._check_restricted(measure, metric)
-        sql, *denominator = map(self._measure, metric.measures)
+        sql, *denominator = (self._measure(each, is_rounded=metric.decimals is not None) for each in metric.measures)
         if denominator:
-            sql = f"{sql} * {_EXACT_ONE} / NULLIF({denominator[0]}, 0)"
+            sql = _quotient(sql, *denominator)
         return sql if metric.decimals is None else f"ROUND({sql}, {metric.decimals})"
 
     def _check_restricted(self, measure: Measure, metric: Metric) -> None:
@@ -134,20 +134,23 @@ class Generator:
                     problem = f"{name} cannot be grouped by {dimension.term.id}, which lies across {join}."
                     raise refusal("dimensions", f"{problem} Filter by it instead.")
 
-    def _measure(self, measure: Measure) -> str:
-        def aggregated(value: str, function: str = _FUNCTIONS[measure.aggregate]) -> str:
-            own = self._own[measure]
-            return f"{function}{f'CASE WHEN {_all(own)} THEN {value} END' if own else value})"
+    def _measure(self, measure: Measure, *, is_rounded: bool) -> str:
+        own, conversion = self._own[measure], measure.conversion
+
+        def aggregated(value: str, function: Aggregate = measure.aggregate) -> str:
+            if function == "avg" and (is_rounded or conversion):  # AVG may have fewer places than are asked for
+                return f"({_quotient(aggregated(value, 'sum'), aggregated(value, 'count'))})"
+            return f"{_FUNCTIONS[function]}{f'CASE WHEN {_all(own)} THEN {value} END' if own else value})"
 
         if measure.column is None:
-            return aggregated("1" if self._own[measure] else "*")
-        amount, conversion = self._column(measure.column.name), measure.conversion
+            return aggregated("1" if own else "*")
+        amount = self._column(measure.column.name)
         if conversion is None:
             return aggregated(amount)
         value = f"{amount} * {self._rate(conversion)}"
         result = aggregated(f"ROUND({value}, {conversion.decimals})" if conversion.rounds == "row" else value)
         # A total that left out the rows without a rate would look right, and be too low.
-        complete = f"{aggregated(value, 'COUNT(')} = {aggregated(amount, 'COUNT(')}"
+        complete = f"{aggregated(value, 'count')} = {aggregated(amount, 'count')}"
         return f"CASE WHEN {complete} THEN ROUND({result}, {conversion.decimals}) END"
 
     def _rate(self, conversion: Conversion) -> str:
@@ -176,6 +179,10 @@ def rate_date(conversion: Conversion, question: Question) -> date | None:
     if isinstance(conversion.on, date):
         return conversion.on
     return question.last_day if conversion.on == "range_end" else None
+
+
+def _quotient(dividend: str, divisor: str) -> str:
+    return f"{dividend} * {_EXACT_ONE} / NULLIF({divisor}, 0)"
 
 
 def _all(conditions: list[Condition]) -> str:
