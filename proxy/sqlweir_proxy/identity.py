@@ -124,7 +124,9 @@ class Access:
         if issuer is None or issuer.name != principal.issuer:
             return "Your token's issuer is no longer trusted. Get a new token."
         if role is None or role.all_tenants or role.name not in issuer.roles:
-            return "Your token's role is not one that tokens may have. Get one with another role."
+            return (
+                f"Your token's role {principal.role[:64]!r} is not one that tokens may have. Get one with another role."
+            )
         if not role.serves(principal.purpose):
             return f"Your role needs a token with one of these purposes: {', '.join(role.purposes or ())}."
         if bool(principal.tenants) != issuer.has_tenants or "" in principal.tenants:

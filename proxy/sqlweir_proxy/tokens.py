@@ -117,6 +117,10 @@ class Tokens:
             )
         except (jwt.InvalidSignatureError, jwt.InvalidAlgorithmError):
             raise
+        except jwt.InvalidIssuerError:
+            raise _refused(f'Its iss must be "{self.issuer.name}", letter for letter.') from None
+        except jwt.InvalidAudienceError:
+            raise _refused(f'Its aud must be "{self.issuer.audience}", letter for letter.') from None
         except jwt.InvalidTokenError as error:
             raise _refused(f"{error}.") from None
 
@@ -139,8 +143,18 @@ class Tokens:
         attributes = tuple((name, _claim(offered, name, Attribute)) for name in named)
         if any(isinstance(value, float) and not math.isfinite(value) for _, value in attributes):
             raise _refused("One of its attributes is a number that MySQL does not have.")
-        role, purpose = _claim(claims, names.role, str), _claim(claims, names.purpose, str | None)
+        role, purpose = self._role(claims), _claim(claims, names.purpose, str | None)
         return Principal(subject, role, tuple(dict.fromkeys(tenants)), attributes, purpose, self.issuer.name)
+
+    def _role(self, claims: Mapping[str, Any]) -> str:
+        """Most issuers list all of a person's roles, also those in other services."""
+        name = self.issuer.claims.role
+        claimed: str | list[str] = _claim(claims, name, str | list[str])
+        if isinstance(claimed, str):
+            return claimed
+        if len(ours := set(claimed) & set(self.issuer.roles)) != 1:
+            raise _refused(f"Its claim {name} must list exactly one role that tokens may have, and lists {len(ours)}.")
+        return ours.pop()
 
     async def _refresh(self, url: str, key_id: object) -> None:
         """Fetches the keys if they are old or lack this one. While another task does, usable ones serve on."""

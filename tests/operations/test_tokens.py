@@ -59,6 +59,7 @@ def answer(proxy, text, sql="SELECT id FROM orders ORDER BY id"):
         ({"role": "owner", "user_id": 8}, [11]),
         ({"role": "owner", "attributes": {"user_id": 7}}, [10]),
         ({"role": "support", "purpose": "billing"}, [10, 11]),
+        ({"role": ["wiki", "owner", "slow"], "user_id": 8}, [11]),
     ],
 )
 def test_a_token_says_who_asks(proxy, claims, seen):
@@ -73,8 +74,8 @@ def test_a_token_says_who_asks(proxy, claims, seen):
         ({"exp": "never"}, "within 3,600 seconds"),
         ({"exp": 2**40}, "within 3,600 seconds"),
         ({"nbf": 2**40}, "not yet valid"),
-        ({"aud": "another"}, "Audience"),
-        ({"iss": "https://login"}, "issuer"),
+        ({"aud": "another"}, 'aud must be "sqlweir"'),
+        ({"iss": "https://login.example/"}, 'iss must be "https://login.example"'),
         ({"sub": None}, "claim sub"),
         ({"sub": "a\nb"}, "printable"),
         ({"tenant": None}, "must name a tenant"),
@@ -83,7 +84,9 @@ def test_a_token_says_who_asks(proxy, claims, seen):
         ({"tenant": "\ud800"}, "claim tenant"),
         ({"tenant": "1 OR 1"}, "no tenant that fits"),
         ({"tenant": 10**30}, "tenant"),
-        ({"role": "slow"}, "not one that tokens may have"),
+        ({"role": "slow"}, "'slow' is not one that tokens may have"),
+        ({"role": ["slow"]}, "exactly one role that tokens may have, and lists 0"),
+        ({"role": ["clerk", "owner"]}, "and lists 2"),
         ({"role": "support"}, "billing, refunds"),
         ({"role": "support", "purpose": "curiosity"}, "billing, refunds"),
         ({"role": "owner"}, ":user_id"),
@@ -186,7 +189,7 @@ async def test_an_mcp_host_finds_the_issuer_if_the_audience_is_a_url(proxy):
         assert oauth.extract_resource_metadata_from_www_auth(http.post(resource)) is None
         assert http.get("/.well-known/oauth-protected-resource").status_code == 401
         with editing(proxy) as config:
-            config["tokens"]["audience"] = resource
+            config["tokens"].update(audience=resource, scopes=["sql"])
         refused = http.post(resource)
         assert refused.status_code == 401 and "Basic" in refused.headers["www-authenticate"]
         named = oauth.extract_resource_metadata_from_www_auth(refused)
@@ -194,9 +197,18 @@ async def test_an_mcp_host_finds_the_issuer_if_the_audience_is_a_url(proxy):
         for url in oauth.build_protected_resource_metadata_discovery_urls(named, resource):
             metadata = await oauth.handle_protected_resource_response(http.get(url))
             assert str(metadata.resource) == resource
+            assert oauth.get_client_metadata_scopes(None, metadata) == "sql"
             assert [str(server).rstrip("/") for server in metadata.authorization_servers] == [TOKENS["issuer"]]
     assert answer(proxy, token(aud=resource)) == [10, 11]
     world.reload(proxy, original)
+
+
+def test_revoking_a_name_that_the_file_lacks_says_so(proxy):
+    said = command(proxy.folder, "user", "revoke", "gill")
+    assert said.returncode == 0
+    assert 'no user "gill". Did you mean "gil"? This concerns only tokens whose sub is exactly that.' in said.stderr
+    assert "withdrawn" in answer(proxy, token(sub="gill"))
+    assert command(proxy.folder, "user", "restore", "gill").stderr == ""
 
 
 def test_check_names_what_tokens_may_not_have(running_reader, tmp_path):

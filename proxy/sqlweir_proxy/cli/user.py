@@ -160,8 +160,11 @@ def _change(arguments: argparse.Namespace, document: Document, server: Server) -
     name, revoked = arguments.name, arguments.action == "revoke"
     revocation = Revocation.of_tenant(name) if arguments.tenant else Revocation("user", name)
     # With tokens, any name may come. A name that is revoked may have left the file since.
-    if document.tokens is None and (revoked or revocation not in revoked_by_command(server)):
-        _require_known(revocation, document)
+    if (unknown := _unknown(revocation, document)) and (revoked or revocation not in revoked_by_command(server)):
+        if document.tokens is None:
+            raise CommandError(unknown)
+        claim = document.tokens.claims.tenant if arguments.tenant else document.tokens.claims.subject
+        print(f"{unknown} This concerns only tokens whose {claim} is exactly that.", file=sys.stderr)
     if server.valkey:
         reach = trio.run(partial(fleet.change, server.valkey, revocation, revoked=revoked))
     else:
@@ -175,14 +178,14 @@ def _change(arguments: argparse.Namespace, document: Document, server: Server) -
     return int(reach.silent > 0)
 
 
-def _require_known(revocation: Revocation, document: Document) -> None:
+def _unknown(revocation: Revocation, document: Document) -> str | None:
     known = set(document.users)
     if revocation.kind == "tenant":
         tenants = (tenant for name, user in document.users.items() for tenant in principal_of(name, user).tenants)
         known = {Revocation.of_tenant(tenant).name for tenant in (*tenants, *document.tenants)}
-    if revocation.name not in known:
-        hint = suggestion(revocation.name, known)
-        raise CommandError(f"The file has no {revocation.kind} {quoted(revocation.name)}.{hint}")
+    if revocation.name in known:
+        return None
+    return f"The file has no {revocation.kind} {quoted(revocation.name)}.{suggestion(revocation.name, known)}"
 
 
 def _extent(reach: Reach, server: Server) -> str:

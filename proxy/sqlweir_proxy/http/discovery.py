@@ -31,6 +31,7 @@ def discovery_of(issuer: Issuer | None) -> Discovery | None:
                 "authorization_servers": [issuer.name],
                 "bearer_methods_supported": ["header"],
                 "resource_name": "sqlweir",
+                **({"scopes_supported": issuer.scopes} if issuer.scopes else {}),
             },
         )
     return None

@@ -29,6 +29,7 @@ class Issuer(Struct, frozen=True):
     jwks_url: str | None
     max_lifetime_seconds: int
     claims: ClaimNames
+    scopes: tuple[str, ...]
     attributes: tuple[str, ...]  # those that row rules name
     has_tenants: bool
 
@@ -41,6 +42,7 @@ class TokensSection(Struct, frozen=True, forbid_unknown_fields=True):
     jwks_url: str | None = None
     max_lifetime_seconds: Annotated[int, Meta(gt=0, le=366 * 86_400)] = 3600
     claims: ClaimNames = ClaimNames()
+    scopes: tuple[Text, ...] = ()  # for an MCP host to ask the issuer for
     revoked: tuple[str, ...] = ()  # subjects
 
     def exposures(self, before: "TokensSection | None") -> Iterator[str]:
@@ -70,6 +72,7 @@ class TokensSection(Struct, frozen=True, forbid_unknown_fields=True):
             jwks_url=self.jwks_url,
             max_lifetime_seconds=self.max_lifetime_seconds,
             claims=self.claims,
+            scopes=self.scopes,
             attributes=attributes,
             has_tenants=has_tenants,
         )
