@@ -210,6 +210,7 @@ def test_a_malformed_login_is_refused(http, header):
 
 def test_unknown_calls_are_refused_in_the_same_form(ana):
     assert refusal(ana.get("/v1/tables")) == (404, "not_found")
+    assert "This path takes only POST." in ana.get("/v1/query").text
     assert ana.get("/v1/query").headers["allow"] == "POST"
     assert refusal(ana.get("/v1/catalog", params={"limit": "-1"})) == (422, "syntax")
 

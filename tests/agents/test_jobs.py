@@ -81,6 +81,7 @@ def test_a_key_gives_one_job_for_one_question(ana, http):
 def test_what_review_refuses_is_never_accepted(ana):
     assert refusal(ana.post("/v1/jobs", json={"sql": "SELECT secret FROM customers"})) == (422, "unknown_column")
     assert refusal(ana.post("/v1/jobs", json={"spec": SPEC | {"metrics": ["profit"]}})) == (422, "spec")
+    assert "Send SHOW and the like to /v1/query" in ana.post("/v1/jobs", json={"sql": "SHOW TABLES"}).text
 
 
 @pytest.mark.parametrize(

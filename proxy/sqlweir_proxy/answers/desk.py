@@ -35,6 +35,7 @@ _CLIENT = Client(0, "%", UTF8MB4_COLLATION)  # the same for all, so that a job's
 _REMEMBERED_SESSIONS = 1024
 _SPEC_TEXT = "CALL sqlweir.query(?)"
 _NO_SESSION = "Each request stands alone, so there is no session to change or list. Send a query, SHOW or EXPLAIN."
+_NO_JOB = 'A job runs a SELECT, or a spec given as {"spec": {...}}. Send SHOW and the like to /v1/query.'
 
 
 class Asker(Struct, frozen=True):
@@ -70,6 +71,9 @@ class Desk:
 
     async def vet_job(self, asker: Asker, question: Question, job_id: str, accepted_at: float) -> CheckedQuery:
         request, _ = self._request(asker, question, job_id, accepted_at)
+        if not _is_query(question):
+            with self.gateway.local(request):  # to audit it
+                raise Refusal(Reason.UNSUPPORTED, _NO_JOB)
         return await _scoped(request, self.gateway.vet(request))
 
     async def catalog(self, asker: Asker, search: str, limit: int | None) -> Overview:

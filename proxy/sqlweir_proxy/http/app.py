@@ -97,8 +97,10 @@ async def _openapi(_: Request) -> Response:
 
 async def _no_route(_: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
-    advice = "There is no such call. GET /v1/openapi.json lists them."
-    return refusal_reply(Declined(HTTPStatus(error.status_code), "not_found", advice), **error.headers or {})
+    headers = error.headers or {}
+    problem = f"This path takes only {headers['Allow']}." if "Allow" in headers else "There is no such path."
+    advice = f"{problem} GET /v1/openapi.json lists the calls."
+    return refusal_reply(Declined(HTTPStatus(error.status_code), "not_found", advice), **headers)
 
 
 def _number(request: Request, name: str) -> int | None:
