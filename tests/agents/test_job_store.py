@@ -1,5 +1,6 @@
 """What the runner and the service rely on in a store."""
 
+import time
 from contextlib import closing
 
 import pytest
@@ -11,7 +12,7 @@ from sqlweir_proxy.jobs.model import CANCELLED, Job, JobState
 from sqlweir_proxy.jobs.shared import SharedJobs
 from sqlweir_proxy.jobs.store import Load
 from sqlweir_proxy.jobs.waiting import Waiting
-from tests.support.valkey import join
+from tests.support.valkey import empty_database, join
 
 ANA = Principal("ana", "analyst", ("7", 7), (("teams", ("a", 1)), ("rate", 1.0), ("senior", True)), "billing")
 
@@ -53,6 +54,16 @@ async def test_jobs_fall_due_in_order_and_count_for_their_subject(store):
     await store.swap(job("late"), job("late", 30.0).changed(state=JobState.CANCELLED))
     assert await store.due(20.0) == ["first", "second"]
     assert await store.load("ana") == Load(unfinished=1, size=10)
+
+
+async def test_jobs_under_a_former_signing_key_are_deleted_and_stop_counting(valkey, nursery, monkeypatch):
+    database = empty_database(valkey)
+    former, store = [SharedJobs(await join(valkey, nursery, monkeypatch, database, key)) for key in ("old", "new")]
+    await former.add(job("forsaken"), b"question")
+    await former.add(job("waiting", time.time()), b"question")  # a replica may still have that key
+    assert [await store.get(name) for name in await store.due(time.time())] == [None, None]
+    assert (await store.due(time.time()), await store.load("ana")) == (["waiting"], Load(unfinished=1, size=5))
+    assert (await former.page("forsaken", 0), await former.page("waiting", 0)) == (None, b"question")
 
 
 def test_waiting_jobs_are_taken_earliest_first_and_a_full_line_is_looked_at_once():

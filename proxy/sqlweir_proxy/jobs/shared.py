@@ -38,13 +38,22 @@ redis.call('ZREM', key('jobs-due'), id)
 redis.call('HDEL', load, id)
 """)
 _FIELD = Script("return redis.call('HGET', key('job', ARGV[1]), ARGV[2])")
-_RECORD = Script("""
-local record = redis.call('HGET', key('job', ARGV[1]), 'record')
-if not record then redis.call('ZREM', key('jobs-due'), ARGV[1]) end
-return record
+# For a job that is missing, or sealed with another key. A replica that still has that key gets an hour to act on it.
+_DISCARD = Script("""
+local job, due_at = key('job', ARGV[1]), redis.call('ZSCORE', key('jobs-due'), ARGV[1])
+if due_at and (redis.call('EXISTS', job) == 0 or due_at + 3600 < now_ms / 1000) then
+  redis.call('DEL', job)
+  redis.call('ZREM', key('jobs-due'), ARGV[1])
+end
 """)
 _DUE = Script("return table.concat(redis.call('ZRANGEBYSCORE', key('jobs-due'), '-inf', ARGV[1]), ' ')")
-_LOAD = Script("return redis.call('HVALS', key('job-load', ARGV[1]))")
+_LOAD = Script("""
+local load = key('job-load', ARGV[1])
+for _, id in ipairs(redis.call('HKEYS', load)) do
+  if redis.call('EXISTS', key('job', id)) == 0 then redis.call('HDEL', load, id) end
+end
+return redis.call('HVALS', load)
+""")
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Job).decode
 
@@ -60,7 +69,9 @@ class SharedJobs:
         return stored
 
     async def get(self, job_id: str) -> Job | None:
-        return self._job(job_id, await self._call(_RECORD, job_id))
+        if (job := self._job(job_id, await self._call(_FIELD, job_id, "record"))) is None:
+            await self._call(_DISCARD, job_id)
+        return job
 
     async def swap(self, old: Job, new: Job, pages: Sequence[bytes] | None = None) -> bool:
         return bool(await self._call(_SWAP, *self._arguments(old, new, pages)))
