@@ -234,6 +234,24 @@ def test_a_role_without_users_is_tried_too(bench_for):
     assert finding.startswith("fault: datasets.people.roles: The role outsider cannot run this.")
 
 
+@pytest.mark.parametrize(
+    ("time", "where", "is_fault"),
+    [
+        ("at_stamp", "at_berlin < NOW()", True),
+        ("at_stamp", "rush OR on_day = CURRENT_DATE", True),
+        ("at_stamp", "at_stamp < NOW() AND on_day IS NOT NULL", False),
+        ("at_stamp", "at_berlin < CONVERT_TZ(UTC_TIMESTAMP(), '+00:00', '-03:00')", False),
+        ("at_utc", "at_berlin < NOW()", False),
+    ],
+)
+def test_a_where_never_takes_utc_for_the_servers_clock(bench_for, sales_schema, time, where, is_fault):
+    elsewhere = msgspec.structs.replace(sales_schema, variables={**sales_schema.variables, "time_zone": "-03:00"})
+    edits = {f"{S}/time": time, f"{S}/dimensions": [], f"{S}/metrics": {"late": metric("count", where=where)}}
+    findings = bench_for(edits, elsewhere).findings
+    assert bool(findings) == is_fault
+    assert all("sales.metrics.late:" in each and "Write UTC_TIMESTAMP()" in each for each in findings)
+
+
 def test_a_row_rule_in_the_servers_zone_rules_out_only_a_timestamp(bench_for, sales_schema):
     elsewhere = msgspec.structs.replace(sales_schema, variables={**sales_schema.variables, "time_zone": "-03:00"})
     edits = {P: None, f"{S}/roles": ["analyst"], "tables/specs.sales/rows": "at_utc < NOW()"}

@@ -244,6 +244,27 @@ def test_rates_of_a_tenants_own_into_one_of_several_currencies(mysql, root, benc
     )
 
 
+def test_a_join_by_a_value_that_is_no_key_stays_within_each_tenant(mysql, root, bench_for):
+    script = """CREATE TABLE labels (tenant_id VARCHAR(20), channel VARCHAR(20), label VARCHAR(20));
+    INSERT INTO labels VALUES ('acme', 'web', 'ours'), ('globex', 'web', 'theirs'), (NULL, 'web', 'common')"""
+    load(mysql, script, "specs_labels")
+    edits = {
+        "tables/specs_labels.labels": {"tenant": "tenant_id", "null_tenant": "shared"},
+        "roles/analyst/tables/specs_labels.labels": {"public": ["channel", "label"]},
+        "roles/staff/tables/specs_labels.labels": {"public": ["tenant_id", "channel", "label"]},
+        "joins": [{"from": "specs.sales(channel)", "to": "specs_labels.labels(channel)"}],
+        "datasets/sales/dimensions/label": {"column": "specs_labels.labels.label"},
+    }
+    bench = bench_for(edits, read_schema(root, ["specs", "specs_labels"]))
+    assert bench.findings == []
+    spec = SALES | {"dimensions": ["label"]}
+    acme, globex = (dict(bench.rows(spec, Principal("ana", "analyst", (tenant,)))) for tenant in ("acme", "globex"))
+    everyone = dict(bench.rows(spec, Principal("boss", "staff")))
+    assert (everyone["ours"], everyone["theirs"]) == (acme["ours"], globex["theirs"])
+    assert everyone["common"] >= acme["common"] + globex["common"] == acme["ours"] + globex["theirs"]
+    assert "within one tenant" in refusal(bench.review, spec, Principal("duo", "analyst", ("acme", "globex")))
+
+
 def test_meta_says_what_the_numbers_mean(bench_for):
     bench = bench_for(
         {

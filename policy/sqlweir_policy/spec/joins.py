@@ -9,6 +9,7 @@ from itertools import count
 
 from msgspec import Struct, field
 
+from sqlweir_policy.catalog.keys import is_unique
 from sqlweir_policy.catalog.model import ByColumn, Role, Table
 from sqlweir_policy.catalog.paths import Path
 from sqlweir_policy.catalog.schema import quote_name
@@ -80,15 +81,24 @@ class Joins:
         return quote_name(alias)
 
     def tie(self, hop: Hop, source: str, target: str, needed_by: str) -> str:
-        pairs = [*hop.pairs, *(self._tenant_pair(hop, needed_by) if hop.within_tenant else ())]
-        return " AND ".join(f"{target}.{quote_name(theirs)} = {source}.{quote_name(ours)}" for ours, theirs in pairs)
+        def sides(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+            return [(f"{target}.{quote_name(theirs)}", f"{source}.{quote_name(ours)}") for ours, theirs in pairs]
+
+        tests = list(map(" = ".join, sides(hop.pairs)))
+        if hop.within_tenant:
+            tests += map(" = ".join, sides(self._tenant_pair(hop, needed_by)))
+        elif not self._one_tenant and _matches_by_chance(hop):
+            (tenants,) = sides(self._tenant_pair(hop, needed_by))
+            ends = zip(tenants, (hop.target, hop.source), strict=True)
+            shared = (f"{tenant} IS NULL" for tenant, table in ends if _has_shared_rows(table))
+            tests.append(f"({' OR '.join([' = '.join(tenants), *shared])})")
+        return " AND ".join(tests)
 
     def _tenant_pair(self, hop: Hop, needed_by: str) -> Iterable[tuple[str, str]]:
         ours, theirs = (self._visible_tenant_column(table) for table in (hop.source, hop.target))
         if ours and theirs:
             return [(ours, theirs)]
-        owners = (hop.source.owner, hop.target.owner)
-        if self._one_tenant and not any(isinstance(owner, ByColumn) and owner.null_is_shared for owner in owners):
+        if self._one_tenant and not any(map(_has_shared_rows, (hop.source, hop.target))):
             return []
         problem = f"{needed_by} needs a join that holds only within one tenant, and you see rows of several."
         raise Refusal(Reason.SPEC, f"{problem} Leave it out, or use a login of one tenant.")
@@ -110,6 +120,16 @@ class Joins:
                     block.source.append(f"LEFT JOIN {aliased(hop.target, alias)} ON {tie}")
             block = self._blocks[way] if branches else block
         return block, f"{self._aliases[path]}.{quote_name(dimension.column.name)}"
+
+
+def _matches_by_chance(hop: Hop) -> bool:
+    """Neither side's columns name one row of all, so another tenant's equal value is no match."""
+    ends = zip((hop.source, hop.target), zip(*hop.pairs, strict=True), strict=True)
+    return all(each.tenant_column not in (None, *names) and not is_unique(each.schema, names) for each, names in ends)
+
+
+def _has_shared_rows(table: Table) -> bool:
+    return isinstance(table.owner, ByColumn) and table.owner.null_is_shared
 
 
 def aliased(table: Table, alias: str) -> str:
