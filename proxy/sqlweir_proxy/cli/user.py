@@ -35,7 +35,7 @@ from sqlweir_proxy.files import Document, read_document
 from sqlweir_proxy.settings import Server, SettingError, Verifier
 from sqlweir_proxy.state import fleet
 from sqlweir_proxy.state.folder import RevocationFile
-from sqlweir_proxy.state.revocations import Reach, Revocation
+from sqlweir_proxy.state.revocations import Reach, Revocation, revocations_against
 
 _SECRET_BYTES = 32
 
@@ -103,8 +103,8 @@ def _add(arguments: argparse.Namespace, document: Document) -> int:
         print("The password is shown only this once:", file=sys.stderr)
         print(password)
     with suppress(SettingError):  # a new password is often the step after a revocation, which goes by the name
-        if Revocation("user", name) in revoked_by_command(document.server.resolve(path.parent.absolute())):
-            print(f"That name is still revoked. `sqlweir user restore {name}` lets it in.", file=sys.stderr)
+        server = document.server.resolve(path.parent.absolute())
+        _tell_what_still_holds(revocations_against(principal_of(name, user)), document, server)
     return 0
 
 
@@ -173,9 +173,23 @@ def _change(arguments: argparse.Namespace, document: Document, server: Server) -
     if revoked and not server.valkey:
         print("If other proxies serve this file, or that folder is temporary, also")
         print(f"{_edit_for(revocation, name, document)} in the file and reload.")
-    if not revoked and revocation in document.revocations():
-        print("The file revokes it too, so it has no access yet. Remove that, and reload.")
+    if not revoked:
+        user = None if arguments.tenant else document.users.get(name)
+        _tell_what_still_holds(
+            revocations_against(principal_of(name, user)) if user else [revocation], document, server
+        )
     return int(reach.silent > 0)
+
+
+def _tell_what_still_holds(revocations: list[Revocation], document: Document, server: Server) -> None:
+    by_command, by_file = revoked_by_command(server), document.revocations()
+    for each in revocations:
+        problem = f"The {each.kind} {each.name} is still revoked"
+        if each in by_command:
+            option = "--tenant " * (each.kind == "tenant")
+            print(f"{problem}. `sqlweir user restore {option}{each.name}` lets it in.", file=sys.stderr)
+        if each in by_file:
+            print(f"{problem} in the file. Remove that, and reload.", file=sys.stderr)
 
 
 def _unknown(revocation: Revocation, document: Document) -> str | None:
