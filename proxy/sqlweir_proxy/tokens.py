@@ -38,6 +38,7 @@ _PEM_ALGORITHMS: dict[Any, tuple[str, ...]] = {
     ed25519.Ed25519PublicKey: ("EdDSA",),
     ed448.Ed448PublicKey: ("EdDSA",),
 }
+_PUBLIC_KEYS = tuple(_PEM_ALGORITHMS)
 
 
 class Key(Struct, frozen=True):
@@ -178,8 +179,8 @@ class Tokens:
             log.error("cannot fetch the keys of tokens: %s", str(error) or type(error).__name__)
         else:
             before = self._keys
-            # A symmetric key that is published would let anybody sign.
-            self._keys = [key for key in _signing_keys(found) if not isinstance(key.material, bytes)]
+            # A symmetric or private key that is published would let anybody sign.
+            self._keys = [key for key in _signing_keys(found) if isinstance(key.material, _PUBLIC_KEYS)]
             self._fetched_at = time.monotonic()
             if self._keys != before:
                 self._keys_changed()
@@ -194,11 +195,12 @@ def read_keys(content: bytes) -> list[Key]:
         keys = keys or _signing_keys(jwt.PyJWKSet(msgspec.json.decode(content, type=dict).get("keys", [])))
     except (ValueError, TypeError, AttributeError, UnsupportedAlgorithm, jwt.PyJWTError):
         keys = []
-    if not keys or not all(key.algorithms for key in keys):
-        raise SettingError("key_file", "It must hold public keys or certificates in PEM format, or a JWKS.")
+    if not keys or not all(isinstance(key.material, (bytes, *_PUBLIC_KEYS)) for key in keys):
+        problem = "It must hold public keys or certificates in PEM format, or a JWKS, and no private key."
+        raise SettingError("key_file", problem)
     for key in keys:
-        if problem := jwt.get_algorithm_by_name(key.algorithms[0]).check_key_length(key.material):
-            raise SettingError("key_file", problem)
+        if weakness := jwt.get_algorithm_by_name(key.algorithms[0]).check_key_length(key.material):
+            raise SettingError("key_file", weakness)
     return keys
 
 

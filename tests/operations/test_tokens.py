@@ -244,6 +244,17 @@ def publishing(keys):
         server.shutdown()
 
 
+async def test_a_private_key_is_no_key_to_trust(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    key = ec.generate_private_key(ec.SECP256R1())
+    keys = [jwt.get_algorithm_by_name("ES256").to_jwk(key, as_dict=True)]
+    with pytest.raises(SettingError, match="no private key"):
+        tokens.read_keys(json.dumps({"keys": keys}).encode())
+    with publishing(keys) as (url, _), pytest.raises(Refusal, match="not signed"):
+        verifier = tokens.Tokens(TokensSection(**TOKENS, jwks_url=url).resolve(tmp_path, (), True), lambda: None)
+        await verifier.verify(token(key).encode())
+
+
 async def test_published_keys_are_followed_but_not_at_a_strangers_pace(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     old, new = rsa.generate_private_key(65537, 2048), ed25519.Ed25519PrivateKey.generate()
