@@ -153,6 +153,15 @@ def test_an_average_has_all_the_places_that_are_asked_for(bench_for):
     assert bench.rows(spec | only("phone", "eq", "p-3")) == [(None, None)]
 
 
+def test_a_ratio_is_as_closed_as_its_parts_unless_it_says_otherwise(bench_for):
+    per_head = metric("ratio", numerator="payroll", denominator="people")
+    opened = per_head | {"roles": ["analyst", "agent"], "sensitivity": "public"}
+    bench = bench_for({"datasets/people/metrics/per_head": per_head, "datasets/people/metrics/opened": opened})
+    assert bench.compile(PEOPLE | {"metrics": ["per_head"]}).meta.sensitivity == "confidential"
+    assert '"per_head" is not a metric' in refusal(bench.review, PEOPLE | {"metrics": ["per_head"]}, BOT)
+    assert bench.compile(PEOPLE | {"metrics": ["opened"]}, BOT).meta.sensitivity == "internal"
+
+
 def test_a_condition_may_name_the_callers_values(bench_for):
     bench = bench_for({"datasets/people/where": "region_id = :region", "users/ana/attributes": {"region": 1}})
     wanted = sum(row["tenant_id"] == "acme" and row["region_id"] == 1 for row in ROWS["customers"])

@@ -11,7 +11,7 @@ from sqlweir_policy.catalog.document import ConvertEntry, DatasetEntry, MetricEn
 from sqlweir_policy.catalog.findings import Key, Unusable, quoted, spell, suggestion
 from sqlweir_policy.catalog.model import Table
 from sqlweir_policy.catalog.paths import compare_alike, unique_only_within_tenant
-from sqlweir_policy.catalog.semantics import PERIOD, Conversion, Hop, Measure, Metric, Term
+from sqlweir_policy.catalog.semantics import PERIOD, Conversion, Hop, Measure, Metric, Term, highest_sensitivity
 from sqlweir_policy.catalog.terms import Lookup
 
 RATIO_DECIMALS = 6
@@ -36,6 +36,13 @@ def resolve_metrics(
     return {id_: metrics[id_] for id_ in entry.metrics if id_ in metrics}
 
 
+def _as_closed_as(ratio: Term, entry: MetricEntry, numerator: Term, denominator: Term) -> Term:
+    """A ratio and one of its parts give the other away, so only its own keys can open it further."""
+    roles = numerator.roles & denominator.roles if entry.roles is None else ratio.roles
+    sensitivity = entry.sensitivity or highest_sensitivity((ratio, numerator, denominator))
+    return structs.replace(ratio, roles=roles, sensitivity=sensitivity)
+
+
 class _Resolver:
     def __init__(self, dataset: DatasetEntry, home: Table, lookup: Lookup) -> None:
         self._dataset = dataset
@@ -56,6 +63,7 @@ class _Resolver:
                 for measure in resolved[part].measures
             )
             decimals = RATIO_DECIMALS if entry.decimals is None else entry.decimals
+            term = _as_closed_as(term, entry, *(resolved[part].term for part in parts))
             return Metric(term, measures, entry.unit, decimals, entry.caveats)
         column = None
         if entry.column is not None:

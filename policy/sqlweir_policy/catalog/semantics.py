@@ -1,8 +1,8 @@
 """Datasets, dimensions and metrics: the business terms that a spec is written in, resolved against the tables."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import date, tzinfo
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
@@ -25,6 +25,10 @@ class Term(Struct, frozen=True):
     roles: frozenset[str]
     sensitivity: Sensitivity
     version: int
+
+
+def highest_sensitivity(terms: Iterable[Term]) -> Sensitivity:
+    return max((term.sensitivity for term in terms), key=get_args(Sensitivity).index)
 
 
 class Hop(Struct, frozen=True):

@@ -1,11 +1,10 @@
 """What a result means: the definitions behind it, its range, its units, and what not to conclude from it."""
 
 from collections.abc import Iterator, Mapping
-from typing import get_args
 
 from msgspec import Struct
 
-from sqlweir_policy.catalog.semantics import Conversion, Sensitivity
+from sqlweir_policy.catalog.semantics import Conversion, Sensitivity, highest_sensitivity
 from sqlweir_policy.spec.generate import Unit, rate_date
 from sqlweir_policy.spec.joins import join_to_many
 from sqlweir_policy.spec.model import Grain
@@ -59,7 +58,7 @@ def meta_of(question: Question, units: list[Unit], now: float) -> SpecMeta:
         time_range = RangeMeta(start, end, str(clock.business), question.grain)
     dimensions = (*question.dimensions, *(each for each, _ in question.filters))
     terms = [dataset.term, *(each.term for each in dimensions), *(each.term for each in question.metrics)]
-    sensitivity = max((term.sensitivity for term in terms), key=get_args(Sensitivity).index)
+    sensitivity = highest_sensitivity(terms)
     caveats = tuple(dict.fromkeys(_caveats(question, now)))
     version = dataset.term.version
     return SpecMeta(dataset.term.id, version, metrics, time_range, sensitivity, dataset.freshness_seconds, caveats)
