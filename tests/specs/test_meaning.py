@@ -274,6 +274,24 @@ def test_a_join_by_a_value_that_is_no_key_stays_within_each_tenant(mysql, root, 
     assert "within one tenant" in refusal(bench.review, spec, Principal("duo", "analyst", ("acme", "globex")))
 
 
+def test_a_year_has_four_digits(mysql, root, bench_for):
+    load(mysql, "CREATE TABLE cars (built YEAR); INSERT INTO cars VALUES (2026)", "specs_cars")
+    cars = {
+        "table": "specs_cars.cars",
+        "roles": ["analyst"],
+        "dimensions": ["built"],
+        "metrics": {"n": metric("count")},
+    }
+    edits = {
+        "tables/specs_cars.cars": {"shared": True},
+        "roles/analyst/tables/specs_cars.cars": {"public": ["built"]},
+        "datasets/cars": cars,
+    }
+    bench, spec = bench_for(edits, read_schema(root, ["specs", "specs_cars"])), {"dataset": "cars", "metrics": ["n"]}
+    assert bench.rows(spec | only("built", "in", [2026, 2005])) == [(1,)]
+    assert "four digits" in refusal(bench.review, spec | only("built", "in", [26, 5]))
+
+
 def test_meta_says_what_the_numbers_mean(bench_for):
     bench = bench_for(
         {

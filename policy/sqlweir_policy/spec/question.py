@@ -90,7 +90,10 @@ def _filters(
         field = f"filters[{n}]"
         if dimension := offered.get(written.field):
             allowed = _own_tenants(dimension, tenants) if dimension.is_tenant and tenants else dimension.values
-            filters.append((dimension, typed_test(written, field, dimension.type, allowed)))
+            test = typed_test(written, field, dimension.type, allowed)
+            if dimension.column.data_type == "year" and any(0 < int(value) < 100 for value in test.values):
+                raise refusal(f"{field}.value", "Write the year with four digits.")  # MySQL expands it for some ops
+            filters.append((dimension, test))
         elif metric := metrics.get(written.field):
             thresholds.append((metric, typed_test(written, field, "decimal")))
         else:
