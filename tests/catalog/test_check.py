@@ -130,6 +130,15 @@ def test_data_tells_tenants_apart_as_the_proxy_does(sqlweir, mysql, tmp_path):
     }
 
 
+def test_data_finds_a_virtual_column_that_fails_on_an_older_row(sqlweir, mysql, tmp_path):
+    script = """CREATE TABLE t (t INT NOT NULL, doc TEXT, KEY (t)); INSERT INTO t VALUES (1, '{}'), (2, '{');
+        ALTER TABLE t ADD broken INT AS (doc->>'$.a'), ADD sound INT AS (LENGTH(doc))"""
+    load(mysql, script, "virtuals")
+    write_config(tmp_path, {"tables": {"virtuals.t": {"tenant": "t"}}}, create_reader(mysql, "virtuals"))
+    (warning,) = counted_in(sqlweir("check", "--data"))
+    assert "virtual column broken fails: Invalid JSON" in warning
+
+
 @pytest.fixture
 def against(check, tmp_path, helpdesk):
     write_config(tmp_path, example("rails.toml"), helpdesk).rename("old.toml")

@@ -1,4 +1,4 @@
-"""Queries that count where the data disagrees with the policy: rows of nobody, and references across tenants."""
+"""Queries that count where the data disagrees with the policy: orphans, crossing references, failing columns."""
 
 from collections.abc import Iterator, Mapping
 
@@ -18,11 +18,13 @@ class Count(Struct, frozen=True):
     sql: str  # it gives one number
     what: str  # the rows that it counts
     effect: str
+    if_failed: str = ""  # what to do if MySQL cannot count them
 
 
 def counts(catalog: Catalog) -> Iterator[Count]:
     for table in catalog.tables.values():
         yield from _orphans(table, catalog.tables)
+        yield from _uncomputable(table)
     for edge in catalog.edges:
         yield from _crossings(edge, catalog.tables)
 
@@ -58,6 +60,17 @@ def _orphans(table: Table, tables: Mapping[str, Table]) -> Iterator[Count]:
             return
     sql = f"SELECT COUNT(*) FROM {_rows(table)} t WHERE {condition}"
     yield Count(table.source, ("tables", table.schema.id, key), sql, what, "No tenant sees them.")
+
+
+def _uncomputable(table: Table) -> Iterator[Count]:
+    """MySQL adds a virtual column without trying it on the rows that are there, unless it builds an index on it."""
+    indexed = {name for index in table.schema.indexes for name in index.columns}
+    for column in table.schema.columns:
+        if column.computed and column.generation and column.name not in indexed:
+            sql = f"SELECT MAX(LENGTH({quote_name(column.name)})) < 0 FROM {table.schema.quoted_id}"  # 0, or an error
+            what = f"rows on which the virtual column {column.name} fails"
+            advice = "Correct any such row: its error also reaches callers who may not see it."
+            yield Count(table.source, ("tables", table.schema.id), sql, what, "", advice)
 
 
 def _tenant_of(table: Table, alias: str, tables: Mapping[str, Table]) -> tuple[str, str] | None:

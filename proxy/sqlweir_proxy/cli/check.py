@@ -154,7 +154,7 @@ def _run_count(cursor: pymysql.cursors.Cursor, count: Count, findings: Findings)
     except pymysql.MySQLError as error:
         if not cursor.connection.open:
             raise
-        findings.warn(count.key, f"Could not count {count.what}: {error.args[-1]}")
+        findings.warn(count.key, f"Could not count {count.what}: {error.args[-1]} {count.if_failed}".rstrip())
     else:
         if number := cursor.fetchall()[0][0]:
             findings.warn(count.key, f"{count.what[0].upper()}{count.what[1:]}: {number:,}. {count.effect}")
