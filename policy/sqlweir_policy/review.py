@@ -28,14 +28,14 @@ from sqlweir_policy.sql.authorize import authorize
 from sqlweir_policy.sql.bind import Statement, bind
 from sqlweir_policy.sql.emit import Emitter
 from sqlweir_policy.sql.fanout import note_fan_out
-from sqlweir_policy.sql.grouping import complete_groups, defer_totals, shorten_extremes
+from sqlweir_policy.sql.grouping import complete_groups, defer_totals, keep_floats, shorten_extremes
 from sqlweir_policy.sql.guards import guard
 from sqlweir_policy.sql.joins import check_joins, equalities
 from sqlweir_policy.sql.keys import Keys
 from sqlweir_policy.sql.limits import check_language, check_size
 from sqlweir_policy.sql.literals import constant
 from sqlweir_policy.sql.lone import lone_table
-from sqlweir_policy.sql.outer_joins import drop_unmatched_rows
+from sqlweir_policy.sql.outer_joins import check_joins_in_reach, drop_unmatched_rows
 from sqlweir_policy.sql.parse import parse_query
 from sqlweir_policy.sql.partial_dates import find_zero_dates, keep_partial_dates
 from sqlweir_policy.sql.scan import Kind, Lexeme, scan
@@ -169,11 +169,13 @@ class Reviewer:
         shorten_extremes(statement)
         defer_totals(statement, judged.keys)
         find_zero_dates(statement)
-        drop_unmatched_rows(statement)
+        misjudged = drop_unmatched_rows(statement)
         enclose_set_operations(statement, catalog.schemas[judged.source].variables)
         emitter = Emitter(Scoper(catalog, principal, settings))
-        avoid_stand_ins(statement, emitter.scoper.role)
+        avoid_stand_ins(statement, emitter.scoper)
         guard(statement, emitter.scoper)
+        check_joins_in_reach(misjudged, statement)
+        keep_floats(statement)
         keep_partial_dates(statement, emitter.scoper)
         marked_sql = emitter.statement(statement.query, lone_table(statement))
 

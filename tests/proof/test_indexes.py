@@ -4,8 +4,9 @@ import pytest
 
 from sqlweir_policy.authoring.grants import grant_statements
 from sqlweir_policy.principal import Principal
-from tests.proof.guarded import Guarded, reviewer_for
-from tests.support.database import Reader, load, rows
+from tests.proof.calls import calls
+from tests.proof.guarded import Guarded, outcome, reviewer_for
+from tests.support.database import Answer, Reader, ask, load, rows
 
 DATABASE = "indexes"
 VISIBLE = ["id", "amount", "tag", "doc", "day"]
@@ -41,6 +42,9 @@ SCRIPT = f"""
       KEY (tenant), KEY (whole), KEY `*/` (tenant, folded), KEY (padded), KEY `a b` (exact), KEY (faithful));
     INSERT INTO t (id, tenant, amount, tag, doc, day) VALUES
       (1, 1, 1.2, 'Ábc', '{{"a": "X"}}', '2020-01-01'), (2, 1, 1.1, 'b', '{{"a": "x"}}', '2020-01-02');
+    CREATE VIEW viewed AS SELECT tenant, {", ".join(VISIBLE)} FROM t;
+    CREATE TABLE sole LIKE t; ALTER TABLE sole DROP KEY tenant, DROP KEY whole, ADD KEY (tenant, whole);
+    INSERT INTO sole (tenant, {", ".join(VISIBLE)}) SELECT * FROM viewed;
     CREATE TABLE visible SELECT {", ".join(VISIBLE)} FROM t;
     CREATE TABLE arrays (id INT PRIMARY KEY, tenant INT, doc JSON, KEY (tenant, (CAST(doc->'$' AS UNSIGNED ARRAY))));
     INSERT INTO arrays WITH RECURSIVE s(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM s WHERE i < 500)
@@ -82,6 +86,40 @@ def test_a_hidden_generated_column_stands_for_no_expression(mysql, connection, a
         assert "NO_INDEX" not in ana.review("SELECT LOWER(tag) FROM t WHERE id = 1").sql
         keeps_index = "NO_INDEX" not in ana.review("SELECT id FROM t WHERE DATE(day) = '2020-01-01'").sql
         assert keeps_index == (account != "listed_columns")
+
+
+@pytest.mark.parametrize("table", ["viewed", "sole"])
+def test_nor_does_one_whose_index_no_hint_can_rule_out(mysql, connection, table):
+    grants = f"GRANT SELECT (tenant, {', '.join(VISIBLE)}), SHOW VIEW ON {DATABASE}.{table} TO {table}_reader"
+    load(mysql, f"CREATE USER {table}_reader; {grants}; GRANT SELECT (id) ON {DATABASE}.t TO {table}_reader")
+    statements = [f"SELECT id FROM % {clause}" for clause in EXPRESSIONS]
+    statements += ["SELECT amount + 1, COUNT(*) FROM % GROUP BY amount + 1 ORDER BY 1"]
+    with Reader(f"{table}_reader", "", mysql.host, mysql.port).connect(collation="utf8mb4_0900_ai_ci") as limited:
+        for ana in (caller(each, {table: {"tenant": "tenant"}}, VISIBLE) for each in (limited, connection)):
+            for sql in statements:
+                expected = rows(connection, sql.replace("%", f"{DATABASE}.visible"))
+                assert ana.ask(sql.replace("%", table)).rows == expected, sql
+                assert ana.ask(sql.replace("%", f"(TABLE {table}) d")).rows == expected, sql
+
+
+def test_a_veil_changes_no_calls_value_or_type(connection):
+    ana, veiled = caller(connection, {"viewed": {"tenant": "tenant"}}, VISIBLE), 0
+    for call in (call for column in VISIBLE for call in calls(lambda _, column=column: column) if "RAND" not in call):
+        sql = f"SELECT {call} FROM % WHERE amount + 1 > 0 ORDER BY id"
+        if isinstance(expected := ask(connection, sql.replace("FROM %", f"FROM {DATABASE}.visible")), Answer):
+            answer = ana.ask(sql := sql.replace("FROM %", "FROM viewed"))
+            if getattr(answer, "reason", None) not in ("limit", "unsupported"):
+                veiled += ana.review(sql).sql.count("COALESCE") > 1
+                assert outcome(answer) == outcome(expected), sql
+    assert veiled > 300
+    assert "COALESCE" not in ana.review("SELECT id FROM viewed WHERE (day, id) > ('2020-01-01', 1)").sql
+
+
+@pytest.mark.parametrize("table", ["t", "viewed"])
+@pytest.mark.parametrize("rule", ["amount + 1 > 2", "id + 0 < 0 OR NOT (LOWER(tag) <> 'abc') OR doc->>'$.a' = 'x'"])
+def test_a_rule_loses_no_row_to_a_generated_column(connection, table, rule):
+    ana = caller(connection, {table: {"tenant": "tenant", "rows": rule}}, ["id"])
+    assert ana.ask(f"SELECT id FROM {table} ORDER BY id").rows == [(1,), (2,)]
 
 
 def test_a_row_with_an_empty_array_is_not_lost(connection):

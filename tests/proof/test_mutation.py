@@ -41,8 +41,7 @@ def test_generated_queries(every_layout, forbidden):
     caller, generator, tried = every_layout[0].a, Generator(f"mutation/{forbidden}"), []
     for _ in range(40 * SCALE):
         sql = generator.statement()
-        if not sql.startswith("WITH"):  # an unused CTE is dropped unread
-            caller.review(sql)
+        if not sql.startswith("WITH") and any(accepted(caller, [sql])):  # an unused CTE is dropped unread
             tried += mutants(sql, COLUMNS, forbidden.format)
     assert len(tried) > 200
     assert list(accepted(caller, tried)) == []

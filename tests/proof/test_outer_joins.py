@@ -20,7 +20,19 @@ ROWS = [
     "FIELD(b.k, (SELECT MAX(id) FROM sibling)) < SQRT(a.id)",
     "(SQRT(a.id) > 0 AND FIELD(b.k, 1) = 0 OR b.id = 3)",
     "(FIELD(b.k, 1) = 0 OR SQRT(a.id) > 0)",
-    "(FIELD(b.k, 1) = 0 OR a.id IN (SELECT id FROM sibling WHERE SQRT(k) > 0))",
+    "FIELD(b.k, 1) NOT IN (4, 5)",
+    "(FIELD(b.k, 1) BETWEEN 0 AND 1 OR b.id IS NULL)",
+]
+# At these too MySQL drops the row, but could not be made to under the guards.
+REFUSED = [
+    "WHERE 0 BETWEEN FIELD(b.k, 1) AND 1",
+    "WHERE 4 NOT IN (FIELD(b.k, 1), 5)",
+    "WHERE FIELD(b.k, 1) IS NOT NULL",
+    "WHERE NOT ISNULL(FIELD(b.k, 1))",
+    "WHERE NOT (FIELD(b.k, 1) > 0 OR a.id = 77)",
+    "WHERE FIELD(b.k, 1) = 0 OR 1 = 0",
+    "WHERE FIELD(b.k, 1) + 1 IN (SELECT id FROM sibling)",
+    "JOIN sibling c ON c.id = FIELD(b.k, 1) + 1",
 ]
 
 
@@ -55,4 +67,25 @@ def test_storing_a_derived_table_drops_no_more_rows(every_layout, oracle, item):
     stored = f"(SELECT id, {item} AS k FROM sibling WHERE SQRT(k) > 0) b"
     sql = f"SELECT a.id FROM direct a LEFT JOIN {stored} ON b.id = -a.id WHERE a.id = 1 AND (a.id, b.k & 6) < (9, 15)"
     assert "NO_MERGE" in every_layout[0].b.review(sql).sql
+    assert every_layout[0].b.ask(sql) == ask(oracle, sql)
+
+
+@pytest.mark.parametrize("clause", REFUSED)
+def test_what_cannot_drop_the_row_is_refused_with_advice_that_works(every_layout, oracle, clause):
+    caller, sql = every_layout[0].b, f"SELECT COUNT(*) FROM {JOIN} {clause}"
+    advised = sql.replace("b.k", "COALESCE(b.k)")
+    assert ask(oracle, sql).rows == [(0,)] != ask(oracle, advised).rows
+    assert "COALESCE" in caller.ask(sql).message
+    assert caller.ask(advised) == ask(oracle, advised)
+
+
+def test_a_stage_on_one_side_of_the_join_drops_the_same_rows(every_layout, oracle):
+    join = "direct a LEFT JOIN sibling b ON a.id = -ROUND(POW(b.k, 1))"
+    sql = f"SELECT COUNT(*) FROM {join} WHERE (a.id, b.k) < (9, 15)"
+    assert "_j1" in every_layout[0].b.review(sql).sql
+    assert every_layout[0].b.ask(sql) == ask(oracle, sql)
+
+
+def test_a_joins_own_condition_meets_no_unmatched_row(every_layout, oracle):
+    sql = f"SELECT COUNT(*) FROM {JOIN} AND FIELD(b.k, 1) IS NOT NULL"
     assert every_layout[0].b.ask(sql) == ask(oracle, sql)

@@ -1,9 +1,11 @@
 """Stages keep the answer, and show nothing of hidden rows. The suites notice when one of their precautions is taken out."""
 
+from contextlib import suppress
 from itertools import product
 
 import pytest
 
+from sqlweir_policy.errors import Refusal
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.review import Reviewer
 from sqlweir_policy.sql import scope, staging
@@ -24,7 +26,9 @@ def keyed(seed, count, **options):
 
 
 def has_stage(world, sql):
-    return " AS _j" in world.review(sql).sql
+    with suppress(Refusal):
+        return " AS _j" in world.review(sql).sql
+    return False
 
 
 @pytest.fixture(scope="module")

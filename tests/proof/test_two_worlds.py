@@ -23,7 +23,7 @@ def observed(world, sql):
     answer = world.ask(sql)
     if isinstance(answer, Answer):
         return answer.labels, bag(answer), world.review(sql).shape.notices, {code for code, _ in world.warnings()}
-    assert not answer.reason, f"{sql}: {answer}"
+    assert not answer.reason or "unmatched rows" in answer.message, f"{sql}: {answer}"
     return answer.code
 
 

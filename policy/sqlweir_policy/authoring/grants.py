@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from sqlweir_policy.catalog import keys
 from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Table
-from sqlweir_policy.catalog.schema import TableSchema, beneath, fold, quote_name
+from sqlweir_policy.catalog.schema import ColumnSchema, TableSchema, beneath, fold, quote_name
 from sqlweir_policy.catalog.snapshot import Catalog
 
 
@@ -36,7 +36,8 @@ def _needed_columns(catalog: Catalog) -> dict[str, set[str]]:
             rules[table_id].add(grant.rows)
     for table_id, table in catalog.tables.items():
         texts = {*rules[table_id], table.rows, table.owner.when if isinstance(table.owner, ByParent) else None} - {None}
-        needed[table_id].update(c.name for c in table.schema.columns for text in texts if keys.mentions(text, c.name))
+        for read in (c for c in table.schema.columns for text in texts if keys.mentions(text, c.name)):
+            needed[table_id].update(_with_sources(read, table.schema))
         needed[table_id].update(keys.primary_key(table.schema), *table.units.items(), filter(None, [table.time]))
         for owner_id, column in _owner_columns(table_id, table):
             needed[owner_id].add(column)
@@ -46,6 +47,14 @@ def _needed_columns(catalog: Catalog) -> dict[str, set[str]]:
     for table_id, table in catalog.tables.items():
         needed[table_id].update(_stand_ins(table.schema, needed[table_id]))
     return needed
+
+
+def _with_sources(column: ColumnSchema, schema: TableSchema) -> Iterator[str]:
+    """The types of those that a virtual column reads tell which of a session's settings would change it."""
+    yield column.name
+    for name in keys.generated_from(column) if column.computed else ():
+        if source := schema.column(name):
+            yield from _with_sources(source, schema)
 
 
 def _stand_ins(schema: TableSchema, readable: set[str]) -> list[str]:

@@ -13,7 +13,7 @@ from sqlweir_policy.spec.meta import SpecMeta, meta_of
 from sqlweir_policy.spec.model import Spec
 from sqlweir_policy.spec.question import understand
 from sqlweir_policy.spec.refusals import not_allowed
-from sqlweir_policy.sql.date_modes import checks_a_stored_date, differing_date_modes
+from sqlweir_policy.sql.date_modes import differing_date_modes
 from sqlweir_policy.sql.scope import Scoper, rules_behind
 from sqlweir_policy.sql.sources import Caller
 from sqlweir_policy.values import Value
@@ -86,6 +86,6 @@ def _session_mode(dataset: Dataset, catalog: Catalog, principal: Principal) -> s
     if modes := differing_date_modes(DEFAULT_SQL_MODE, server):
         joined = (hop.target for dimension in dataset.dimensions.values() for hop in dimension.path)
         read = [table.schema.id for table in (dataset.table, *joined)]
-        if any(map(checks_a_stored_date, rules_behind(read, catalog, catalog.roles[principal.role], None))):
+        if any(rule.follows_date_modes for rule in rules_behind(read, catalog, catalog.roles[principal.role], None)):
             return ",".join(sorted(set(DEFAULT_SQL_MODE.split(",")).symmetric_difference(modes)))
     return DEFAULT_SQL_MODE

@@ -1,14 +1,18 @@
-"""Which calls give another value when sql_mode admits other dates."""
+"""Which calls give another value when sql_mode admits other dates, or when they read text in another time zone."""
 
+import re
 from collections.abc import Iterator
 
 from sqlweir_policy.sql.functions import CLOCK, DATES, SIGNATURES
-from sqlweir_policy.sql.tree import Call, Expr
-from sqlweir_policy.sql.types import Family, SqlType, converts
+from sqlweir_policy.sql.tree import Call, Expr, Literal
+from sqlweir_policy.sql.types import NUMBERS, Family, SqlType, converts
 from sqlweir_policy.sql.walks import is_duration, references, walk
 
 _MODES = frozenset({"ALLOW_INVALID_DATES", "NO_ZERO_DATE", "NO_ZERO_IN_DATE", "TIME_TRUNCATE_FRACTIONAL"})
-_MAKES_DATES = ("CAST", "CONVERT", "JSON_VALUE", "TIMESTAMP", "CONVERT_TZ", "ADDTIME", "SUBTIME", "TIMEDIFF")
+_CASTS = ("CAST", "CONVERT", "JSON_VALUE")
+_MAKES_DATES = (*_CASTS, "TIMESTAMP", "CONVERT_TZ", "ADDTIME", "SUBTIME", "TIMEDIFF")
+_WRITTEN_DATE = re.compile(r"'[0-9]")
+_OFFSET = re.compile(r"[0-9][-+][0-9]{2}:[0-9]{2} *'")
 
 
 def differing_date_modes(one: str, other: str) -> list[str]:
@@ -19,8 +23,20 @@ def checks_a_date(*exprs: Expr) -> bool:
     return any(_checked(*exprs))
 
 
-def checks_a_stored_date(expr: Expr) -> bool:
-    return bool(references(*_checked(expr)))
+def follows_date_modes(rule: Expr) -> bool:
+    """A date that is made from the clock alone does not count."""
+    checked = list(_checked(rule))
+    return bool(references(*checked)) or any(_spells(each, _WRITTEN_DATE) for each in checked)
+
+
+def reads_local_date(rule: Expr) -> bool:
+    """MySQL moves text that ends in an offset to the session's time zone, and gives a TIME that zone's date."""
+    others = (each for each in _checked(rule) if each.type.family not in (Family.DATE, *NUMBERS))
+    return bool(references(*others)) or any(_spells(each, _OFFSET) for each in walk(rule))
+
+
+def _spells(expr: Expr, pattern: re.Pattern[str]) -> bool:
+    return isinstance(expr, Literal) and bool(pattern.search(expr.sql))
 
 
 def _checked(*exprs: Expr) -> Iterator[Expr]:
@@ -30,7 +46,7 @@ def _checked(*exprs: Expr) -> Iterator[Expr]:
             continue
         has_date = any(_holds_date(each.type) for each in (call, *call.args))
         if call.name in _MAKES_DATES:
-            yield from call.args if has_date or call.name not in ("CAST", "CONVERT") else ()
+            yield from call.args if has_date or call.type.family is Family.TIME or call.name not in _CASTS else ()
         elif has_date or (call.name in SIGNATURES and SIGNATURES[call.name].group in (CLOCK, DATES)):
             yield from (arg for arg in call.args if not (is_duration(arg) or converts(arg.type, (Family.DATE,))))
 

@@ -1,5 +1,7 @@
 """Keeps grouping and aggregates working as on the caller's own tables, where the wrappers get in their way."""
 
+from msgspec.structs import replace
+
 from sqlweir_policy.catalog.model import ByColumn, Table
 from sqlweir_policy.catalog.view import VisibleTable
 from sqlweir_policy.settings import Settings
@@ -9,7 +11,7 @@ from sqlweir_policy.sql.keywords import COMPARISONS
 from sqlweir_policy.sql.literals import constant
 from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Limit, Ordering, Relation, Subquery, postfix
 from sqlweir_policy.sql.types import Family
-from sqlweir_policy.sql.walks import operands, references, resolved, sites
+from sqlweir_policy.sql.walks import operands, references, resolved, sites, stored_column
 
 
 def complete_groups(statement: Statement, keys: Keys, settings: Settings) -> None:
@@ -50,6 +52,17 @@ def shorten_extremes(statement: Statement) -> None:
                 follows_tenant = any(key.within_tenant and key.columns[0] == column.field.name for key in keys)
                 if follows_tenant and len(relation.fields) == 1:
                     _read_first_row(statement, block, extreme, column)
+
+
+def keep_floats(statement: Statement) -> None:
+    """Seen through a wrapper, a FLOAT's MAX would come out of a temporary table as 1.100000023841858 for 1.1.
+
+    Ask after the guards have been placed, which look for MIN and MAX.
+    """
+    for call in (call for block in statement.blocks for call in block.aggregates if call.name in ("MIN", "MAX")):
+        column = stored_column(call.args[0])
+        if column and column.data_type == "float" and column.scale is None:
+            call.become(Call("CAST", [replace(call)], ("CAST(", " AS FLOAT)"), "FLOAT"))
 
 
 def _read_first_row(statement: Statement, block: Block, extreme: Call, column: ColumnRef) -> None:

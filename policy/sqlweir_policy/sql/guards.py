@@ -25,7 +25,18 @@ from sqlweir_policy.sql.shortcuts import loosely_scanned
 from sqlweir_policy.sql.staging import stage_keys
 from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Join, JoinKind, Relation, Source, Subquery
 from sqlweir_policy.sql.types import Family
-from sqlweir_policy.sql.walks import Site, branches, can_fail, conditions, expressions, mergeable, sites, stable, walk
+from sqlweir_policy.sql.walks import (
+    Site,
+    branches,
+    can_fail,
+    conditions,
+    expressions,
+    mergeable,
+    sites,
+    stable,
+    stored_column,
+    walk,
+)
 
 
 def guard(statement: Statement, scoper: Scoper) -> None:
@@ -68,12 +79,17 @@ def guard(statement: Statement, scoper: Scoper) -> None:
 
 
 def _seal_grouped_bits(statement: Statement, flags: Flags) -> None:
-    """Seen through a merged wrapper, a BIT column would come out of a temporary table as an integer."""
+    """Through a merged wrapper, a BIT or ZEROFILL column would come out of a temporary table as a plain integer."""
     for block in statement.blocks:
-        if block.group or block.distinct or block.windowed:
-            for output in block.outputs:
-                if output.expr.type == types.BIT and isinstance(output.expr, ColumnRef):
-                    flags.seal(output.expr.relation, block)
+        shown = [output.expr for output in block.outputs] if block.group or block.distinct or block.windowed else []
+        is_stored = shown or block is not statement.query
+        extremes = [call.args[0] for call in block.aggregates if is_stored and call.name in ("MIN", "MAX")]
+        joined = [arg for call in block.aggregates if call.name == "GROUP_CONCAT" for arg in call.args]
+        bits = [each for each in (*shown, *extremes, *joined) if each.type == types.BIT]
+        padded = [each for each in extremes if (own := stored_column(each)) and own.column_type.endswith("zerofill")]
+        for column in bits + padded:
+            if isinstance(column, ColumnRef):
+                flags.seal(column.relation, block)
 
 
 class _Guards:

@@ -10,9 +10,9 @@ from sqlweir_policy.sql.date_modes import checks_a_date
 from sqlweir_policy.sql.leakproof import settle
 from sqlweir_policy.sql.rules import rule_values
 from sqlweir_policy.sql.scope import Scoper, rules_behind
-from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, JsonTable, Literal, Query, Relation, infix
+from sqlweir_policy.sql.tree import Block, Call, Expr, JsonTable, Literal, Query, Relation, infix
 from sqlweir_policy.sql.types import DATE
-from sqlweir_policy.sql.walks import branches, expressions, references, relations_of
+from sqlweir_policy.sql.walks import branches, expressions, references, relations_of, stored_column
 
 _IS_NULL, _IS_NOT_NULL = ("IS NULL", "IS UNKNOWN", "ISNULL"), ("IS NOT NULL", "IS NOT UNKNOWN")
 _REJECTING = frozenset({"NO_ZERO_IN_DATE", "TRADITIONAL", ""})
@@ -38,10 +38,8 @@ def _finding_zero(test: Expr, *, negated: bool) -> Expr:
 
 
 def _is_required_date(expr: Expr) -> bool:
-    if not (isinstance(expr, ColumnRef) and expr.relation.table and expr.field.column):
-        return False
-    column = expr.field.column.schema
-    return column.data_type in ("date", "datetime") and not (column.nullable or expr.relation.table.table.schema.view)
+    column = stored_column(expr)
+    return column is not None and column.data_type in ("date", "datetime") and not column.nullable
 
 
 def keep_partial_dates(statement: Statement, scoper: Scoper) -> None:
@@ -95,4 +93,5 @@ def _computes(relation: Relation) -> bool:
 def _rule_depends_on_mode(statement: Statement, scoper: Scoper) -> bool:
     read = (each.table.table.schema.id for block in statement.blocks for each in block.relations if each.table)
     rules = rules_behind(read, scoper.catalog, scoper.role, rule_values(scoper.principal))
-    return any(checks_a_date(rule) or any(column.fails for column in references(rule)) for rule in rules)
+    tests = [rule.condition for rule in rules]
+    return checks_a_date(*tests) or any(column.fails for column in references(*tests))

@@ -1,29 +1,13 @@
-"""Keeps a row rule exact where MySQL would round one of its constants to fit a column."""
+"""Keeps a row rule exact where MySQL would round its constant to fit a column, or give a column other digits."""
 
 from sqlweir_policy.catalog.schema import TableSchema
-from sqlweir_policy.sql import literals
 from sqlweir_policy.sql.lookups import COMPARING
 from sqlweir_policy.sql.phrases import described_type
 from sqlweir_policy.sql.tree import Call, ColumnRef, Expr, Literal
-from sqlweir_policy.sql.types import NUMBERS, STRINGS, Family
+from sqlweir_policy.sql.types import NUMBERS, Family
 from sqlweir_policy.sql.walks import references, walk
 
-_EQUALITIES = ("=", "<=>", "<>", "IN", "NOT IN")
 _DATE_DIGITS = 8  # a longer number has a time of day
-
-
-def misleads_index(rule: Expr) -> bool:
-    """Whether an index could find other rows than the rule admits."""
-    return any(_misleads_index(call) for call in walk(rule) if isinstance(call, Call))
-
-
-def _misleads_index(call: Call) -> bool:
-    """Computed text may bring its own collation, and an ENUM its own order. A key is rounded or padded to fit."""
-    if call.name not in COMPARING:
-        return call.type.family in STRINGS
-    if all(arg.type.family is Family.TEXT for arg in call.args):
-        return call.name not in _EQUALITIES or any((literals.text(arg) or "").endswith(" ") for arg in call.args)
-    return not all(arg.type.family is Family.INTEGER and not arg.type.scale for arg in call.args)
 
 
 def widen_comparisons(rule: Expr, schema: TableSchema) -> None:
@@ -31,6 +15,19 @@ def widen_comparisons(rule: Expr, schema: TableSchema) -> None:
     for call in walk(rule):
         if isinstance(call, Call) and call.name in COMPARING:
             call.args = _widened(call.args, schema)
+
+
+def keep_scales(rule: Expr) -> None:
+    """Beside the caller's `amount = 1.0`, MySQL would compute on that constant, though the column has `1.00`."""
+    for call in list(walk(rule)):
+        if isinstance(call, Call) and not (call.name in COMPARING or call.name.startswith("IS ")):
+            call.args = list(map(_in_own_scale, call.args))
+
+
+def _in_own_scale(operand: Expr) -> Expr:
+    own = operand.type
+    is_stored = isinstance(operand, ColumnRef) and own.family is Family.DECIMAL
+    return _cast(operand, f"DECIMAL({own.size + own.scale}, {own.scale})") if is_stored else operand
 
 
 def _widened(operands: list[Expr], schema: TableSchema) -> list[Expr]:

@@ -1,15 +1,17 @@
 """Row rules: the `rows` and `when` conditions of the policy file, bound to their table and to the caller."""
 
+import re
 from collections.abc import Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from sqlweir_policy.catalog.model import Table
-from sqlweir_policy.catalog.schema import fold, quote_name
+from sqlweir_policy.catalog.schema import ColumnSchema, fold, quote_name
 from sqlweir_policy.errors import Reason, Refusal, nearest
 from sqlweir_policy.principal import Attribute, Principal
 from sqlweir_policy.sql import functions, types
+from sqlweir_policy.sql.date_modes import follows_date_modes, reads_local_date
 from sqlweir_policy.sql.functions import SIGNATURES
 from sqlweir_policy.sql.keywords import COMPARISONS, RANDOM_FUNCTIONS
 from sqlweir_policy.sql.leakproof import is_condition, settle
@@ -19,14 +21,18 @@ from sqlweir_policy.sql.scan import scan
 from sqlweir_policy.sql.tree import Call, ColumnRef, Expr, Field, Literal, Name, Relation, RuleParameter, in_list
 from sqlweir_policy.sql.types import Family
 
+EXACT = "utf8mb4_0900_bin"  # under it, only the same characters are equal
 _COMPARING = COMPARISONS | {"IN", "NOT IN", "BETWEEN", "NOT BETWEEN"}
+_AS_NUMBERS = _COMPARING | {"+", "-", "*", "/", "%", "DIV", "&", "|", "AND", "OR", "NOT"}
 _NOT_IN_RULES = (functions.AGGREGATE, functions.WINDOW, functions.SESSION)
+_ESCAPED = re.compile(r"\\(.)")  # information_schema escapes a column's expression once more
 
 
 class Rule(Struct):
     condition: Expr
     relation: Relation  # set its alias before emitting the condition
     follows_time_zone: bool
+    follows_date_modes: bool
     follows_clock: bool
 
 
@@ -40,7 +46,10 @@ def bind_rule(text: str, table: Table, values: Mapping[str, Attribute] | None) -
     binder = _RuleBinder(table, values)
     condition = binder.bind(parse_condition(text, scan(text)))
     condition.fails = condition.fails or not is_condition(condition)
-    return Rule(condition, binder.relation, binder.follows_time_zone, binder.follows_clock)
+    if condition.fails:  # as whatever reads another value as a date can
+        binder.follows_time_zone |= reads_local_date(condition)
+        binder.follows_date_modes |= follows_date_modes(condition)
+    return Rule(condition, binder.relation, binder.follows_time_zone, binder.follows_date_modes, binder.follows_clock)
 
 
 class _RuleBinder:
@@ -49,6 +58,7 @@ class _RuleBinder:
         self.values = values
         self.relation = Relation(())
         self.follows_time_zone = False
+        self.follows_date_modes = False
         self.follows_clock = False
 
     def bind(self, expr: Expr) -> Expr:
@@ -71,10 +81,24 @@ class _RuleBinder:
             if in_table and fold(column.name) == fold(parts[-1]):
                 field = Field(column.name, quote_name(column.name), types.column_type(column))
                 self.relation.fields[fold(column.name)] = field
+                if column.computed and column.generation:
+                    self._follow_virtual(column)
                 return ColumnRef(self.relation, field, type=field.type, fails=column.computed)
         similar = nearest(parts[-1], (column.name for column in schema.columns))
         advice = f" Did you mean {similar}?" if similar else ""
         raise Refusal(Reason.UNKNOWN_COLUMN, f"{schema.id} has no column {'.'.join(parts)}.{advice}")
+
+    def _follow_virtual(self, column: ColumnSchema) -> None:
+        """MySQL computes it with the caller's settings. One whose expression cannot be read may follow any."""
+        try:
+            inner = bind_rule(_ESCAPED.sub(r"\1", column.generation), self.table, None)
+        except Refusal:
+            self.follows_time_zone = self.follows_date_modes = True
+            return
+        value = inner.condition
+        is_parsed = types.column_type(column).family is Family.DATE and value.type.family is not Family.DATE
+        self.follows_time_zone |= inner.follows_time_zone or is_parsed or self._is_timestamp(value)
+        self.follows_date_modes |= inner.follows_date_modes or is_parsed
 
     def _values(self, parameter: RuleParameter, *, as_list: bool) -> list[Expr]:
         if self.values is None:
@@ -89,6 +113,8 @@ class _RuleBinder:
         signature = SIGNATURES.get(call.name)
         if signature and (signature.group in _NOT_IN_RULES or call.name in RANDOM_FUNCTIONS):
             raise Refusal(Reason.FUNCTION, f"{call.name} cannot be used in a rule. Name the caller as :subject.")
+        if call.detail == "REAL":
+            raise Refusal(Reason.UNSUPPORTED, "The caller's sql_mode decides what REAL is. Write DOUBLE or FLOAT.")
         reads_clock = bool(signature and signature.group == functions.CLOCK)
         self.follows_clock |= reads_clock
         self.follows_time_zone |= reads_clock and "UTC" not in call.name
@@ -104,6 +130,9 @@ class _RuleBinder:
         call.args = [arg for group in bound for arg in group]
         if is_list:
             call = in_list(call.name, call.args[0], call.args[1:])
+        if not (call.name in _AS_NUMBERS or call.name.startswith("IS ")) and any(map(self._is_padded, call.args)):
+            advice = "Compare it as a number, or write LPAD(column + 0, 5, '0')."
+            raise Refusal(Reason.UNSUPPORTED, f"MySQL does not always give a ZEROFILL column its zeros. {advice}")
         self.follows_time_zone |= not call.name.startswith("IS ") and any(map(self._is_timestamp, call.args))
         return settle(call)
 
@@ -121,12 +150,18 @@ class _RuleBinder:
         return exact
 
     def _is_timestamp(self, expr: Expr) -> bool:
-        stamps = (column.name for column in self.table.schema.columns if column.data_type == "timestamp")
-        return isinstance(expr, ColumnRef) and expr.field.name in stamps
+        return self._declared_type(expr).startswith("timestamp")
+
+    def _is_padded(self, expr: Expr) -> bool:
+        return self._declared_type(expr).endswith("zerofill")
+
+    def _declared_type(self, expr: Expr) -> str:
+        column = self.table.schema.column(expr.field.name) if isinstance(expr, ColumnRef) else None
+        return column.column_type if column else ""
 
 
 def _exact_text(value: Expr) -> Expr:
-    return Call("COLLATE", [value], ("(", " COLLATE utf8mb4_0900_bin)"), type=replace(value.type, spells=None))
+    return Call("COLLATE", [value], ("(", f" COLLATE {EXACT})"), EXACT, type=replace(value.type, spells=None))
 
 
 def _unfit(parameter: RuleParameter) -> Refusal:

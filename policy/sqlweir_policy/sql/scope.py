@@ -18,16 +18,19 @@ from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Attribute, Principal
 from sqlweir_policy.settings import DEFAULT_SQL_MODE, Settings
-from sqlweir_policy.sql.date_modes import checks_a_stored_date, differing_date_modes
+from sqlweir_policy.sql.collations import follows_collation
+from sqlweir_policy.sql.date_modes import differing_date_modes
 from sqlweir_policy.sql.pins import type_pins
-from sqlweir_policy.sql.rounding import misleads_index, widen_comparisons
-from sqlweir_policy.sql.rules import bind_rule, rule_values
+from sqlweir_policy.sql.rounding import keep_scales, widen_comparisons
+from sqlweir_policy.sql.rule_indexes import finding, misleads_index
+from sqlweir_policy.sql.rules import Rule, bind_rule, rule_values
 from sqlweir_policy.sql.tenants import tenant_tests
 from sqlweir_policy.sql.tree import Expr, Relation
 from sqlweir_policy.sql.walks import references
 
 FLAG = "_ok"  # a wrapper's column that is true on visible rows
 KEY = "_key"  # the column of an owner's wrapper that the owned rows reference
+_RULE_COLLATION = Settings().collation  # that of a rule's constants
 
 
 def row_rules(table: Table, role: Role) -> list[str]:
@@ -38,10 +41,10 @@ def row_rules(table: Table, role: Role) -> list[str]:
 
 def rules_behind(
     table_ids: Iterable[str], catalog: Catalog, role: Role, values: Mapping[str, Attribute] | None
-) -> Iterator[Expr]:
+) -> Iterator[Rule]:
     """Those of the tables, and of their owners."""
     for table in (catalog.tables[each] for each in with_owners(table_ids, catalog.tables)):
-        yield from (bind_rule(text, table, values).condition for text in row_rules(table, role))
+        yield from (bind_rule(text, table, values) for text in row_rules(table, role))
 
 
 class _Proof(Flag):
@@ -66,7 +69,7 @@ class _Reading(Struct):
 class _RuleTest(NamedTuple):
     sql: str
     fails: bool
-    misleads_index: bool  # an index could find rows that it rejects
+    conjuncts: list[str]  # what stands for it in WHERE, unless it is guarded
 
 
 class Scoper:
@@ -163,14 +166,12 @@ class _Wrapper:
         deciding = [*keys, *self._owner_columns(table)]
         rules = [self._rule(text, table, alias, deciding) for text in row_rules(table, self.scoper.role)]
         reading = self._ownership(table, alias, proof, flagged=flagged or any(rule.fails for rule in rules))
-        for condition, fails, misleads in sorted(rules, key=lambda rule: rule.fails):
+        for condition, fails, conjuncts in sorted(rules, key=lambda rule: rule.fails):
             # A rule that can fail must not meet another tenant's rows either.
             guard = _is_true(reading.visible) if fails and reading.visible else None
             test = f"(CASE WHEN {guard} THEN {condition} END)" if guard else condition
-            reading.tests.append(test)
+            reading.tests += [test] if guard else conjuncts
             reading.visible.append(test)
-            if misleads and not guard:  # MySQL would trust the index, and test nothing more
-                reading.tests.append(_is_true([test]))
         reading.tests += type_pins(alias, deciding)
         database = self.scoper.catalog.place(table, self.scoper.principal).database
         reading.source = f"{quote_name(database)}.{quote_name(table.schema.name)} AS {alias}"
@@ -226,19 +227,31 @@ class _Wrapper:
         """The columns that it reads are added to `deciding`."""
         scoper = self.scoper
         rule = bind_rule(text, table, rule_values(scoper.principal))
-        server = scoper.catalog.schemas[table.source].variables
-        modes = differing_date_modes(scoper.settings.sql_mode, server.get("sql_mode", DEFAULT_SQL_MODE))
-        if modes and checks_a_stored_date(rule.condition):
-            advice = f"Set {', '.join(modes)} as the server does, or run SET sql_mode = DEFAULT."
-            raise Refusal(Reason.UNSUPPORTED, f"Which rows you see here depends on the server's sql_mode. {advice}")
-        if rule.follows_time_zone and scoper.settings.time_zone != server.get("time_zone", "SYSTEM"):
-            advice = "Run SET time_zone = DEFAULT first."
-            raise Refusal(Reason.UNSUPPORTED, f"Which rows you see here depends on the server's time zone. {advice}")
+        schema = scoper.catalog.schemas[table.source]
+        _check_settings(rule, scoper.settings, schema.variables)
         rule.relation.alias = alias
         deciding += (column for column in table.schema.columns if fold(column.name) in rule.relation.fields)
         scoper.follows_clock |= rule.follows_clock
         widen_comparisons(rule.condition, table.schema)
-        return _RuleTest(self.emit(rule.condition), rule.condition.fails, misleads_index(rule.condition))
+        keep_scales(rule.condition)
+        sql, finds = self.emit(rule.condition), finding(rule.condition, table.schema, schema)
+        if finds is rule.condition and not misleads_index(finds):
+            return _RuleTest(sql, finds.fails, [sql])
+        return _RuleTest(sql, rule.condition.fails, [*([self.emit(finds)] if finds else []), _is_true([sql])])
+
+
+def _check_settings(rule: Rule, settings: Settings, server: Mapping[str, str]) -> None:
+    """Refuses a session in which the rule would admit other rows."""
+    modes = differing_date_modes(settings.sql_mode, server.get("sql_mode", DEFAULT_SQL_MODE))
+    if modes and rule.follows_date_modes:
+        cause = f"the server's sql_mode. Set {', '.join(modes)} as the server does, or run SET sql_mode = DEFAULT."
+    elif rule.follows_time_zone and settings.time_zone != server.get("time_zone", "SYSTEM"):
+        cause = "the server's time zone. Run SET time_zone = DEFAULT first."
+    elif settings.collation != _RULE_COLLATION and follows_collation(rule.condition):
+        cause = f"a collation. Run SET NAMES utf8mb4 COLLATE {_RULE_COLLATION} first."
+    else:
+        return
+    raise Refusal(Reason.UNSUPPORTED, f"Which rows you see here depends on {cause}")
 
 
 def missing_rows(table: Table) -> list[str]:

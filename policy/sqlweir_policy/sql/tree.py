@@ -281,6 +281,11 @@ def case_when(condition: Expr, value: Expr) -> Call:
     return Call("CASE", [condition, value], ("(CASE WHEN ", " THEN ", " END)"), type=value.type, fails=value.fails)
 
 
+def coalesced(value: Expr) -> Call:
+    """The same value, which MySQL no longer sees as a column."""
+    return Call("COALESCE", [value], type=value.type, fails=value.fails, total=True)
+
+
 def in_list(name: str, value: Expr, items: Sequence[Expr]) -> Call:
     """`name` is IN or NOT IN."""
     return Call(name, [value, *items], ("(", f" {name} (", *[", "] * (len(items) - 1), "))"))

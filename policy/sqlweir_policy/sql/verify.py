@@ -41,7 +41,7 @@ _HINT = r"(?:NO_MERGE|MERGE|NO_SEMIJOIN|JOIN_FIXED_ORDER)\((?:_[a-z]\d+p?)?\)"
 _INDEX_HINT = r"NO_INDEX\(_b\d+(?:,? `[\w$ -]+`)*\)"
 _SETTING_HINT = r"SET_VAR\((?:optimizer_switch='hash_set_operations=off'|sql_mode='[A-Z_,]+')\)"
 _HINTS = re.compile(rf"/\*\+(?: {_HINT}| {_INDEX_HINT}| {_SETTING_HINT})+ \*/")
-_WIDE_TYPES = ("TIME(6)", "DATETIME(6)", "DOUBLE")  # in which a rule may compare its operands
+_WIDE_TYPES = ("TIME(6)", "DATETIME(6)", "DOUBLE", "DECIMAL(")  # in which a rule may take its operands
 _GENERATED = re.compile(r"_[a-z]\d+[a-z]?")
 _STORED_ALIAS = re.compile(r"_b\d+")
 _COLUMN = re.compile(r"(_b\d+)\.`([^`]+)`")
@@ -316,9 +316,11 @@ class _Inspection:
         return bool(is_owner) and any(_is_call(test, "=", (source.name, label), key) for test in tests)
 
     def _has_rule(self, rule: Expr, tests: list[Expr], alias: str) -> bool:
-        """Whether the conjuncts hold the rule, or each part of its AND, bare or under a guard."""
+        """Whether the conjuncts hold the rule, or each part of its AND, bare, under IS TRUE or under a guard."""
         guarded = [
-            test.args[1] for test in tests if isinstance(test, Call) and test.name == "CASE" and len(test.args) == 2
+            test.args[-1]
+            for test in tests
+            if isinstance(test, Call) and (test.name, len(test.args)) in (("CASE", 2), ("IS TRUE", 1))
         ]
         if any(self._is_rule(rule, test, alias) for test in tests + guarded):
             return True
@@ -329,7 +331,7 @@ class _Inspection:
         )
 
     def _is_rule(self, rule: Expr, test: Expr, alias: str) -> bool:
-        is_widened = isinstance(test, Call) and test.name == "CAST" and test.detail in _WIDE_TYPES
+        is_widened = isinstance(test, Call) and test.name == "CAST" and test.detail.startswith(_WIDE_TYPES)
         if is_widened and self._is_rule(rule, operands(test)[0], alias):
             return True
         if isinstance(rule, Name):

@@ -6,6 +6,7 @@ from typing import TypeGuard
 from msgspec import Struct
 from msgspec.structs import replace
 
+from sqlweir_policy.catalog.schema import ColumnSchema
 from sqlweir_policy.sql.keywords import RANDOM_FUNCTIONS
 from sqlweir_policy.sql.tree import (
     Block,
@@ -180,6 +181,13 @@ def is_duration(expr: Expr) -> TypeGuard[Call]:
 def resolved(expr: Expr) -> Expr:
     """The expression that an alias or a position stands for."""
     return resolved(expr.output.expr) if isinstance(expr, OutputRef) else expr
+
+
+def stored_column(expr: Expr) -> ColumnSchema | None:
+    """The column that it names, if that is one of a table and not of a view or a derived table."""
+    if isinstance(expr, ColumnRef) and expr.relation.table and expr.field.column:
+        return None if expr.relation.table.table.schema.view else expr.field.column.schema
+    return None
 
 
 def longest(expr: Expr) -> int:

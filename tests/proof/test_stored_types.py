@@ -1,0 +1,29 @@
+"""An aggregate gives a column's values as MySQL does, though a temporary table sees the column through a wrapper."""
+
+import pytest
+
+from sqlweir_policy.principal import Principal
+from tests.proof.guarded import Guarded, reviewer_for
+from tests.support.database import load, rows
+
+DATABASE = "stored_types"
+SCRIPT = """
+    CREATE TABLE t (id INT PRIMARY KEY, tenant INT, k INT, weight FLOAT, bits BIT(12), padded INT(5) ZEROFILL);
+    INSERT INTO t VALUES (1, 1, 1, 1.1, 49, 7), (2, 1, 1, 0.3, 300, 12), (3, 1, 2, NULL, NULL, NULL);
+"""
+
+
+@pytest.mark.parametrize("column", ["weight", "bits", "padded"])
+def test_aggregates_keep_the_columns_form(mysql, connection, column):
+    load(mysql, SCRIPT, DATABASE)
+    role = {"tables": {f"{DATABASE}.t": {"public": ["id", "k", column]}}}
+    reviewer = reviewer_for(
+        connection, {"tables": {f"{DATABASE}.t": {"tenant": "tenant"}}, "roles": {"r": role}}, DATABASE
+    )
+    ana = Guarded(connection, reviewer, Principal("ana", "r", (1,)), DATABASE)
+    for sql in (
+        f"SELECT k, CONCAT(MIN({column})), MAX({column}) FROM {DATABASE}.t GROUP BY k ORDER BY k",
+        f"SELECT CONCAT(m), m FROM (SELECT MAX({column}) AS m FROM {DATABASE}.t) d",
+        f"SELECT GROUP_CONCAT({column} ORDER BY {column}) FROM {DATABASE}.t",
+    ):
+        assert ana.ask(sql).rows == rows(connection, sql), sql
