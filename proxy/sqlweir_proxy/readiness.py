@@ -4,12 +4,12 @@ trio registers a socket with the kernel for each wait. Here it stays registered,
 between two turns of trio's loop. The reader is a task, which is then woken, or a coroutine that `direct.py` drives,
 which is resumed on the spot. Where there is no epoll, trio waits.
 
-The sockets that are found ready together make a round, and their coroutines write at its end: see `end_of_round`.
+Of the sockets that are found ready together, those that bring results make one round, and the others the next. The
+first ends in a burst of replies: see `end_of_round`. That keeps the other cores awake for the commands of the second.
 """
 
 import select
 import threading
-from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from time import monotonic
@@ -40,19 +40,16 @@ async def let_others_pass() -> None:
     await trio.sleep(_BREATH_SECONDS)
 
 
-def end_of_round(*, first: bool = False) -> Awaitable[None]:
+def end_of_round() -> Awaitable[None]:
     """Waits until the other coroutines of this round have come as far, if there are any. It is no checkpoint.
 
-    Their audit lines can then share a write, and their writes to sockets come in a burst. Each of those wakes a
-    thread, and waking one costs far more when the other cores have had time to fall asleep.
+    Their audit lines can then share a write, and their replies come in a burst. Each of those wakes a thread, and
+    waking one costs far more when the other cores have had time to fall asleep.
     """
     poller = _this_thread.poller
     if poller is None or poller.gathered is None:
         return _NO_PAUSE
-    if first:
-        poller.gathered.appendleft(poller.driver)
-    else:
-        poller.gathered.append(poller.driver)
+    poller.gathered.append(poller.driver)
     return _PAUSE
 
 
@@ -87,10 +84,11 @@ _this_thread = _ThisThread()
 class ReadWaiter:
     """Waits on one socket, for one reader at a time. It must be closed before the socket is."""
 
-    __slots__ = ("_descriptor", "poller", "reader")
+    __slots__ = ("_descriptor", "brings_results", "poller", "reader")
 
-    def __init__(self, descriptor: int) -> None:
+    def __init__(self, descriptor: int, brings_results: bool) -> None:
         self._descriptor = descriptor
+        self.brings_results = brings_results
         self.poller: Poller | None = None  # while it is registered
         self.reader: Task | Driver | None = None
 
@@ -126,7 +124,7 @@ class ReadWaiter:
 class Poller(trio.abc.Instrument):
     def __init__(self) -> None:
         self.driver: Driver | None = None  # whose coroutine is running at this moment
-        self.gathered: deque[Any] | None = None  # the drivers that wait for the end of this round
+        self.gathered: list[Any] | None = None  # the drivers that wait for the end of this round
         self._epoll = select.epoll()
         self._waiters: dict[int, ReadWaiter] = {}
         self._idle_since = self._next_timer = 0.0
@@ -189,7 +187,7 @@ class Poller(trio.abc.Instrument):
 
     def _run_rounds(self, events: Events, end: float) -> None:
         while events:
-            self._run_round(events)
+            self._dispatch(events)
             if self._is_needed or monotonic() > end:
                 return
             if events := self._epoll.poll(0, _MOST_EVENTS):
@@ -197,22 +195,20 @@ class Poller(trio.abc.Instrument):
             else:
                 events, self._unbroken_rounds = self._poll_if_busy(), 0
 
-    def _run_round(self, events: Events) -> None:
-        if len(events) == 1:
-            return self._resume_readers(events)
-        self._brief_waits = 0
-        gathered = self.gathered = deque()
-        self._resume_readers(events)
-        self.gathered = None
-        for driver in gathered:
-            driver.step(driver.send, None)
-
-    def _resume_readers(self, events: Events) -> None:
+    def _dispatch(self, events: Events) -> None:
+        if len(events) > 1:
+            self._brief_waits = 0
+        results: list[ReadWaiter] = []
+        others: list[ReadWaiter] = []
         for descriptor, _ in events:
-            try:
-                waiter = self._waiters[descriptor]
-            except KeyError:  # it was closed by an earlier one of these; or unannounced, and lives on in a fork
-                continue
+            if waiter := self._waiters.get(descriptor):  # or it was closed unannounced, and lives on in a fork
+                (results if waiter.brings_results else others).append(waiter)
+        self._run_round(results)
+        self._run_round(others)
+
+    def _run_round(self, waiters: list[ReadWaiter]) -> None:
+        gathered = self.gathered = [] if len(waiters) > 1 else None
+        for waiter in waiters:
             reader, waiter.reader = waiter.reader, None
             if reader is None:
                 waiter.close()  # or it would be reported at every turn. Its next wait registers it again.
@@ -220,6 +216,9 @@ class Poller(trio.abc.Instrument):
                 reschedule(reader)
             elif reader.sleeper is not None:  # or it has been cancelled, and must not go on before it hears so
                 reader.step(reader.send, None)
+        self.gathered = None
+        for driver in gathered or ():
+            driver.step(driver.send, None)
 
     async def _keep_trio_listening(self) -> None:
         while True:

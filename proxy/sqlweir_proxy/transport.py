@@ -28,14 +28,14 @@ class Disconnected(Exception):
 class Transport:
     __slots__ = ("_descriptor", "_socket", "_unsent", "_waiter", "framer", "readable")
 
-    def __init__(self, connected: socket.socket, max_message: int) -> None:
+    def __init__(self, connected: socket.socket, max_message: int, *, brings_results: bool = False) -> None:
         connected.setblocking(False)
         if connected.family != socket.AF_UNIX:
             _tune(connected)
         self.framer = Framer(max_message)
         self._socket = connected
         self._descriptor = connected.fileno()
-        self._waiter = ReadWaiter(self._descriptor)
+        self._waiter = ReadWaiter(self._descriptor, brings_results)
         self.readable = self._waiter.wait
         self._unsent: bytes | memoryview = b""
 

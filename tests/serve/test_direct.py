@@ -182,9 +182,9 @@ async def pairs():
         yield two_pairs(stack)
 
 
-def two_pairs(stack):
+def two_pairs(stack, **options):
     found = [socket.socketpair() for _ in range(2)]
-    return [(stack.enter_context(closing(Transport(a, 100))), stack.enter_context(b)) for a, b in found]
+    return [(stack.enter_context(closing(Transport(a, 100, **options))), stack.enter_context(b)) for a, b in found]
 
 
 async def in_one_round(nursery, pairs, steps):
@@ -196,20 +196,22 @@ async def in_one_round(nursery, pairs, steps):
     await wait_all_tasks_blocked()
 
 
-async def test_a_round_gathers_its_coroutines_and_one_may_ask_to_go_on_first(pairs):
+async def test_results_make_a_round_of_their_own_before_the_commands(pairs):
     seen = []
 
     async def steps(transport):
+        kind = "command" if transport in dict(pairs) else "result"
         await end_of_round()  # of none
         await transport.receive()
-        seen.append(name := "second" if seen else "first")
-        await end_of_round(first=name == "second")
-        seen.append(name)
+        seen.append(kind)
+        await end_of_round()
+        seen.append(f"{kind} gathered")
         await end_of_round()  # which has come already
 
-    async with trio.open_nursery() as nursery:
-        await in_one_round(nursery, pairs, steps)
-    assert seen == ["first", "second", "second", "first"]
+    with ExitStack() as stack:
+        async with trio.open_nursery() as nursery:
+            await in_one_round(nursery, pairs + two_pairs(stack, brings_results=True), steps)
+    assert seen == [step for step in ("result", "result gathered", "command", "command gathered") for _ in range(2)]
 
 
 async def test_one_that_is_cancelled_within_a_round_still_sees_its_end(pairs):

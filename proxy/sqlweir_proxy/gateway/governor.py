@@ -133,7 +133,7 @@ class Governor:
                 self.running.remove(run)
                 self.lender.take_back(run)
                 ticket = self._record(run)
-                await end_of_round(first=True)  # so the replies lead the burst
+                await end_of_round()
                 self._audit.commit(ticket)
         if refusal := run.refusal:
             has_not_started = refusal.reason is Reason.UNAVAILABLE and not (run.admission or run.stop_record)

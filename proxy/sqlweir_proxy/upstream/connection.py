@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from sqlweir_policy.values import Value
 from sqlweir_proxy.direct import in_task
-from sqlweir_proxy.readiness import end_of_round, let_others_pass
+from sqlweir_proxy.readiness import let_others_pass
 from sqlweir_proxy.settings import Source
 from sqlweir_proxy.transport import Transport
 from sqlweir_proxy.upstream import pinned
@@ -104,7 +104,6 @@ class Connection:
                 packets = frame_one(statement.execute + values)
         else:
             packets = frame_one(_QUERY + sql)
-        await end_of_round()
         self.busy, self.result = True, result
         if not self.transport.send_now(packets):
             await self.transport.flush()

@@ -29,7 +29,7 @@ _CAPABILITIES = (
 
 async def log_in(source: Source, tls: ssl.SSLContext | None) -> Transport:
     password = source.password.read()
-    transport = Transport(await _reach(source.address), _MAX_MESSAGE_BYTES)
+    transport = Transport(await _reach(source.address), _MAX_MESSAGE_BYTES, brings_results=True)
     try:
         greeting = Greeting.decode(await read_reply(transport))
         capabilities = _CAPABILITIES | Capability.SSL if tls else _CAPABILITIES
