@@ -79,5 +79,5 @@ class Approver:
         # With BLAKE2, a secret that leads the message serves as a key, and it spares a block.
         fields = [self._secret_of(grant), approval_id, expiry, sql]
         for value in parameters:
-            fields.append(f"{value}" if type(value) is int else spelled(value))
+            fields.append(value if type(value) is int else spelled(value))
         return blake2b(_pack(fields)).digest()

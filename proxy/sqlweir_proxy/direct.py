@@ -64,14 +64,15 @@ class _Driver:
                 self.step(self._throw, TypeError(f"{self._take_need()!r} was awaited without `in_task`"))
 
     def step(self, advance: Callable[[Any], object], value: object) -> None:
-        self._poller.driver = self
+        poller = self._poller
+        poller.driver = self
         try:
             self._need = advance(value)
         except StopIteration as end:
             self._need = Value(end.value)
         except BaseException as error:
             self._need, value = Error(error), None  # this frame is in the traceback, and `value` may be the error
-        self._poller.driver = None
+        poller.driver = None
         if self._need is not None:
             self.wake(Value(None))
 

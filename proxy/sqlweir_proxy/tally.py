@@ -5,7 +5,7 @@ A statement only adds its record to a list. The list is folded a column at a tim
 
 from bisect import bisect_right
 from collections import Counter
-from itertools import compress
+from itertools import chain, compress
 from operator import attrgetter, countOf
 
 from msgspec.structs import astuple
@@ -43,8 +43,9 @@ class Tally:
         if not records:
             return
         self.outcomes.update(map(_outcome, records))
-        columns = dict(zip(PHASES, zip(*map(astuple, map(_timings, records)), strict=True), strict=True))
-        nothing = (0,) * len(records)
+        times = list(chain.from_iterable(map(astuple, map(_timings, records))))
+        columns = {phase: times[place :: len(PHASES)] for place, phase in enumerate(PHASES)}
+        nothing = [0] * len(records)
         if columns["cache"] != nothing:
             self.cache_hits += countOf(map(_freshness, records), "cached")
             self.cache_misses += countOf(map(_freshness, compress(records, columns["cache"])), "live")

@@ -141,7 +141,8 @@ _FIRST_WORD = rf"(?ai:{'|'.join(_READERS)})(?![{LETTER}])"
 _starts_command = re.compile(
     rf"{_SPACES}(?:{_FIRST_WORD}|(?:{_COMMENT})++(?:{_FIRST_WORD}|[;\s\x00]*+\Z))", re.DOTALL
 ).match
+_USUAL_QUERIES = ("SELECT ", "select ")
 
 
 def is_command(text: str) -> bool:
-    return _starts_command(text, 0, MAX_STATEMENT_CHARACTERS) is not None
+    return not text.startswith(_USUAL_QUERIES) and _starts_command(text, 0, MAX_STATEMENT_CHARACTERS) is not None

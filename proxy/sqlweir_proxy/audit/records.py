@@ -9,6 +9,7 @@ from msgspec import UNSET, Struct, UnsetType, json
 from sqlweir_policy.errors import Reason
 from sqlweir_policy.plan.admit import Estimate
 from sqlweir_policy.principal import Tenant
+from sqlweir_proxy.mutable import often_set
 
 Action = Literal["query", "prepare", "explain", "session", "job"]
 # The log writes these about itself.
@@ -18,6 +19,7 @@ EventName = Literal["revoked", "restored", "reloaded", "reload_failed", "drift",
 encode = json.Encoder(enc_hook=dict).encode
 
 
+@often_set
 class Timings(Struct, gc=False):
     """In microseconds."""
 

@@ -10,11 +10,13 @@ from sqlweir_policy.catalog.model import Table
 from sqlweir_policy.checked import CheckedQuery
 from sqlweir_policy.principal import Principal
 from sqlweir_proxy.audit import Heading
+from sqlweir_proxy.mutable import often_set
 from sqlweir_proxy.upstream.pinned import session_state
 
 CAPACITY = 4096
 
 
+@often_set
 class Course(Struct, eq=False, gc=False):
     grant: Grant
     state: bytes  # the SET statement that its connection needs

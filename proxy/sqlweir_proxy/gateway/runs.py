@@ -27,6 +27,7 @@ from sqlweir_proxy.gateway.standings import Standing
 from sqlweir_proxy.gateway.strays import Strays
 from sqlweir_proxy.identity import NEVER
 from sqlweir_proxy.logs import log
+from sqlweir_proxy.mutable import often_set
 from sqlweir_proxy.upstream.lag import UNKNOWN
 from sqlweir_proxy.upstream.lease import Lease
 from sqlweir_proxy.upstream.pool import Pool
@@ -71,7 +72,8 @@ TRANSITIONS: dict[State, set[State]] = {state: set() for state in State} | {
 QUEUED, RUNNING, SUCCEEDED = State.QUEUED, State.RUNNING, State.SUCCEEDED  # reading an enum's member is slow
 
 
-class Run(Struct, eq=False):
+@often_set
+class Run(Struct, eq=False, gc=False):
     request: Request
     action: Action
     trace_id: str
@@ -93,7 +95,7 @@ class Run(Struct, eq=False):
     admission: Admission | None = None
     result: ResultReader | None = None
     cut: Refusal | None = None  # why the result was truncated, unless by a spec's own limit
-    # Only copies of it are raised. A traceback would close a cycle, and keep the text and rows until a collection.
+    # Only copies of it are raised. A traceback would close a cycle, which no collection would find.
     refusal: Refusal | None = None
     stop_record: StopRecord | None = None
     read_at: float = 0.0  # of a result that went through the cache

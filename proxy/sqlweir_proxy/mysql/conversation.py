@@ -56,7 +56,6 @@ _SAVEPOINT_BYTES = 256
 _STARTED = monotonic_ns()
 
 Code = constants.Command
-_LAST_COMMANDS = frozenset({Code.QUIT, Code.CHANGE_USER})
 
 
 class Conversation:
@@ -99,15 +98,20 @@ class Conversation:
         This is run directly, so whatever waits for anything but a socket goes through `in_task`.
         """
         transport, replies, peer, long_command = self._transport, self._replies, self._peer, self._long_command
+        framer = transport.framer
+        payload: bytes | None
         while True:
             if long_command.size:
-                payload = b""  # or it would be kept until the next one comes
+                payload = None  # or it would be kept until the next one comes
                 long_command.close()
             if not replies.send():
                 await in_task(replies.finish_sending())
-            peer.answering, transport.framer.sequence = False, 0
+            peer.answering, framer.sequence = False, 0
             try:
-                payload = await transport.read_message()
+                payload = await transport.read_message() if framer.buffer else None
+                while payload is None:  # as in `read_message`, whose coroutine would add a hundredth to each statement
+                    await transport.readable()
+                    payload = framer.receive(transport.receive_now())
             except MessageTooLarge as error:
                 if error.first_byte == Code.STMT_SEND_LONG_DATA:
                     raise  # its sender reads no reply, so only closing can tell it
@@ -115,15 +119,14 @@ class Conversation:
                     self._statements.clear()  # one of them has missed its new types, and would misread the next values
                 with self._gateway.local(self._request("")):
                     raise (too_large(MAX_COMMAND_BYTES) if error.size > MAX_COMMAND_BYTES else no_room()) from None
-            if not payload:
-                self._unknown(payload)
-            if payload[0] in _LAST_COMMANDS:
+            handler = _HANDLERS[payload[0]] if payload else Conversation._unknown
+            if handler is None:
                 return payload
             peer.answering, peer.since = True, monotonic_ns()
             if peer.successor:
                 self._session.principal, peer.successor = peer.successor, None
             try:
-                if pending := _HANDLERS.get(payload[0], Conversation._unknown)(self, payload):
+                if pending := handler(self, payload):
                     self._end_rows(await pending)
             except ProtocolError as error:  # its packets were whole, so the next command can still be found
                 with self._gateway.local(self._request("")):
@@ -317,7 +320,10 @@ class Conversation:
         )
 
 
-_HANDLERS: dict[int, Callable[[Conversation, bytes], Awaitable[Run | None] | None]] = {
+_Handler = Callable[[Conversation, bytes], Awaitable[Run | None] | None]
+_HANDLERS: dict[int, _Handler | None] = dict.fromkeys(range(256), Conversation._unknown) | {
+    Code.QUIT: None,
+    Code.CHANGE_USER: None,
     Code.QUERY: Conversation._query,
     Code.STMT_PREPARE: Conversation._prepare,
     Code.STMT_EXECUTE: Conversation._execute,

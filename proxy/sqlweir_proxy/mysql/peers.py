@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from time import monotonic_ns
 
 import msgspec
 import trio
-from msgspec import Struct, field
 
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal
@@ -21,7 +21,8 @@ _ID_BITS = 31  # some drivers keep it in a signed integer
 _OWN_BITS = _ID_BITS - MAX_MEMBERS.bit_length()  # in a fleet, the bits above them are the member's number
 
 
-class Peer(Struct, eq=False):
+@dataclass(eq=False, slots=True)
+class Peer:
     id: int  # the greeting's and CONNECTION_ID()'s. It is the proxy's own, and never goes to the database.
     host: str
     scope: trio.CancelScope = field(default_factory=trio.CancelScope)  # cancelling it closes the connection

@@ -10,6 +10,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from sqlweir_proxy.mutable import often_set
 from sqlweir_proxy.wire.constants import EOF_MARK, ERROR_MARK, NULL_MARK, OK_MARK
 from sqlweir_proxy.wire.framing import FULL_PACKET, HEADER_BYTES, unframe
 from sqlweir_proxy.wire.primitives import ProtocolError
@@ -40,6 +41,7 @@ class Cap(Enum):
     VALUE = auto()
 
 
+@often_set
 class ResultReader(Struct, eq=False, gc=False):
     caps: Caps
     binary: bool
