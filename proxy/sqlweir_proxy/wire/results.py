@@ -233,7 +233,8 @@ def _pass_equal_rows(data: bytearray, start: int, ids: range, longest: int) -> t
     count = 0 if high or not 0 < length <= longest else min((len(data) - start) // step, ids.stop - ids.start)
     for byte_of_length in range(start, start + 3):
         column = data[byte_of_length : start + count * step : step]
-        count -= len(column.lstrip(column[:1]))
+        if column.count(data[byte_of_length]) < count:
+            count -= len(column.lstrip(column[:1]))
     end = start + count * step
     kinds = data[start + HEADER_BYTES : end : step]
     if not count or EOF_MARK in kinds or ERROR_MARK in kinds:
