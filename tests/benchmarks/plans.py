@@ -170,6 +170,7 @@ for kind, title, bar in (
     ("reports", "Twenty more of those", cost(2.5, 1.3)),
     ("dashboards", "Twenty further ones, five of each kind", cost(2.5, 1.3)),
     ("variations", "Twenty in less common spellings", cost(2.5, 1.3)),
+    ("held_out", "Twenty that were kept out of the tuning, five of each kind", cost(2.5, 1.3)),
     ("only_guarded", "The only selective filter can fail", cost()),
 ):
     add(kind, f"{title}: worst", WRITTEN_IN, bar, guarded_plans, kind, bar)

@@ -223,3 +223,25 @@ SELECT s_name FROM supplier WHERE s_suppkey = (SELECT ps_suppkey FROM partsupp W
 SELECT o_orderkey, (SELECT c_name FROM customer WHERE c_custkey = (SELECT b.o_custkey FROM orders b WHERE b.o_orderkey = a.o_orderkey + 1)) FROM orders a WHERE o_custkey = {customer};
 SELECT COUNT(*) FROM orders WHERE o_custkey = ANY (SELECT c_custkey FROM customer WHERE c_name = CONCAT('Customer#', LPAD(19, 9, '0')));
 SELECT o_orderkey FROM orders a WHERE o_orderdate = '1996-06-06' AND o_orderkey = (SELECT MAX(b.o_orderkey) FROM orders b WHERE b.o_custkey = a.o_custkey AND b.o_orderdate <= a.o_orderdate + INTERVAL 1 WEEK);
+
+-- held_out
+SELECT o_orderkey, o_totalprice / COUNT(*) AS per_line FROM orders JOIN lineitem ON l_orderkey = o_orderkey WHERE o_custkey = {customer} AND l_shipinstruct REGEXP '^(DELIVER|COLLECT)' GROUP BY o_orderkey, o_totalprice;
+SELECT s_name, ps_availqty, ROUND(p_retailprice / ps_supplycost, 2) AS markup FROM part JOIN partsupp ON ps_partkey = p_partkey JOIN supplier ON s_suppkey = ps_suppkey WHERE p_partkey = {part} AND LOG10(ps_availqty) > 1 ORDER BY markup DESC, 1;
+SELECT n_name, c_name, o_orderdate FROM orders JOIN customer ON c_custkey = o_custkey JOIN nation ON n_nationkey = c_nationkey WHERE o_orderkey IN ({order}, {order} + 1, {order} + 32) AND CAST(SUBSTRING(c_phone, 1, 2) AS UNSIGNED) >= 10;
+SELECT c_name, COUNT(o_orderkey) FROM customer LEFT JOIN orders ON o_custkey = c_custkey AND TIMESTAMPDIFF(MONTH, o_orderdate, NOW()) < 24 WHERE c_custkey BETWEEN {customer} AND {customer} + 20 GROUP BY c_name;
+SELECT p_brand, SUM(l_extendedprice * (1 - l_discount) / (1 + l_tax)) FROM lineitem JOIN part ON p_partkey = l_partkey JOIN orders ON o_orderkey = l_orderkey WHERE o_orderdate = '1997-09-09' AND p_size % 2 = 0 AND l_extendedprice / p_size > 100 GROUP BY p_brand;
+SELECT a.o_orderkey, b.o_totalprice - a.o_totalprice FROM orders a JOIN orders b ON b.o_orderkey = a.o_orderkey + 1 WHERE a.o_custkey = {customer};
+SELECT c_name, n_name FROM customer JOIN nation ON n_nationkey = CAST(SUBSTRING_INDEX(c_phone, '-', 1) AS SIGNED) - 10 WHERE c_custkey BETWEEN {customer} AND {customer} + 100;
+SELECT a.o_orderdate, COUNT(*) FROM orders a JOIN orders b ON b.o_orderdate = DATE_SUB(a.o_orderdate, INTERVAL 1 YEAR) WHERE a.o_orderdate = '1997-04-14' GROUP BY a.o_orderdate;
+SELECT s_name, COUNT(*) FROM supplier JOIN customer ON LEFT(c_phone, 6) = LEFT(s_phone, 6) WHERE s_nationkey = 3 GROUP BY s_name;
+SELECT a.l_linenumber, DATEDIFF(b.l_shipdate, a.l_shipdate) FROM lineitem a LEFT JOIN lineitem b ON b.l_orderkey = a.l_orderkey AND b.l_linenumber = a.l_linenumber + 1 WHERE a.l_orderkey = {order};
+SELECT c_name, c_acctbal / 100 FROM customer WHERE c_custkey = (SELECT o_custkey FROM orders WHERE o_orderkey = {order});
+SELECT o_orderkey, o_totalprice FROM orders WHERE o_custkey = {customer} AND o_orderdate = (SELECT MAX(o_orderdate) FROM orders WHERE o_custkey = {customer} AND o_totalprice / 1000 > 5);
+SELECT s_name, ps_supplycost FROM partsupp a JOIN supplier ON s_suppkey = ps_suppkey WHERE ps_partkey = {part} AND ps_supplycost = (SELECT MIN(b.ps_supplycost) FROM partsupp b WHERE b.ps_partkey = a.ps_partkey);
+SELECT COUNT(*), AVG(s_acctbal) FROM supplier WHERE s_nationkey = (SELECT c_nationkey FROM customer WHERE c_name = '{name}');
+SELECT l_shipmode, COUNT(*) FROM lineitem JOIN orders ON o_orderkey = l_orderkey WHERE o_orderdate = (SELECT MAX(o_orderdate) - INTERVAL 7 DAY FROM orders) GROUP BY l_shipmode;
+SELECT o_orderdate, SUM(o_totalprice), SUM(o_totalprice) / COUNT(*) FROM orders WHERE o_orderdate >= DATE_SUB(CURDATE(), INTERVAL WEEKDAY(CURDATE()) + 7 DAY) AND o_orderdate < CURDATE() GROUP BY o_orderdate ORDER BY o_orderdate;
+SELECT c_mktsegment, SUM(o_totalprice) FROM orders JOIN customer ON c_custkey = o_custkey WHERE o_orderdate >= MAKEDATE(YEAR(CURDATE()), 1) + INTERVAL QUARTER(CURDATE()) - 1 QUARTER GROUP BY c_mktsegment;
+SELECT DATE_FORMAT(l_shipdate, '%Y-%m-%d') AS day, SUM(l_quantity) FROM lineitem WHERE l_shipdate BETWEEN FROM_UNIXTIME(899251200) AND FROM_UNIXTIME(899856000) GROUP BY day ORDER BY day;
+SELECT o_orderstatus, SUM(o_orderdate >= CURDATE() - INTERVAL 7 DAY) / COUNT(*) FROM orders WHERE o_orderdate > LAST_DAY(CURDATE() - INTERVAL 2 MONTH) AND o_orderdate <= CURDATE() GROUP BY o_orderstatus;
+SELECT n_name, COUNT(DISTINCT o_custkey) FROM orders JOIN customer ON c_custkey = o_custkey JOIN nation ON n_nationkey = c_nationkey WHERE o_orderdate >= CAST(DATE_FORMAT(NOW(), '%Y-%m-01') AS DATE) AND DAYOFWEEK(o_orderdate) BETWEEN 2 AND 6 GROUP BY n_name ORDER BY 2 DESC, 1 LIMIT 5;
