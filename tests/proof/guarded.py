@@ -59,6 +59,11 @@ class Guarded:
         return {row[1:] for row in rows(self.connection, "SHOW WARNINGS")}
 
 
+def is_excused(answer):
+    """Whether it is the one refusal that a generated statement may get. `test_outer_joins` keeps it rare."""
+    return isinstance(answer, Failure) and "drop an outer join's unmatched rows" in answer.message
+
+
 def outcome(answer):
     """What must match."""
     if isinstance(answer, Failure):

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from tests.proof.guarded import bag, outcome
+from tests.proof.guarded import bag, is_excused, outcome
 from tests.proof.queries import SCALE, Generator
 from tests.proof.respelling import respelled
 from tests.proof.worlds import TABLES, VISIBLE_ROWS
@@ -28,7 +28,7 @@ def wrong_answers(world, oracle, statements):
         expected, got = ask(oracle, sql), world.ask(sql)
         # MySQL rejects a few odd subqueries under one of its strategies and not under another.
         is_odd = getattr(got, "code", None) in (1055, 1235)
-        if isinstance(expected, Answer) and not (is_odd or "unmatched rows" in getattr(got, "message", "")):
+        if isinstance(expected, Answer) and not (is_odd or is_excused(got)):
             compared += 1
             if outcome(got) != outcome(expected) and outcome(got) != outcome(second_opinion(oracle, sql, expected)):
                 wrong.append(f"{sql}\n  got {str(got)[:300]}\n  expected {str(expected)[:300]}")

@@ -45,6 +45,8 @@ SCRIPT = f"""
     CREATE VIEW viewed AS SELECT tenant, {", ".join(VISIBLE)} FROM t;
     CREATE TABLE sole LIKE t; ALTER TABLE sole DROP KEY tenant, DROP KEY whole, ADD KEY (tenant, whole);
     INSERT INTO sole (tenant, {", ".join(VISIBLE)}) SELECT * FROM viewed;
+    CREATE TABLE years (yr YEAR, tenant INT, half INT AS (yr / 2), KEY (half)) SELECT 0 AS yr, 1 AS tenant;
+    CREATE VIEW viewed_years AS SELECT yr, tenant FROM years;
     CREATE TABLE visible SELECT {", ".join(VISIBLE)} FROM t;
     CREATE TABLE arrays (id INT PRIMARY KEY, tenant INT, doc JSON, KEY (tenant, (CAST(doc->'$' AS UNSIGNED ARRAY))));
     INSERT INTO arrays WITH RECURSIVE s(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM s WHERE i < 500)
@@ -113,6 +115,11 @@ def test_a_veil_changes_no_calls_value_or_type(connection):
                 assert outcome(answer) == outcome(expected), sql
     assert veiled > 300
     assert "COALESCE" not in ana.review("SELECT id FROM viewed WHERE (day, id) > ('2020-01-01', 1)").sql
+
+
+def test_a_year_keeps_its_zeros_beside_a_veil(connection):
+    ana = caller(connection, {"viewed_years": {"tenant": "tenant"}}, ["yr"])
+    assert ana.ask("SELECT CONCAT(yr) FROM viewed_years WHERE yr / 2 < 1").rows == [("0000",)]
 
 
 @pytest.mark.parametrize("table", ["t", "viewed"])

@@ -5,6 +5,7 @@ import pytest
 from sqlweir_policy.errors import Refusal
 from sqlweir_policy.sql.keywords import RESERVED
 from sqlweir_policy.sql.scan import Kind, scan
+from tests.proof.guarded import is_excused
 from tests.proof.queries import SCALE, Generator
 from tests.proof.statements import ALLOWED
 from tests.proof.worlds import COLUMNS
@@ -41,8 +42,12 @@ def test_generated_queries(every_layout, forbidden):
     caller, generator, tried = every_layout[0].a, Generator(f"mutation/{forbidden}"), []
     for _ in range(40 * SCALE):
         sql = generator.statement()
-        if not sql.startswith("WITH") and any(accepted(caller, [sql])):  # an unused CTE is dropped unread
+        if sql.startswith("WITH"):  # an unused CTE is dropped unread
+            continue
+        if any(accepted(caller, [sql])):
             tried += mutants(sql, COLUMNS, forbidden.format)
+        else:
+            assert is_excused(caller.ask(sql)), sql
     assert len(tried) > 200
     assert list(accepted(caller, tried)) == []
 

@@ -6,6 +6,8 @@ from collections import Counter
 import pytest
 
 from tests.proof.calls import calls
+from tests.proof.guarded import is_excused
+from tests.proof.queries import Generator
 from tests.support.database import Answer, ask
 
 JOIN = "direct a LEFT JOIN common b ON b.id = -a.id"
@@ -77,6 +79,17 @@ def test_what_cannot_drop_the_row_is_refused_with_advice_that_works(every_layout
     assert ask(oracle, sql).rows == [(0,)] != ask(oracle, advised).rows
     assert "COALESCE" in caller.ask(sql).message
     assert caller.ask(advised) == ask(oracle, advised)
+
+
+@pytest.mark.parametrize("call", ["FORMAT(b.k, 2)", "ELT(b.k, 'x')", "MAKE_SET(b.k, 'x')", "WEEK(b.day)"])
+def test_a_call_that_gives_null_for_null_is_not_refused(every_layout, oracle, call):
+    sql = f"SELECT COUNT(*) FROM {JOIN} WHERE {call} IS NOT NULL OR a.id = 1"
+    assert every_layout[0].b.ask(sql) == ask(oracle, sql)
+
+
+def test_few_generated_statements_are_refused(every_layout):
+    generator = Generator("unmatched")
+    assert sum(is_excused(every_layout[0].b.ask(generator.statement())) for _ in range(300)) < 10
 
 
 def test_a_stage_on_one_side_of_the_join_drops_the_same_rows(every_layout, oracle):

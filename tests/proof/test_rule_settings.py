@@ -8,6 +8,7 @@ from sqlweir_policy.authoring.vet import rule_faults
 from sqlweir_policy.catalog.load import build_catalog
 from sqlweir_policy.principal import Principal
 from sqlweir_policy.review import Reviewer
+from sqlweir_policy.settings import DEFAULT_SQL_MODE
 from sqlweir_proxy.upstream.introspect import read_schema
 from tests.proof.calls import calls
 from tests.proof.guarded import Guarded
@@ -19,12 +20,14 @@ SCRIPT = """
     CREATE TABLE t (id INT PRIMARY KEY, team VARCHAR(9), amount DECIMAL(5, 2), day DATETIME, stamp TIMESTAMP,
       iso VARCHAR(30), doc JSON, zip INT(5) ZEROFILL,
       local DATE AS (DATE(stamp)), parsed DATE AS (iso), unset INT AS (stamp IS NULL),
-      label VARCHAR(9) AS (doc->>'$.a'), KEY (team));
-    INSERT INTO t (id, team, amount, day, stamp, iso, doc) VALUES
-      (1, 'red', 1, '2020-01-04', '2020-01-01 12:00', '2020-01-01T12:00:00+00:00', '{"a": "x"}'),
-      (2, 'RED', 2, '2020-01-01 20:00', '2020-01-05', '2020-01-05', '{"a": "y"}');
+      label VARCHAR(9) AS (doc->>'$.a'), yr YEAR, lead_by VARCHAR(9) AS (doc->>'$.by'),
+      KEY (team), KEY (yr), KEY (lead_by));
+    INSERT INTO t (id, team, amount, day, stamp, iso, doc, yr) VALUES
+      (1, 'red', 1, '2020-01-04', '2020-01-01 12:00', '2020-01-01T12:00:00+00:00', '{"a": "x", "by": "red"}', 0),
+      (2, 'RED', 2, '2020-01-01 20:00', '2020-01-05', '2020-01-05', '{"a": "y", "by": "RED"}', 2020);
 """
 ZONE, LENIENT = ("time_zone", "+14:00"), ("sql_mode", "")
+TRUNCATING = ("sql_mode", f"{DEFAULT_SQL_MODE},TIME_TRUNCATE_FRACTIONAL")
 BINARY, LATIN1 = ("collation", "utf8mb4_bin"), ("collation", "latin1_bin")
 
 
@@ -34,7 +37,7 @@ def caller(mysql, connection):
     schema = read_schema(connection, [DATABASE])
 
     def under(rule):
-        role = {"joins": "any", "tables": {f"{DATABASE}.t": {"public": ["id", "team", "amount"]}}}
+        role = {"joins": "any", "tables": {f"{DATABASE}.t": {"public": ["id", "team", "amount", "lead_by"]}}}
         policy = {"tables": {f"{DATABASE}.t": {"shared": True, "rows": rule}}, "roles": {"reader": role}}
         principal = Principal("red", "reader", (1,), (("teams", ("red", "blue")),))
         return Guarded(connection, Reviewer(build_catalog(policy, schema)), principal, DATABASE)
@@ -69,7 +72,10 @@ def seen(caller, setting=None):
         ("CAST(iso AS DATETIME) > '2020-01-02'", ZONE),
         ("local > '2020-01-01'", ZONE),
         ("parsed > '2020-01-01'", ZONE),
+        ("COALESCE(iso, day) > UTC_DATE()", ZONE),
         ("day > CAST('2020-00-00' AS DATE)", LENIENT),
+        ("day >= CAST('2020-01-01 20:00:00.6' AS DATETIME)", TRUNCATING),
+        ("TIME(day) >= CONVERT('20:00:00.06', TIME(1))", TRUNCATING),
     ],
 )
 def test_a_session_that_would_move_a_rule_is_refused(caller, rule, setting):
@@ -99,11 +105,17 @@ def test_a_rule_that_a_caller_could_always_move_is_a_fault(caller, rule, advised
         "JSON_VALUE(doc, '$.a') = 'x'",
         "label = 'x' AND NOT unset",
         "day > '2020-01-02 10:00:00'",
+        "day > CAST('2020-01-02 10:00:00.123' AS DATETIME(3))",
+        "JSON_CONTAINS('[1, 3]', CAST(id AS CHAR))",
     ],
 )
 def test_other_rules_serve_every_session(caller, rule):
     for setting in (None, ZONE, LENIENT, BINARY, LATIN1):
         assert seen(caller(rule), setting).rows == [(1,)], setting
+
+
+def test_a_date_with_a_default_serves_every_time_zone(caller):
+    assert seen(caller("COALESCE(day, '9999-12-31') < UTC_DATE()"), ZONE).rows == [(1,), (2,)]
 
 
 def test_no_call_brings_the_connections_collation_into_a_rule(caller):
@@ -129,13 +141,30 @@ def test_the_proposed_grants_show_what_a_rules_virtual_column_reads(caller):
         ("team IN (:teams) OR id > 5", "team = 'RED'", [(1,)]),
         ("team = X'726564'", "team = 'RED'", [(1,), (2,)]),
         ("RIGHT(amount, 4) <> '1.00'", "amount = 1.0", []),
+        ("doc->>'$.by' = :subject", "lead_by = 'RED'", [(1,)]),
+        ("doc->>'$.by' IN (:teams)", "lead_by = 'RED'", [(1,)]),
     ],
 )
 def test_the_callers_constant_does_not_stand_for_a_rules_column(caller, rule, test, expected):
     assert caller(rule).ask(f"SELECT id FROM t WHERE {test}").rows == expected
 
 
-@pytest.mark.parametrize("rule", [":subject = team", "team IN (:teams) OR team IS NULL", "team = BINARY :subject"])
-def test_an_index_still_finds_a_rules_rows(caller, connection, rule):
+@pytest.mark.parametrize("rule", ["yr < 100", "yr <= '1900'", "yr BETWEEN 0 AND 999"])
+def test_an_index_loses_no_year_zero(caller, rule):
+    assert seen(caller(rule)).rows == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("rule", "index"),
+    [
+        (":subject = team", "team"),
+        ("team IN (:teams) OR team IS NULL", "team"),
+        ("team = BINARY :subject", "team"),
+        ("doc->>'$.by' = :subject", "lead_by"),
+        ("(team, amount) = ('red', 1)", "team"),
+        ("yr < 2000", "yr"),
+    ],
+)
+def test_an_index_still_finds_a_rules_rows(caller, connection, rule, index):
     plan = ask(connection, f"EXPLAIN FORMAT=TRADITIONAL {caller(rule).review('SELECT amount FROM t').sql}")
-    assert plan.rows[0][plan.labels.index("possible_keys")] == "team"
+    assert plan.rows[0][plan.labels.index("possible_keys")] == index

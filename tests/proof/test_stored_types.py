@@ -24,6 +24,12 @@ def test_aggregates_keep_the_columns_form(mysql, connection, column):
     for sql in (
         f"SELECT k, CONCAT(MIN({column})), MAX({column}) FROM {DATABASE}.t GROUP BY k ORDER BY k",
         f"SELECT CONCAT(m), m FROM (SELECT MAX({column}) AS m FROM {DATABASE}.t) d",
+        f"SELECT CONCAT(MAX({column})), MAX({column}), MIN({column}) + 0 FROM {DATABASE}.t",
+        f"SELECT * FROM (SELECT CONCAT(MAX({column})) FROM {DATABASE}.t) d",
+        f"SELECT MIN({column}) FROM {DATABASE}.t UNION ALL SELECT MAX({column}) FROM {DATABASE}.t",
         f"SELECT GROUP_CONCAT({column} ORDER BY {column}) FROM {DATABASE}.t",
     ):
         assert ana.ask(sql).rows == rows(connection, sql), sql
+    sql = f"SELECT (SELECT CONCAT(MAX(b.{column})) FROM {DATABASE}.t b WHERE b.id = a.id) FROM {DATABASE}.t a"
+    assert ana.ask(sql).rows == rows(connection, sql)
+    assert "NO_MERGE" not in ana.review(sql).sql

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sqlweir_policy.review import Reviewer
 from tests.proof.calls import calls
-from tests.proof.guarded import bag
+from tests.proof.guarded import bag, is_excused
 from tests.proof.queries import FINDS_HIDDEN_ROW, ON_HIDDEN_ROW, SCALE, SEED, TRAPS, Generator
 from tests.proof.worlds import HIDDEN_K, HIDDEN_TAG, SCOPED, only_counted
 from tests.support.database import Answer
@@ -23,7 +23,7 @@ def observed(world, sql):
     answer = world.ask(sql)
     if isinstance(answer, Answer):
         return answer.labels, bag(answer), world.review(sql).shape.notices, {code for code, _ in world.warnings()}
-    assert not answer.reason or "unmatched rows" in answer.message, f"{sql}: {answer}"
+    assert not answer.reason or is_excused(answer), f"{sql}: {answer}"
     return answer.code
 
 

@@ -6,6 +6,7 @@ from sqlweir_policy.sql.types import STRINGS, Family
 from sqlweir_policy.sql.walks import is_duration, walk
 
 _CASTS = ("CAST", "CONVERT")
+_READING_JSON = ("JSON_CONTAINS", "JSON_OVERLAPS")
 # These keep the collation of any argument that has one, and those that of their first.
 _MERGING = frozenset({"CASE", "CASE OF", *"COALESCE CONCAT CONCAT_WS ELT GREATEST IF IFNULL LEAST".split()})
 _KEEPING = frozenset(
@@ -41,7 +42,7 @@ def _is_overruled(operand: Expr, call: Call) -> bool:
     if is_cast and not operand.type.ascii:  # it may have lost characters by then
         return False
     if call.name not in COMPARING:
-        return _names_its_own(call)
+        return _names_its_own(call) or (is_cast and call.name in _READING_JSON)
     return all(
         other.type.family not in (*STRINGS, Family.NULL)
         or (isinstance(other, Call) and other.name == "COLLATE")

@@ -11,6 +11,7 @@ from sqlweir_policy.sql.walks import is_duration, references, walk
 _MODES = frozenset({"ALLOW_INVALID_DATES", "NO_ZERO_DATE", "NO_ZERO_IN_DATE", "TIME_TRUNCATE_FRACTIONAL"})
 _CASTS = ("CAST", "CONVERT", "JSON_VALUE")
 _MAKES_DATES = (*_CASTS, "TIMESTAMP", "CONVERT_TZ", "ADDTIME", "SUBTIME", "TIMEDIFF")
+_TIME_TYPE = re.compile(r"(?:DATE)?TIME(?:\(([0-9])\))?")
 _WRITTEN_DATE = re.compile(r"'[0-9]")
 _OFFSET = re.compile(r"[0-9][-+][0-9]{2}:[0-9]{2} *'")
 
@@ -31,8 +32,19 @@ def follows_date_modes(rule: Expr) -> bool:
 
 def reads_local_date(rule: Expr) -> bool:
     """MySQL moves text that ends in an offset to the session's time zone, and gives a TIME that zone's date."""
-    others = (each for each in _checked(rule) if each.type.family not in (Family.DATE, *NUMBERS))
-    return bool(references(*others)) or any(_spells(each, _OFFSET) for each in walk(rule))
+    return any(map(_is_stored_text_or_time, _checked(rule))) or any(_spells(each, _OFFSET) for each in walk(rule))
+
+
+def rounds_a_written_time(call: Call) -> bool:
+    """Whether it casts a constant to fewer places of a second, which TIME_TRUNCATE_FRACTIONAL would cut off."""
+    kind = _TIME_TYPE.fullmatch(call.detail) if call.name in _CASTS else None
+    return bool(kind and _spells(call.args[0], re.compile(rf"\.[0-9]{{{int(kind[1] or 0) + 1}}}")))
+
+
+def _is_stored_text_or_time(expr: Expr) -> bool:
+    if isinstance(expr, Call) and expr.name in ("COALESCE", "IFNULL"):  # a stored date stays one, though it is text
+        return any(map(_is_stored_text_or_time, expr.args))
+    return expr.type.family not in (Family.DATE, *NUMBERS) and bool(references(expr))
 
 
 def _spells(expr: Expr, pattern: re.Pattern[str]) -> bool:

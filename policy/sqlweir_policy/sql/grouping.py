@@ -59,10 +59,14 @@ def keep_floats(statement: Statement) -> None:
 
     Ask after the guards have been placed, which look for MIN and MAX.
     """
-    for call in (call for block in statement.blocks for call in block.aggregates if call.name in ("MIN", "MAX")):
-        column = stored_column(call.args[0])
-        if column and column.data_type == "float" and column.scale is None:
-            call.become(Call("CAST", [replace(call)], ("CAST(", " AS FLOAT)"), "FLOAT"))
+    for block in statement.blocks:
+        for call in block.aggregates:
+            column = stored_column(call.args[0]) if call.name in ("MIN", "MAX") else None
+            if not (column and column.data_type == "float" and column.scale is None):
+                continue
+            # An operand that was never stored has the longer form in MySQL too.
+            if block.group or any(output.expr is call for output in block.outputs):
+                call.become(Call("CAST", [replace(call)], ("CAST(", " AS FLOAT)"), "FLOAT"))
 
 
 def _read_first_row(statement: Statement, block: Block, extreme: Call, column: ColumnRef) -> None:

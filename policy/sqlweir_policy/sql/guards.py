@@ -80,9 +80,11 @@ def guard(statement: Statement, scoper: Scoper) -> None:
 
 def _seal_grouped_bits(statement: Statement, flags: Flags) -> None:
     """Through a merged wrapper, a BIT or ZEROFILL column would come out of a temporary table as a plain integer."""
+    relations = (relation for block in statement.blocks for relation in block.relations)
+    derived = {block for relation in relations if relation.query for block in branches(relation.query)}
     for block in statement.blocks:
         shown = [output.expr for output in block.outputs] if block.group or block.distinct or block.windowed else []
-        is_stored = shown or block is not statement.query
+        is_stored = shown or block in derived
         extremes = [call.args[0] for call in block.aggregates if is_stored and call.name in ("MIN", "MAX")]
         joined = [arg for call in block.aggregates if call.name == "GROUP_CONCAT" for arg in call.args]
         bits = [each for each in (*shown, *extremes, *joined) if each.type == types.BIT]

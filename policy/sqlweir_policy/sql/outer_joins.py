@@ -16,9 +16,9 @@ from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Output, Relati
 from sqlweir_policy.sql.types import BOOLEAN, Family
 from sqlweir_policy.sql.walks import Site, branches, mergeable, references, relations_read, sites, stable, walk
 
-_ACCEPT_NULL = frozenset(
-    "CHAR ELT FIELD FORMAT INTERVAL IS_IPV4 IS_IPV4_COMPAT IS_IPV4_MAPPED IS_IPV6 JSON_VALID MAKE_SET QUOTE RAND WEEK"
-    " YEARWEEK".split()
+# Each with the place of the first argument that may be NULL.
+_ACCEPT_NULL = {"ELT": 1, "FORMAT": 2, "MAKE_SET": 1, "WEEK": 1, "YEARWEEK": 1} | dict.fromkeys(
+    "CHAR FIELD INTERVAL IS_IPV4 IS_IPV4_COMPAT IS_IPV4_MAPPED IS_IPV6 JSON_VALID QUOTE RAND".split(), 0
 )
 _ACCEPT_NULL_IN_ROWS = frozenset({"<", "<=", ">", ">=", "IN", "NOT IN"})
 _HIDE_NULL = frozenset({"COALESCE", "IFNULL", "NULLIF", "CASE", "CASE OF", "CONCAT_WS", "ISNULL", "<=>"})
@@ -138,7 +138,7 @@ def _telling_parts(expr: Expr) -> Iterator[Expr]:
 
 def _accepts_null(call: Call) -> bool:
     if call.name in _ACCEPT_NULL:
-        return any(map(_may_be_unmatched, call.args[call.name in ("WEEK", "YEARWEEK") :]))
+        return any(map(_may_be_unmatched, call.args[_ACCEPT_NULL[call.name] :]))
     if call.name not in _ACCEPT_NULL_IN_ROWS or call.args[0].type.family is not Family.ROW:
         return False
     # An order of rows is unknown if their first place is NULL.

@@ -5,9 +5,12 @@ MySQL rounds or pads a key to fit, reads a generated column for its expression, 
 stands as much of the rule as can lose no row in these ways.
 """
 
+import re
+from typing import TypeGuard
+
 from msgspec.structs import replace
 
-from sqlweir_policy.catalog.schema import Schema, TableSchema, fold
+from sqlweir_policy.catalog.schema import ColumnSchema, Schema, TableSchema, fold
 from sqlweir_policy.sql import literals
 from sqlweir_policy.sql.charsets import charset_of
 from sqlweir_policy.sql.generated import indexed_generated, may_differ
@@ -15,9 +18,10 @@ from sqlweir_policy.sql.lookups import COMPARING
 from sqlweir_policy.sql.rules import EXACT
 from sqlweir_policy.sql.tree import Call, ColumnRef, Expr, Literal, infix
 from sqlweir_policy.sql.types import BOOLEAN, STRINGS, Family
-from sqlweir_policy.sql.walks import references, walk
+from sqlweir_policy.sql.walks import operands, references, walk
 
 _EQUALITIES = ("=", "<=>", "<>", "IN", "NOT IN")
+_NO_YEAR = re.compile(r"[1-9][0-9]{2}|1[0-8][0-9]{2}|1900")
 
 
 def misleads_index(rule: Expr) -> bool:
@@ -43,21 +47,37 @@ def finding(rule: Expr, table: TableSchema, schema: Schema) -> Expr | None:
         if not parts or (rule.name == "OR" and len(parts) < len(rule.args)):
             return None
         return rule if parts == rule.args else infix(rule.name, *parts)
-    columns = [arg for arg in rule.args if isinstance(arg, ColumnRef)]
-    if rule.name in ("=", "<=>", "IN") and len(columns) == 1:
-        args = [_inexact(arg, columns[0]) for arg in rule.args]
-        rule = rule if args == rule.args else replace(rule, args=args)
+    if rule.name in ("=", "<=>", "IN"):
+        read, first = references(rule), rule.args[0]
+        if len(read) == 1 and read[0] in rule.args:
+            rule = _inexact(rule, read[0].type.collation)
+        elif _is_kept_as_text(first, table, schema) and all(map(_is_exact, rule.args[1:])):
+            return _inexact(rule, EXACT)
     tests = [call for call in walk(rule) if isinstance(call, Call) and call.name in COMPARING]
-    return None if any(_changes_collation(test) or _has_stand_in(test, table, schema) for test in tests) else rule
+    if any(_stand_ins(arg, table, schema) for test in tests for arg in test.args):
+        return None
+    return None if any(_changes_collation(test) or _misses_year_zero(test, table) for test in tests) else rule
 
 
-def _inexact(value: Expr, column: ColumnRef) -> Expr:
+def _inexact(test: Call, collation: str | None) -> Call:
     """What has the same characters is equal under any collation."""
-    if not (isinstance(value, Call) and (value.name == "BINARY" or value.detail == EXACT)):
-        return value
-    text, collation = value.args[0], column.type.collation
-    fits = collation and isinstance(text, Literal) and (text.type.ascii or charset_of(collation) == "utf8mb4")
-    return text if fits and text.type.family is Family.TEXT else value
+    holds_all = collation and charset_of(collation) == "utf8mb4"
+    args = [
+        arg.args[0] if collation and _is_exact(arg) and (holds_all or arg.args[0].type.ascii) else arg
+        for arg in test.args
+    ]
+    return test if args == test.args else replace(test, args=args)
+
+
+def _is_exact(value: Expr) -> TypeGuard[Call]:
+    is_marked = isinstance(value, Call) and (value.name == "BINARY" or value.detail == EXACT)
+    return is_marked and isinstance(text := operands(value)[0], Literal) and text.type.family is Family.TEXT
+
+
+def _is_kept_as_text(value: Expr, table: TableSchema, schema: Schema) -> bool:
+    """Whether it is a document's text, and the generated columns that could stand for it hold its very characters."""
+    columns = _stand_ins(value, table, schema) if isinstance(value, Call) and value.name == "JSON_UNQUOTE" else []
+    return {each and (each.data_type, each.charset) for each in columns} == {("varchar", "utf8mb4")}
 
 
 def _changes_collation(test: Call) -> bool:
@@ -68,10 +88,17 @@ def _changes_collation(test: Call) -> bool:
     )
 
 
-def _has_stand_in(test: Call, table: TableSchema, schema: Schema) -> bool:
-    for call in test.args:
-        if isinstance(call, Call) and call.type != BOOLEAN and (read := references(call)):
-            names = None if table.view else {fold(each.field.name) for each in read}
-            if any(may_differ(column, call, names) for column in indexed_generated(table, schema)):
-                return True
-    return False
+def _misses_year_zero(test: Call, table: TableSchema) -> bool:
+    """An index finds nothing below a number that no YEAR can hold, though 0000 is."""
+    columns = (table.column(arg.field.name) for arg in test.args if isinstance(arg, ColumnRef))
+    numbers = (str(arg.reveal()) for arg in test.args if isinstance(arg, Literal))
+    return any(each and each.data_type == "year" for each in columns) and any(map(_NO_YEAR.fullmatch, numbers))
+
+
+def _stand_ins(value: Expr, table: TableSchema, schema: Schema) -> list[ColumnSchema | None]:
+    if not isinstance(value, Call) or value.type == BOOLEAN or not (read := references(value)):
+        return []
+    if value.name == "ROW":
+        return [column for part in value.args for column in _stand_ins(part, table, schema)]
+    names = None if table.view else {fold(each.field.name) for each in read}
+    return [column for column in indexed_generated(table, schema) if may_differ(column, value, names)]

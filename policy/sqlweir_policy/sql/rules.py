@@ -11,7 +11,7 @@ from sqlweir_policy.catalog.schema import ColumnSchema, fold, quote_name
 from sqlweir_policy.errors import Reason, Refusal, nearest
 from sqlweir_policy.principal import Attribute, Principal
 from sqlweir_policy.sql import functions, types
-from sqlweir_policy.sql.date_modes import follows_date_modes, reads_local_date
+from sqlweir_policy.sql.date_modes import follows_date_modes, reads_local_date, rounds_a_written_time
 from sqlweir_policy.sql.functions import SIGNATURES
 from sqlweir_policy.sql.keywords import COMPARISONS, RANDOM_FUNCTIONS
 from sqlweir_policy.sql.leakproof import is_condition, settle
@@ -134,6 +134,7 @@ class _RuleBinder:
             advice = "Compare it as a number, or write LPAD(column + 0, 5, '0')."
             raise Refusal(Reason.UNSUPPORTED, f"MySQL does not always give a ZEROFILL column its zeros. {advice}")
         self.follows_time_zone |= not call.name.startswith("IS ") and any(map(self._is_timestamp, call.args))
+        self.follows_date_modes |= rounds_a_written_time(call)
         return settle(call)
 
     def _compared_exactly(self, call: Call, bound: list[list[Expr]], parameter: RuleParameter) -> list[list[Expr]]:

@@ -18,7 +18,7 @@ from sqlweir_policy.sql.walks import conditions, expressions, references, resolv
 
 _Read = frozenset[tuple[Relation, str]]  # stored columns, each by its relation and its folded name
 _Leading = Sequence[str | None]  # the parts of an index before one of its columns
-_CHANGED_BY_COALESCE = re.compile(r"^(?:enum|set|bit|float)|zerofill$")
+_CHANGED_BY_COALESCE = re.compile(r"^(?:enum|set|bit|float|year)|zerofill$")
 _NEED_BARE_COLUMNS = ("GROUPING", "NULLIF", "UNIX_TIMESTAMP", "TIMESTAMP", "ADDTIME", "SUBTIME")
 _YEAR_CASTS = (("CAST", "YEAR"), ("CONVERT", "YEAR"))
 
