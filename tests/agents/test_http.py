@@ -118,10 +118,12 @@ def test_a_specs_limit_tells_whether_there_is_more(http, user, limit, count):
         assert (answer["rows"], answer["truncated"]) == (BY_REGION[:count], count < 3)
 
 
-def test_schema_statements_are_answered(ana):
+def test_schema_statements_are_answered(door, ana):
     assert [row[0] for row in query(ana, "DESCRIBE customers")["rows"]] == ["id", "name"]
     assert query(ana, "SHOW TABLES WHERE Tables_in_agents = 'orders'")["rows"] == [["orders"]]
-    assert query(ana, "EXPLAIN SELECT id FROM orders")["rows"]
+    explained = query(ana, "EXPLAIN SELECT id FROM orders")
+    assert explained["rows"]
+    assert [each["action"] for each in door.audit() if each["trace_id"] == explained["meta"]["trace_id"]] == ["explain"]
     assert query(ana, "SELECT DATABASE()", database="information_schema")["rows"] == [["information_schema"]]
     assert query(ana, f"CALL sqlweir.query('{json.dumps(SPEC)}')")["rows"] == BY_REGION
 

@@ -121,6 +121,7 @@ def test_other_commands_know_of_a_revocation(said, configure, store, request, mo
     assert "The user acme is revoked until" in said("explain", "--user", "acme", COUNT)[1]
     configure(server=server, users={})
     assert "still revoked" in said("user", "add", "acme", "--tenant", "acme")[1]
+    assert "HTTP Basic cannot" in said("user", "add", "team:ana", "--tenant", "acme")[1]
     assert said("user", "revoke", "--tenant", "acme")[0] == 0
     assert "The tenant acme is still revoked." in said("user", "restore", "acme")[1]
     assert "still revoked" not in said("user", "restore", "--tenant", "acme")[1]

@@ -39,6 +39,12 @@ def test_refusals_are_counted_by_reason_and_by_user(site):
     assert "and 1 more" in site.command("report", "--top", 1)[1]
 
 
+def test_one_subject_in_two_tenants_is_two_users(site):
+    found = report(site, [total(f"v{tenant}", tenants=(tenant,), reason="limit") for tenant in (1, 2, "2")])
+    assert [(row["user"], row["sent"]) for row in found["refusals_by_user"]] == [("ana (2)", 2), ("ana (1)", 1)]
+    assert found["differencing"] == []
+
+
 def test_shapes_are_ranked_by_their_time_in_the_database(site):
     records = [timed(30, scan=70, fingerprint="often")] * 4 + [timed(31, fingerprint="often", trace_id="worst")]
     records += [timed(100, fingerprint="once", reason="timeout"), timed(900, fingerprint="kept", freshness="cached")]

@@ -60,8 +60,7 @@ class Desk:
         request, session = self._request(asker, question)
         steps = self._query(request, table) if _is_query(question) else self._command(request, session, table)
         truncated, meta = await _scoped(request, steps)
-        if trace_id := meta["trace_id"]:
-            asker.given.append(trace_id)
+        asker.given.append(meta["trace_id"])
         return Answer(table.columns, rows_of(table.pages()), truncated, meta)
 
     async def run_job(self, asker: Asker, question: Question, job_id: str, accepted_at: float) -> tuple[Table, Receipt]:
@@ -108,8 +107,8 @@ class Desk:
                 table.take(outcome)
                 return False, _meta(local.trace_id, None, cached=False, notices=())
             case Explain(text):
-                table.take(await explained(self.gateway, structs.replace(request, text=text)))
-                return False, _meta(None, None, cached=False, notices=())
+                table.take(await explained(self.gateway, structs.replace(request, text=text), local.trace_id))
+                return False, _meta(local.trace_id, None, cached=False, notices=())
             case Query(text, caller):
                 request = structs.replace(request, text=text, caller=caller)
             case SpecCall(spec):
@@ -174,7 +173,7 @@ def _is_query(question: Question) -> bool:
     return question.sql is None or not is_command(question.sql)
 
 
-def _meta(trace_id: str | None, read_at: float | None, cached: bool, notices: tuple[str, ...]) -> dict[str, Any]:
+def _meta(trace_id: str, read_at: float | None, cached: bool, notices: tuple[str, ...]) -> dict[str, Any]:
     return {"trace_id": trace_id, "read_at": _instant(read_at or time()), "cached": cached, "notices": notices}
 
 

@@ -17,9 +17,11 @@ _CONDITIONS = {"filter", "join"}
 _MOST_OPEN_RUNS = 32  # for one user and column
 _MOST_VARIANTS = 10_000
 
+User = tuple[str, frozenset[str]]  # a subject with its tenants: two tenants of an issuer may each have a user 1
+
 
 class Run(Struct):
-    subject: str
+    user: User
     column: str
     began: datetime
     first_trace: str
@@ -39,19 +41,19 @@ class Runs:
 
     def __init__(self, kept: int) -> None:
         self._kept = kept
-        self._open: defaultdict[tuple[str, str], list[Run]] = defaultdict(list)
+        self._open: defaultdict[tuple[User, str], list[Run]] = defaultdict(list)
         self._longest: list[Run] = []
         self._found = 0
 
     def add(
-        self, subject: str, column: str, variant: str, uses: Mapping[str, tuple[str, ...]], time: datetime, trace: str
+        self, user: User, column: str, variant: str, uses: Mapping[str, tuple[str, ...]], time: datetime, trace: str
     ) -> None:
         outline = frozenset(name for name, its_uses in uses.items() if not _CONDITIONS.issuperset(its_uses))
-        runs = self._open[subject, column]  # the one that has waited longest comes first
+        runs = self._open[user, column]  # the one that has waited longest comes first
         while runs and (time - runs[0].ended > PAUSE or len(runs) > _MOST_OPEN_RUNS):
             self._close(runs.pop(0))
         near = [index for index, run in enumerate(runs) if len(run.outline ^ outline) <= 1]
-        run = runs.pop(near[-1]) if near else Run(subject, column, time, trace, time, outline)
+        run = runs.pop(near[-1]) if near else Run(user, column, time, trace, time, outline)
         runs.append(run)
         run.ended, run.outline = time, outline
         run.statements += 1

@@ -11,8 +11,9 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from sqlweir_policy.plan.admit import Estimate
+from sqlweir_policy.principal import Tenant, tenant_name
 from sqlweir_proxy.audit.chain import EVENT
-from sqlweir_proxy.audit.differencing import Runs
+from sqlweir_proxy.audit.differencing import Runs, User
 from sqlweir_proxy.audit.records import Protected
 
 _Microseconds = Annotated[int, Meta(ge=0, le=10**15)]
@@ -45,6 +46,7 @@ class _Entry(Struct, gc=False):
     microseconds: _Times
     rows: int
     freshness: str
+    tenants: tuple[Tenant, ...] = ()
     protected: Protected | None = None
     estimate: Estimate | None = None
 
@@ -81,8 +83,8 @@ class Report:
         self.period: tuple[datetime, datetime] | None = None
         self._since, self._top = since, top
         self._decode = msgspec.json.Decoder(_Entry).decode
-        self._sent: Counter[str] = Counter()
-        self._refusals: Counter[tuple[str, str]] = Counter()  # by user and reason
+        self._sent: defaultdict[str, Counter[frozenset[str]]] = defaultdict(Counter)  # by subject, then tenants
+        self._refusals: Counter[tuple[User, str]] = Counter()  # by user and reason
         self._shapes: dict[tuple[str, tuple[str, ...]], _Shape] = {}
         self._bands: dict[str, defaultdict[int, _Band]] = {name: defaultdict(_Band) for name in _LIMITS}
         self._runs = Runs(top)
@@ -98,16 +100,17 @@ class Report:
         self.statements += 1
         first, last = self.period or (entry.time, entry.time)
         self.period = min(first, entry.time), max(last, entry.time)
-        self._sent[entry.subject] += 1
+        user = subject, tenants = entry.subject, frozenset(map(tenant_name, entry.tenants))
+        self._sent[subject][tenants] += 1
         if entry.reason:
-            self._refusals[entry.subject, entry.reason] += 1
+            self._refusals[user, entry.reason] += 1
         if entry.tables and entry.freshness == "live" and (entry.microseconds.plan or entry.microseconds.execute):
             self._add_cost(entry)
         if entry.action == "query" and entry.estimate:
             self._add_estimate(entry, entry.estimate)
         if entry.action == "query" and entry.protected and (entry.rows or not entry.reason):
             for column in entry.protected.columns:
-                self._runs.add(entry.subject, column, entry.protected.variant, entry.uses, entry.time, entry.trace_id)
+                self._runs.add(user, column, entry.protected.variant, entry.uses, entry.time, entry.trace_id)
 
     def sections(self) -> list[Section]:
         return [*self._on_refusals(), self._on_shapes(), *self._on_estimates(), self._on_runs()]
@@ -134,18 +137,24 @@ class Report:
         else:
             band.rejected += entry.reason == "plan"
 
+    def _name(self, subject: str, tenants: frozenset[str]) -> str:
+        return f"{subject} ({', '.join(sorted(tenants))})" if tenants and len(self._sent[subject]) > 1 else subject
+
     def _on_refusals(self) -> Iterator[Section]:
+        sent: dict[str, int] = {}
         by_reason: defaultdict[str, Counter[str]] = defaultdict(Counter)
         by_user: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        for (subject, reason), count in self._refusals.items():
-            by_reason[reason][subject] = by_user[subject][reason] = count
+        for ((subject, tenants), reason), count in self._refusals.items():
+            name = self._name(subject, tenants)
+            by_reason[reason][name] = by_user[name][reason] = count
+            sent[name] = self._sent[subject][tenants]
         rows: list[dict[str, object]] = [
             {"reason": reason, "refused": users.total(), "users": len(users), "most_of_all": dict(users.most_common(3))}
             for reason, users in sorted(by_reason.items(), key=lambda item: -item[1].total())
         ]
         yield Section("refusals_by_reason", "Refusals by reason", rows)
         rows = [
-            {"user": user, "refused": reasons.total(), "sent": self._sent[user], "reasons": dict(reasons.most_common())}
+            {"user": user, "refused": reasons.total(), "sent": sent[user], "reasons": dict(reasons.most_common())}
             for user, reasons in heapq.nlargest(self._top, by_user.items(), key=lambda item: item[1].total())
         ]
         yield Section("refusals_by_user", "Refusals by user", rows, len(by_user) - len(rows))
@@ -187,7 +196,7 @@ class Report:
         longest, found = self._runs.finish()
         rows: list[dict[str, object]] = [
             {
-                "user": run.subject,
+                "user": self._name(*run.user),
                 "column": run.column,
                 "distinct": len(run.variants),
                 "statements": run.statements,

@@ -102,6 +102,8 @@ def _add(arguments: argparse.Namespace, document: Document) -> int:
         print(f"Added {name} to {path}. A running proxy needs a reload (SIGHUP).", file=sys.stderr)
         print("The password is shown only this once:", file=sys.stderr)
         print(password)
+    if ":" in name:
+        print("HTTP Basic cannot carry a name with a colon, so only MySQL clients can log in with it.", file=sys.stderr)
     with suppress(SettingError):  # a new password is often the step after a revocation, which goes by the name
         server = document.server.resolve(path.parent.absolute())
         _tell_what_still_holds(revocations_against(principal_of(name, user)), document, server)

@@ -7,9 +7,9 @@ from sqlweir_proxy.gateway.pipeline import Gateway
 from sqlweir_proxy.gateway.runs import Request
 
 
-async def explained(gateway: Gateway, request: Request) -> Rows:
+async def explained(gateway: Gateway, request: Request, trace_id: str | None = None) -> Rows:
     try:
-        query, admission = await gateway.explain(request)
+        query, admission = await gateway.explain(request, trace_id)
     except Refusal as refusal:
         if refusal.reason is not Reason.PLAN:
             raise

@@ -74,9 +74,9 @@ class Gateway(Governor):
         run = Run(request, "prepare", next(self._trace_ids))
         return self._govern(run, self._describe(run))
 
-    def explain(self, request: Request) -> Awaitable[tuple[CheckedQuery, Admission]]:
-        """Goes as far as the plan's verdict."""
-        run = Run(request, "explain", next(self._trace_ids))
+    def explain(self, request: Request, trace_id: str | None = None) -> Awaitable[tuple[CheckedQuery, Admission]]:
+        """Goes as far as the plan's verdict. It may take over the trace id of a `local` run that was passed on."""
+        run = Run(request, "explain", trace_id or next(self._trace_ids))
         return self._govern(run, self._explain(run))
 
     def vet(self, request: Request) -> Awaitable[CheckedQuery]:

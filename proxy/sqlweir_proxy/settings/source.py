@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 TlsMode = Literal["verify-identity", "verify-ca", "off"]
 MYSQL_PORT = 3306
-_ACCESS_DENIED, _TLS_FAILED, _TLS_DEMANDED = 1045, 2026, 3159
+_ACCESS_DENIED, _NO_PLUGIN, _TLS_FAILED, _TLS_DEMANDED = 1045, 1524, 2026, 3159
 
 
 class Source(Struct, frozen=True):
@@ -80,6 +80,8 @@ class Source(Struct, frozen=True):
             key = "password_file" if self.password.file else "password_env"
             problem = f"{self.address} refused the user {self.user} with this password. {self.password.oddity()}"
             return SettingError(key, problem.rstrip())
+        if code == _NO_PLUGIN:  # MySQL also says so of some accounts that do not exist
+            return SettingError("url", f"{self.address} refused the user {self.user}: {cause}")
         return SettingError("url", f"Cannot connect to {self.address}: {cause}")
 
 
