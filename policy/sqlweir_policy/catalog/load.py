@@ -66,6 +66,10 @@ def _policy_version(policy: Policy, ceilings: Mapping[str, Limits]) -> str:
 
 
 def _digest(content: Mapping[str, object]) -> str:
-    """Of its JSON, which is written entry by entry, since no other thread can run during one call of the encoder."""
-    entries = [msgspec.json.encode({name: content[name]}, order="deterministic")[1:-1] for name in sorted(content)]
-    return hashlib.sha256(b"{%b}" % b",".join(entries)).hexdigest()[:16]
+    """Of its JSON, entry by entry, since no other thread could run while megabytes were encoded or joined."""
+    digest, separator = hashlib.sha256(b"{"), b""
+    for name in sorted(content):
+        digest.update(separator + msgspec.json.encode({name: content[name]}, order="deterministic")[1:-1])
+        separator = b","
+    digest.update(b"}")
+    return digest.hexdigest()[:16]
