@@ -308,8 +308,11 @@ def test_workers_refuse_while_another_process_keeps_the_audit_logs_lock(running_
         with world.audit_turn(proxy):
             assert all("audit log cannot be written" in client.query(COUNT).message for _ in range(100))
             assert "another process keeps its lock" in proxy.log()
-        assert wait_for(lambda: answers(client)) == [[b"2"]]
-        assert sum(event["unrecorded"] for event in world.events(proxy, "resumed")) == 100
+        later = []  # the other worker may hold the lock at the next try too
+        assert wait_for(lambda: later.append(answers(client)) or later[-1]) == [[b"2"]]
+        unrecorded = sum(event["unrecorded"] for event in world.events(proxy, "resumed"))
+        recorded = sum(record["verdict"] == "refused" for record in proxy.audit())
+        assert 100 <= unrecorded == 100 + later.count(None) - recorded
     assert command(tmp_path, "audit", "verify", env=env).returncode == 0
 
 
