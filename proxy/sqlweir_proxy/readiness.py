@@ -4,8 +4,8 @@ trio registers a socket with the kernel for each wait. Here it stays registered,
 between two turns of trio's loop. The reader is a task, which is then woken, or a coroutine that `direct.py` drives,
 which is resumed on the spot. Where there is no epoll, trio waits.
 
-Of the sockets that are found ready together, those that bring results make one round, and the others another. A round's
-replies go out at its end: see `end_of_round`.
+Of the sockets that are found ready together, those that bring results make one round, and the others the next. The
+first ends in a burst of replies: see `end_of_round`. That keeps the other cores awake for the commands of the second.
 """
 
 import select
@@ -27,10 +27,6 @@ _BRIEF_WAITS = 16
 _UNBROKEN_ROUNDS = 4
 _LULL_SECONDS = 0.0003
 _MOST_EVENTS = 64  # at once
-# While so many are usual, the proxy is the limit. Results then go first, since their burst of replies keeps the other
-# cores awake for the commands. With fewer, MySQL is the limit, and gets its commands first.
-_CROWD_EVENTS = 7
-_AVERAGED_POLLS = 64
 # A turn of trio's loop costs more than a point query, so rounds follow each other without one until a task or a timer
 # needs it. What trio itself watches, such as a listening socket, waits for at most so long.
 _LONGEST_TURN_SECONDS = 0.011
@@ -133,7 +129,6 @@ class Poller(trio.abc.Instrument):
         self._waiters: dict[int, ReadWaiter] = {}
         self._idle_since = self._next_timer = 0.0
         self._brief_waits = self._unbroken_rounds = 0
-        self._usual_events = 0.0
         self._is_needed = False  # a turn of trio's loop, by a task that is ready to run
         self._listener = trio.lowlevel.spawn_system_task(self._keep_trio_listening)
 
@@ -208,10 +203,8 @@ class Poller(trio.abc.Instrument):
         for descriptor, _ in events:
             if waiter := self._waiters.get(descriptor):  # or it was closed unannounced, and lives on in a fork
                 (results if waiter.brings_results else others).append(waiter)
-        self._usual_events += (len(events) - self._usual_events) / _AVERAGED_POLLS
-        for waiters in (results, others) if self._usual_events >= _CROWD_EVENTS else (others, results):
-            if waiters:
-                self._run_round(waiters)
+        self._run_round(results)
+        self._run_round(others)
 
     def _run_round(self, waiters: list[ReadWaiter]) -> None:
         gathered = self.gathered = [] if len(waiters) > 1 else None

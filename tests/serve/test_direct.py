@@ -196,9 +196,7 @@ async def in_one_round(nursery, pairs, steps):
     await wait_all_tasks_blocked()
 
 
-@pytest.mark.parametrize(("crowd", "order"), [(0, ("result", "command")), (100, ("command", "result"))])
-async def test_results_make_a_round_of_their_own_which_goes_first_in_a_crowd(pairs, monkeypatch, crowd, order):
-    monkeypatch.setattr("sqlweir_proxy.readiness._CROWD_EVENTS", crowd)
+async def test_results_make_a_round_of_their_own_before_the_commands(pairs):
     seen = []
 
     async def steps(transport):
@@ -213,7 +211,7 @@ async def test_results_make_a_round_of_their_own_which_goes_first_in_a_crowd(pai
     with ExitStack() as stack:
         async with trio.open_nursery() as nursery:
             await in_one_round(nursery, pairs + two_pairs(stack, brings_results=True), steps)
-    assert seen == [step for kind in order for step in (kind, kind, f"{kind} gathered", f"{kind} gathered")]
+    assert seen == [step for step in ("result", "result gathered", "command", "command gathered") for _ in range(2)]
 
 
 async def test_one_that_is_cancelled_within_a_round_still_sees_its_end(pairs):
