@@ -5,14 +5,12 @@ from msgspec import Struct
 from sqlweir_policy.catalog.model import Table
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql.emit import Emitter
-from sqlweir_policy.sql.functions import CLOCK, SIGNATURES
+from sqlweir_policy.sql.functions import LOCAL_CLOCKS
 from sqlweir_policy.sql.keys import equated
 from sqlweir_policy.sql.rules import bind_rule, rule_values
 from sqlweir_policy.sql.scope import Scoper
 from sqlweir_policy.sql.tree import Call, Expr, Literal
 from sqlweir_policy.sql.walks import conjuncts, references, walk
-
-_LOCAL_CLOCKS = {name for name, signature in SIGNATURES.items() if signature.group == CLOCK and "UTC" not in name}
 
 
 class Condition(Struct, frozen=True):
@@ -49,4 +47,4 @@ def _sets_column_against_local_clock(test: Expr, columns: frozenset[str], table:
     """A TIMESTAMP moves with the session's zone, as the clock does. These columns do not."""
     kinds = {column.data_type for column in table.schema.columns if column.name in columns}
     calls = {node.name for node in walk(test) if isinstance(node, Call)}
-    return bool(kinds & {"date", "datetime", "time"} and calls & _LOCAL_CLOCKS)
+    return bool(kinds & {"date", "datetime", "time"} and calls & LOCAL_CLOCKS)

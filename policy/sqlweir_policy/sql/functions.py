@@ -213,6 +213,7 @@ def _signature(group: str, row: _Row) -> Signature:
 
 
 SIGNATURES = {name: _signature(group, row) for group, rows in _TABLE.items() for row in rows for name in row[0].split()}
+LOCAL_CLOCKS = {name for name, signature in SIGNATURES.items() if signature.group == CLOCK and "UTC" not in name}
 
 
 def signature(name: str) -> Signature:

@@ -37,6 +37,8 @@ SPACE_SENSITIVE = frozenset(
     SUM SYSDATE SYSTEM_USER TRIM VARIANCE VAR_POP VAR_SAMP""".split()
 )
 
+NULL_TESTS = ("IS NULL", "IS UNKNOWN", "ISNULL")
+
 # Functions that give another value at each call, so that no pass may repeat, move or cache one.
 RANDOM_FUNCTIONS = frozenset({"RAND"})
 

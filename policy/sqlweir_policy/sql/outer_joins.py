@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql.bind import Statement
+from sqlweir_policy.sql.keywords import NULL_TESTS
 from sqlweir_policy.sql.literals import constant
 from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, Output, Relation, Subquery, coalesced, infix
 from sqlweir_policy.sql.types import BOOLEAN, Family
@@ -22,7 +23,6 @@ _ACCEPT_NULL = {"ELT": 1, "FORMAT": 2, "MAKE_SET": 1, "WEEK": 1, "YEARWEEK": 1} 
 )
 _ACCEPT_NULL_IN_ROWS = frozenset({"<", "<=", ">", ">=", "IN", "NOT IN"})
 _HIDE_NULL = frozenset({"COALESCE", "IFNULL", "NULLIF", "CASE", "CASE OF", "CONCAT_WS", "ISNULL", "<=>"})
-_NULL_TESTS = ("IS NULL", "IS UNKNOWN", "ISNULL")
 
 
 def drop_unmatched_rows(statement: Statement) -> list[Expr]:
@@ -131,7 +131,7 @@ class _Judge:
 def _telling_parts(expr: Expr) -> Iterator[Expr]:
     """Those by which MySQL could take the whole to reject NULLs."""
     yield expr
-    if isinstance(expr, Call) and (expr.name not in _HIDE_NULL or expr.name in _NULL_TESTS):
+    if isinstance(expr, Call) and (expr.name not in _HIDE_NULL or expr.name in NULL_TESTS):
         for arg in expr.args[expr.name == "IF" :]:
             yield from _telling_parts(arg)
 
@@ -177,11 +177,11 @@ def _can_be_shown(test: Expr) -> bool:
     if test.name in ("AND", "OR"):
         return all(map(_can_be_shown, test.args))
     if test.name == "NOT":
-        turns = isinstance(operand := test.args[0], Call) and operand.name in ("AND", "OR", "NOT", *_NULL_TESTS)
+        turns = isinstance(operand := test.args[0], Call) and operand.name in ("AND", "OR", "NOT", *NULL_TESTS)
         return not turns and _can_be_shown(operand)
     if test.name in ("BETWEEN", "NOT BETWEEN", "IN", "NOT IN") and any(map(_may_be_unmatched, test.args[1:])):
         return False
-    needs_whole = test.name == "EXISTS" or (test.name.startswith("IS ") and test.name not in _NULL_TESTS)
+    needs_whole = test.name == "EXISTS" or (test.name.startswith("IS ") and test.name not in NULL_TESTS)
     return bool(references(test)) and not needs_whole
 
 

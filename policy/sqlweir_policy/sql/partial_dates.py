@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.date_modes import checks_a_date
+from sqlweir_policy.sql.keywords import NULL_TESTS
 from sqlweir_policy.sql.leakproof import settle
 from sqlweir_policy.sql.rules import rule_values
 from sqlweir_policy.sql.scope import Scoper, rules_behind
@@ -14,7 +15,7 @@ from sqlweir_policy.sql.tree import Block, Call, Expr, JsonTable, Literal, Query
 from sqlweir_policy.sql.types import DATE
 from sqlweir_policy.sql.walks import branches, expressions, references, relations_of, stored_column
 
-_IS_NULL, _IS_NOT_NULL = ("IS NULL", "IS UNKNOWN", "ISNULL"), ("IS NOT NULL", "IS NOT UNKNOWN")
+_IS_NOT_NULL = ("IS NOT NULL", "IS NOT UNKNOWN")
 _REJECTING = frozenset({"NO_ZERO_IN_DATE", "TRADITIONAL", ""})
 _ADMITTING = "ALLOW_INVALID_DATES"
 
@@ -31,7 +32,7 @@ def _finding_zero(test: Expr, *, negated: bool) -> Expr:
         return test
     if test.name in ("NOT", "OR" if negated else "AND"):
         test.args = [_finding_zero(arg, negated=negated != (test.name == "NOT")) for arg in test.args]
-    elif test.name in (_IS_NOT_NULL if negated else _IS_NULL) and _is_required_date(column := test.args[0]):
+    elif test.name in (_IS_NOT_NULL if negated else NULL_TESTS) and _is_required_date(column := test.args[0]):
         zero = settle(infix("<>" if negated else "=", replace(column), Literal("0", 0, type=DATE)))
         return settle(infix("AND" if negated else "OR", test, zero))
     return test

@@ -115,9 +115,8 @@ class _RuleBinder:
             raise Refusal(Reason.FUNCTION, f"{call.name} cannot be used in a rule. Name the caller as :subject.")
         if call.detail == "REAL":
             raise Refusal(Reason.UNSUPPORTED, "The caller's sql_mode decides what REAL is. Write DOUBLE or FLOAT.")
-        reads_clock = bool(signature and signature.group == functions.CLOCK)
-        self.follows_clock |= reads_clock
-        self.follows_time_zone |= reads_clock and "UTC" not in call.name
+        self.follows_clock |= bool(signature and signature.group == functions.CLOCK)
+        self.follows_time_zone |= call.name in functions.LOCAL_CLOCKS
         self.follows_time_zone |= call.name == "FROM_UNIXTIME"
         parameters = [arg for arg in call.args if isinstance(arg, RuleParameter)]
         is_list = call.name in ("IN", "NOT IN")
