@@ -1,6 +1,5 @@
 """Stages keep the answer, and show nothing of hidden rows. The suites notice when one of their precautions is taken out."""
 
-from contextlib import suppress
 from itertools import product
 
 import pytest
@@ -11,7 +10,7 @@ from sqlweir_policy.review import Reviewer
 from sqlweir_policy.sql import scope, staging
 from sqlweir_policy.sql.flags import Flags
 from sqlweir_policy.sql.tree import EVERY_ROW
-from tests.proof.guarded import Guarded, outcome, reviewer_for
+from tests.proof.guarded import Guarded, is_excused, outcome, reviewer_for
 from tests.proof.queries import FINDS_HIDDEN_ROW, ON_HIDDEN_ROW, SCALE, TRAPS, KeyGenerator
 from tests.proof.test_differential import wrong_answers
 from tests.proof.test_two_worlds import SHAPES, assert_alike, differences, filled, leaks_among
@@ -26,9 +25,11 @@ def keyed(seed, count, **options):
 
 
 def has_stage(world, sql):
-    with suppress(Refusal):
+    try:
         return " AS _j" in world.review(sql).sql
-    return False
+    except Refusal:
+        assert is_excused(world.ask(sql)), sql
+        return False
 
 
 @pytest.fixture(scope="module")
