@@ -82,6 +82,7 @@ def test_a_change_of_user_starts_afresh(connect):
     assert client.query("SELECT COUNT(*), @@time_zone, CONNECTION_ID() FROM orders").cells == [
         [b"3", b"SYSTEM", b"%d" % client.id]
     ]
+    assert client.prepare("SELECT ? + 1").id != statement.id
     assert client.execute(statement, integer(1)).code == 1243
     assert client.change_user("ana", "wrong").code == 1045
     assert client.is_closed()

@@ -69,7 +69,7 @@ class Conversation:
         self._gateway = gateway
         self._peers = peers
         self._peer = peer
-        self._statements = Statements(peers.holding(peer))
+        self._statements = Statements(peers.holding(peer), peer.statement_numbers)
         self._long_command = peers.holding(peer)
         self._savepoints = peers.holding(peer)
         self._scope = trio.CancelScope()

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import count
 from time import monotonic_ns
 
 import msgspec
@@ -28,6 +29,8 @@ class Peer:
     scope: trio.CancelScope = field(default_factory=trio.CancelScope)  # cancelling it closes the connection
     since: int = field(default_factory=monotonic_ns)  # when its last command came
     answering: bool = False
+    # They go on through a reset and a change of user, so that an old id never names a new statement.
+    statement_numbers: Iterator[int] = field(default_factory=count)
     # Once it has logged in:
     session: Session | None = None
     lane: str | None = None

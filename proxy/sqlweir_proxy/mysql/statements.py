@@ -1,7 +1,7 @@
 """One client's prepared statements. They hold only text: each execution is reviewed as any statement is."""
 
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 
 from msgspec import Struct, field, structs
@@ -47,10 +47,10 @@ class Statement(Struct):
 
 
 class Statements:
-    def __init__(self, holding: Holding) -> None:
+    def __init__(self, holding: Holding, numbers: Iterator[int]) -> None:
         self._holding = holding
         self._statements: dict[int, Statement] = {}
-        self._last_id = 0
+        self._numbers = numbers
         self._characters = 0
         self._long_data_bytes = 0
 
@@ -62,12 +62,11 @@ class Statements:
         statement = Statement(text, command, database, Bindings(parameter_count))
         if not self._holding.add(statement.size):
             raise no_room()
-        self._last_id = self._last_id % _MAX_ID + 1
-        while self._last_id in self._statements:
-            self._last_id += 1
-        self._statements[self._last_id] = statement
+        while (new_id := next(self._numbers) % _MAX_ID + 1) in self._statements:
+            pass
+        self._statements[new_id] = statement
         self._characters += len(text)
-        return self._last_id
+        return new_id
 
     def named_by(self, payload: bytes) -> Statement:
         statement = self._statements.get(statement_id(payload))
@@ -123,7 +122,6 @@ class Statements:
             self._holding.add(-statement.size)
 
     def clear(self) -> None:
-        """Ids go on counting, so that an old one never names a new statement."""
         self._statements.clear()
         self._holding.close()
         self._characters = self._long_data_bytes = 0
