@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct, structs
@@ -13,7 +12,7 @@ from sqlweir_policy.catalog.load import compile_policy
 from sqlweir_policy.catalog.schema import Schema
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.sql.edges import edges_of
-from sqlweir_proxy.files import Document, faults_under, included_files, read_document
+from sqlweir_proxy.files import Document, faults_under, included_files, read_document, read_revocations, revocations_of
 from sqlweir_proxy.identity import Roster
 from sqlweir_proxy.logins import read_accounts, read_issuer
 from sqlweir_proxy.schemas import SchemaReading, databases_of, read_source, reading_if_unchanged
@@ -84,7 +83,7 @@ def assemble(
         readings[name] = kept or read_source(source, databases, findings)
     schemas = _schemas_of(readings)
     catalog = _served_catalog(document, sources, schemas, findings)
-    roster = Roster(accounts, read_issuer(document, catalog, folder, findings), document.revocations())
+    roster = Roster(accounts, read_issuer(document, catalog, folder, findings), revocations_of(document))
     return Config(server, sources, roster, catalog, tuple(findings), document, readings, schemas)
 
 
@@ -109,10 +108,8 @@ def without_source(known: Config, source: str) -> Config:
 
 def with_revocations_of_file(known: Config) -> Config:
     """Takes only the revocations from a file at fault: they must not wait for the rest to be mended."""
-    with suppress(PolicyError):
-        if added := read_document(known.path, Findings()).revocations() - known.roster.revoked:
-            return structs.replace(known, roster=structs.replace(known.roster, revoked=known.roster.revoked | added))
-    return known
+    revoked = known.roster.revoked | read_revocations(known.path, known.document.include)
+    return structs.replace(known, roster=structs.replace(known.roster, revoked=revoked))
 
 
 def _without_changed_tables(config: Config, sound: Mapping[str, Schema]) -> Config:

@@ -5,11 +5,11 @@ import json
 import re
 import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
-from msgspec import field
+from msgspec import Struct, field
 
 from sqlweir_policy.catalog.decode import decode
 from sqlweir_policy.catalog.document import Limits, Names, Policy, about
@@ -34,11 +34,42 @@ class Document(Policy, frozen=True):
     sources: dict[str, SourceEntry] = field(default_factory=dict)
     tokens: Annotated[TokensSection | None, about("Accept signed tokens (JWT) as logins.")] = None
 
-    def revocations(self) -> frozenset[Revocation]:
-        users = [name for name, user in self.users.items() if user.revoked]
-        users += self.tokens.revoked if self.tokens else ()
-        tenants = (Revocation.of_tenant(name) for name, tenant in self.tenants.items() if tenant.revoked)
-        return frozenset([*(Revocation("user", name) for name in users), *tenants])
+
+class _Revocable(Struct):
+    revoked: bool = False
+
+
+class _Subjects(Struct):
+    revoked: Names = ()
+
+
+class _Revoking(Struct):
+    """The keys of a `Document` that lead to revocations. No fault in the others keeps these from being read."""
+
+    include: Names = ()
+    users: dict[str, _Revocable] = {}
+    tenants: dict[str, _Revocable] = {}
+    tokens: _Subjects | None = None
+
+
+def revocations_of(document: Document | _Revoking) -> frozenset[Revocation]:
+    users = [name for name, user in document.users.items() if user.revoked]
+    users += document.tokens.revoked if document.tokens else ()
+    tenants = (Revocation.of_tenant(name) for name, tenant in document.tenants.items() if tenant.revoked)
+    return frozenset([*(Revocation("user", name) for name in users), *tenants])
+
+
+def read_revocations(path: Path, patterns: Names) -> frozenset[Revocation]:
+    """From each file that is still TOML. `patterns` are the includes in force, in case `path` is not."""
+    main = _revoking_part(path)
+    parts = map(_revoking_part, included_files(path, (*patterns, *main.include), Findings()))
+    return revocations_of(main).union(*map(revocations_of, parts))
+
+
+def _revoking_part(path: Path) -> _Revoking:
+    with suppress(PolicyError):
+        return decode(parse(read_text(path), path), _Revoking, Findings())
+    return _Revoking()
 
 
 def read_document(path: Path, findings: Findings) -> Document:

@@ -13,13 +13,15 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from msgspec.structs import replace
 
+from sqlweir_proxy.config import load_config, with_revocations_of_file
+from sqlweir_proxy.identity import Access
 from sqlweir_proxy.state.valkey import Unreachable, Valkey
 from sqlweir_proxy.wire.framing import frame_one
 from tests.operations import world
 from tests.operations.world import COUNT, DATABASE, HELD, RUNAWAY, editing, held, policy, token
 from tests.serve.raw import Raw
 from tests.support.database import ask, load, rows, wait_for
-from tests.support.proxy import serve
+from tests.support.proxy import serve, write_config
 from tests.support.valkey import join
 
 LARGE = b'{"sql": "SELECT REPEAT(note, 20) FROM events"}'  # 26 MB
@@ -55,6 +57,27 @@ def test_a_revocation_holds_though_the_rest_of_the_file_is_at_fault(proxy, conne
         config["users"]["ana"]["revoked"] = True
         config["users"]["bo"]["role"] = "none"
     assert (ana.query(COUNT).code, bo.query(COUNT).cells) == (1045, [[b"2"]])
+
+
+@pytest.mark.parametrize(
+    ("main", "included"),
+    [
+        ("users.ana.revoked = true", "[half a heading"),
+        ("[half a heading", "users.ana.revoked = true"),
+        ("users.ana = { role = 7, revoked = true }", ""),
+        ("users.ana.revoked = false", "users.ana.revoked = true"),
+        ("tokens.revoked = ['ana']", ""),
+        ("tenants.1 = { revoked = true, budget = 7 }", ""),
+    ],
+)
+def test_a_revocation_is_read_from_each_file_that_is_still_toml(running_reader, tmp_path, main, included):
+    (tmp_path / "more.toml").write_text("# nothing yet")
+    known = load_config(write_config(tmp_path, policy() | {"include": ["more.toml"]}, running_reader))
+    known.path.write_text(f"include = ['more.toml']\n{main}")
+    (tmp_path / "more.toml").write_text(included)
+    config = with_revocations_of_file(known)
+    access, accounts = Access(config.roster, config.catalog), config.roster.accounts
+    assert access.bars(accounts["ana"].principal) and not access.bars(accounts["gil"].principal)
 
 
 def test_an_http_request_ends_with_its_token_or_its_password(proxy, mysql, watch):

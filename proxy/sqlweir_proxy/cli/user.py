@@ -31,7 +31,7 @@ from sqlweir_policy.principal import Attribute
 from sqlweir_proxy.cli.common import CommandError, add_action
 from sqlweir_proxy.cli.progress import progress
 from sqlweir_proxy.cli.revoked import revoked_by_command
-from sqlweir_proxy.files import Document, read_document
+from sqlweir_proxy.files import Document, read_document, revocations_of
 from sqlweir_proxy.settings import Server, SettingError, Verifier
 from sqlweir_proxy.state import fleet
 from sqlweir_proxy.state.folder import RevocationFile
@@ -184,7 +184,7 @@ def _change(arguments: argparse.Namespace, document: Document, server: Server) -
 
 
 def _tell_what_still_holds(revocations: list[Revocation], document: Document, server: Server) -> None:
-    by_command, by_file = revoked_by_command(server), document.revocations()
+    by_command, by_file = revoked_by_command(server), revocations_of(document)
     for each in revocations:
         problem = f"The {each.kind} {each.name} is still revoked"
         if each in by_command:
