@@ -66,6 +66,14 @@ async def test_jobs_under_a_former_signing_key_are_deleted_and_stop_counting(val
     assert (await former.page("forsaken", 0), await former.page("waiting", 0)) == (None, b"question")
 
 
+async def test_a_job_that_valkey_has_evicted_is_no_longer_due(valkey, nursery, monkeypatch):
+    database = empty_database(valkey)
+    store = SharedJobs(await join(valkey, nursery, monkeypatch, database))
+    await store.add(job("a", time.time()), b"question")
+    assert valkey.run("-n", str(database), "DEL", "sqlweir:job:a") == "1"
+    assert (await store.get("a"), await store.due(time.time())) == (None, [])
+
+
 def test_waiting_jobs_are_taken_earliest_first_and_a_full_line_is_looked_at_once():
     waiting, gil, bo, asked = Waiting(), Principal("gil", "analyst"), Principal("bo", "analyst"), []
     for each in (job("a2", 2.0), job("gone", 3.0), job("a5", 5.0), job("g4", 4.0, gil), job("a1", 1.0)):

@@ -235,8 +235,10 @@ def test_permission_is_checked_again_at_the_start_and_at_each_read(mysql, agents
 
     policy["users"]["al"]["revoked"] = False
     with serve(tmp_path, policy, agents_reader) as proxy:
-        status = finished(http("al", proxy), revoked)
+        al = http("al", proxy)
+        status = finished(al, revoked)
         assert (status["state"], status["error"]["reason"]) == ("CANCELLED", "access")
+        assert refusal(al.get(f"{revoked}/result")) == (409, "cancelled")
 
 
 def test_a_stop_that_the_database_does_not_confirm_is_uncertain(mysql, agents_reader, root, database, http, tmp_path):

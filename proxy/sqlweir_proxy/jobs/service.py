@@ -76,7 +76,9 @@ class Jobs:
                 HTTPStatus.CONFLICT, "not_ready", f"The job is {job.state}. Ask again when it has SUCCEEDED."
             )
         if job.error:
-            raise Refusal(Reason(job.error.reason), job.error.message.partition(" ")[2])
+            # Its owner has access again, and a 401 would tell their client to log in anew.
+            error = CANCELLED if job.error.reason == Reason.ACCESS else job.error
+            raise Refusal(Reason(error.reason), error.message.partition(" ")[2])
         question = await self._store.page(job_id, QUESTION_PAGE)
         if job.result is None or question is None or time() >= job.due_at:
             raise _expired()

@@ -37,11 +37,16 @@ redis.call('DEL', job)
 redis.call('ZREM', key('jobs-due'), id)
 redis.call('HDEL', load, id)
 """)
-_FIELD = Script("return redis.call('HGET', key('job', ARGV[1]), ARGV[2])")
-# For a job that is missing, or sealed with another key. A replica that still has that key gets an hour to act on it.
+_GET = Script("""
+local record = redis.call('HGET', key('job', ARGV[1]), 'record')
+if not record then redis.call('ZREM', key('jobs-due'), ARGV[1]) end
+return record
+""")
+_PAGE = Script("return redis.call('HGET', key('job', ARGV[1]), 'page:' .. ARGV[2])")
+# For a job that is sealed with another key. A replica that still has that key gets an hour to act on it.
 _DISCARD = Script("""
 local job, due_at = key('job', ARGV[1]), redis.call('ZSCORE', key('jobs-due'), ARGV[1])
-if due_at and (redis.call('EXISTS', job) == 0 or due_at + 3600 < now_ms / 1000) then
+if due_at and due_at + 3600 < now_ms / 1000 then
   redis.call('DEL', job)
   redis.call('ZREM', key('jobs-due'), ARGV[1])
 end
@@ -69,7 +74,8 @@ class SharedJobs:
         return stored
 
     async def get(self, job_id: str) -> Job | None:
-        if (job := self._job(job_id, await self._call(_FIELD, job_id, "record"))) is None:
+        sealed = await self._call(_GET, job_id)
+        if (job := self._job(job_id, sealed)) is None and sealed:
             await self._call(_DISCARD, job_id)
         return job
 
@@ -80,7 +86,7 @@ class SharedJobs:
         await self._call(_REMOVE, job.id, user_key(job.principal), job.revision)
 
     async def page(self, job_id: str, number: int) -> bytes | None:
-        return self._seal.open(f"page:{job_id}:{number}", await self._call(_FIELD, job_id, f"page:{number}"))
+        return self._seal.open(f"page:{job_id}:{number}", await self._call(_PAGE, job_id, number))
 
     async def due(self, now: float) -> list[str]:
         ids: bytes = await self._call(_DUE, now)
