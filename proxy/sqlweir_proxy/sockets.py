@@ -62,7 +62,8 @@ def _bind_path(path: Path, stack: ExitStack) -> socket.socket:
         if path.is_socket() and _is_abandoned(path):
             path.unlink()
         bound.bind(os.fspath(path))
-    stack.callback(path.unlink, missing_ok=True)
+        stack.callback(path.unlink, missing_ok=True)
+        path.chmod(0o666)  # as with MySQL's own, its folder decides who may reach it
     return bound
 
 

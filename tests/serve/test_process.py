@@ -56,6 +56,7 @@ def test_a_unix_socket_tls_to_the_database_and_a_cap_on_connections(mysql, serve
         abandoned.bind(os.fspath(folder / "s"))
     server = {"socket": "s", "max_connections": 2, "audit": "stdout"}
     with serve(folder, shop.policy(server, tls="verify-ca", tls_ca=str(mysql.data / "ca.pem")), served_reader) as proxy:
+        assert (folder / "s").stat().st_mode & 0o002, "another account could not connect"
         login = {"unix_socket": str(folder / "s"), "user": "ana", "password": PASSWORD}
         with pymysql.connect(**login) as first, pymysql.connect(**login):
             assert len(rows(first, "SELECT note FROM served.events")) == 30_000
@@ -63,6 +64,18 @@ def test_a_unix_socket_tls_to_the_database_and_a_cap_on_connections(mysql, serve
                 proxy.connect("ana")
         assert '"rows":30000' in proxy.log()
     assert not (folder / "s").exists()
+
+
+def test_a_reload_during_the_start_waits_for_it(mysql, served_reader, tmp_path):
+    command = [sys.executable, SQLWEIR, "serve", "-c", write_config(tmp_path, shop.policy(), served_reader)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            with frozen(mysql.pid):
+                assert "checking" in process.stderr.readline()
+                process.send_signal(signal.SIGHUP)
+            assert any("reloaded" in line for line in process.stderr)
+        finally:
+            process.terminate()
 
 
 def test_ipv6_and_a_certificate_of_ones_own(mysql, served_reader, tmp_path):

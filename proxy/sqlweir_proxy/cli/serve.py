@@ -9,12 +9,9 @@ example:
 import argparse
 import logging
 import os
+import signal
 
-from sqlweir_proxy import supervisor
 from sqlweir_proxy.cli.common import CommandError, add_config_argument
-from sqlweir_proxy.config import load_config
-from sqlweir_proxy.logs import log
-from sqlweir_proxy.settings import Address, SettingError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    # A reload that is asked for during the start waits for it. The imports are much of that time.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+    from sqlweir_proxy import supervisor
+    from sqlweir_proxy.config import load_config
+    from sqlweir_proxy.logs import log
+    from sqlweir_proxy.settings import Address, SettingError
+
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     log.info("checking %s against the database", arguments.config)
     config = load_config(arguments.config)
