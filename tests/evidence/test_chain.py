@@ -17,6 +17,7 @@ import pytest
 from sqlweir_policy.errors import Refusal
 from sqlweir_proxy.audit import AuditLog
 from sqlweir_proxy.audit.chain import Sealer
+from sqlweir_proxy.audit.reading import lines_of
 from tests.evidence.logs import KEY, Site, record
 from tests.support.database import wait_for
 from tests.support.proxy import SQLWEIR
@@ -403,6 +404,28 @@ def test_a_new_key_begins_a_new_chain(site):
     site.run(1)
     assert site.breaks() == ["audit.jsonl:1: From here, records are forged or sealed with another key. Give that with --key-file."]  # fmt: skip
     assert "8 records" in site.whole("--key-file", site.folder / "old.key", "--key-file", site.state / "signing.key")
+
+
+def test_a_key_file_serves_as_it_was_given_to_the_proxy(site):
+    (site.folder / "secret").write_bytes(KEY + b"\n")
+    site.run(1, key=KEY + b"\n")
+    assert "3 records" in site.whole("--key-file", site.folder / "secret")
+
+
+@pytest.mark.parametrize(("action", "reader"), [("verify", "audit.verify"), ("report", "cli.audit")])
+def test_a_rotation_during_the_reading_is_not_taken_for_lost_records(site, monkeypatch, action, reader):
+    def rotate(name):
+        site.log.rename(site.folder / name)
+        site.run(1)
+
+    def read_and_rotate(path):
+        yield from lines_of(path)
+        rotate("audit.jsonl-2")
+
+    site.run(1)
+    rotate("audit.jsonl-1")
+    monkeypatch.setattr(f"sqlweir_proxy.{reader}.lines_of", read_and_rotate)
+    assert site.command(action) == (1, "audit.jsonl was rotated while the log was being read. Run the command again.\n")
 
 
 def test_a_long_log_is_streamed(site):

@@ -6,8 +6,8 @@ import lzma
 import re
 import sys
 import zlib
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, suppress
 from datetime import datetime
 from functools import partial
 from itertools import islice
@@ -54,6 +54,14 @@ def in_order(files: Sequence[Path]) -> list[Path]:
     return sorted(beginnings, key=lambda path: (born[beginnings[path][0]], beginnings[path]))
 
 
+def unmoved(files: Sequence[Path]) -> Iterator[Path]:
+    """A rotation gives each name to another file, so that reading on would miss records and repeat others."""
+    for path, inode in [(path, _inode(path)) for path in files]:
+        if _inode(path) != inode:
+            raise UnreadableLog(f"{path} was rotated while the log was being read. Run the command again.")
+        yield path
+
+
 def lines_of(path: Path) -> Generator[bytes, None, None]:
     """With their line breaks. A line over `MAX_LINE_BYTES`, which is no record, comes in pieces."""
     if path.suffix == ".zst":
@@ -63,6 +71,12 @@ def lines_of(path: Path) -> Generator[bytes, None, None]:
             yield from iter(partial(file.readline, MAX_LINE_BYTES), b"")
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise UnreadableLog(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def _inode(path: Path) -> int | None:
+    with suppress(OSError):
+        return path.stat().st_ino
+    return None
 
 
 def _beginning(path: Path) -> tuple[bytes, int, float]:

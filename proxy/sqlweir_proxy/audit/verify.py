@@ -1,6 +1,6 @@
 """Follows the chains of a log. Its memory does not grow with the log's length."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -57,7 +57,7 @@ class Verification:
         self._torn_at = ""
         self._ends_torn = False
 
-    def follow(self, files: Sequence[Path]) -> Iterator[Remark]:
+    def follow(self, files: Iterable[Path]) -> Iterator[Remark]:
         for path in files:
             self._path, self._line, self._previous = path, 0, None
             for line in lines_of(path):

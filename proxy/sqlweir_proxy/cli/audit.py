@@ -22,7 +22,7 @@ from sqlweir_policy.catalog.findings import Findings, PolicyError
 from sqlweir_proxy import keys
 from sqlweir_proxy.audit.chain import Position
 from sqlweir_proxy.audit.head import head_path, read_head
-from sqlweir_proxy.audit.reading import UnreadableLog, files_of, in_order, lines_of
+from sqlweir_proxy.audit.reading import UnreadableLog, files_of, in_order, lines_of, unmoved
 from sqlweir_proxy.audit.report import Report, Section
 from sqlweir_proxy.audit.verify import Remark, Verification
 from sqlweir_proxy.cli.common import CommandError, add_action, counted
@@ -80,14 +80,14 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _verify(arguments: argparse.Namespace) -> int:
-    signing_keys = [_read_key(path) for path in arguments.key_file]
+    signing_keys = [key for path in arguments.key_file for key in _read_keys(path)]
     signing_keys = signing_keys or [keys.existing_signing_key(_server(arguments.config))]
     head, remarks = (None, []) if arguments.logs else _head(_server(arguments.config), signing_keys)
     files = _files(arguments)  # after the head, which is then never ahead of them
     verification = Verification(signing_keys, head, excerpt=arguments.excerpt, wanted=arguments.includes)
     told: Counter[str] = Counter()
     with progress("Verifying", lambda: f": {counted(verification.records, 'record')}"):
-        for remark in itertools.chain(verification.follow(files), remarks):
+        for remark in itertools.chain(verification.follow(unmoved(files)), remarks):
             kind = "break" if remark.is_break else "note"
             told[kind] += 1
             if told[kind] <= _MOST_REMARKS:
@@ -106,10 +106,12 @@ def _verify(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _read_key(path: Path) -> bytes:
+def _read_keys(path: Path) -> set[bytes]:
+    """The final line break is part of the key if the proxy got this file as a variable, as from a Secret."""
     try:
         with path.open("rb") as file:
-            return file.read(_MOST_KEY_BYTES).strip()
+            content = file.read(_MOST_KEY_BYTES)
+        return {content, content.strip()}
     except OSError as error:
         raise CommandError(f"Cannot read the key {path}: {error.strerror}.") from None
 
@@ -131,7 +133,7 @@ def _head(server: Server, signing_keys: list[bytes]) -> tuple[Position | None, l
 def _report(arguments: argparse.Namespace) -> int:
     report = Report(arguments.since, arguments.top)
     with progress("Reading", lambda: f": {counted(report.statements, 'statement')}"):
-        for path in _files(arguments):
+        for path in unmoved(_files(arguments)):
             for line in lines_of(path):
                 report.add(line)
     if report.unreadable and not report.statements:
