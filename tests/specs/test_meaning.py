@@ -223,6 +223,12 @@ def test_a_stored_time_that_the_clocks_show_twice_is_the_first(bench_for, start)
     assert f">= '2018-10-28 {bound}'" in bench.compile(SALES | between(f"2018-10-28T{start}", "2018-11-01")).sql
 
 
+@pytest.mark.parametrize("start", ["2018-09-01T08:00:00+0800", "2018-09-01T00:00:00.0000000Z", "2018-08-31 20:30-0330"])
+def test_an_instant_is_read_as_common_libraries_write_it(bench, start):
+    written, usual = (bench.compile(SALES | between(each, "2018-11-01")) for each in (start, "2018-09-01T00:00:00Z"))
+    assert written.sql == usual.sql
+
+
 @pytest.mark.parametrize("on", ["2018-01-01", "row_date", "range_end"])
 def test_rates_of_a_tenants_own_into_one_of_several_currencies(mysql, root, bench_for, on):
     script = """CREATE TABLE fx (tenant_id VARCHAR(20), base CHAR(3), quote CHAR(3), day DATE, rate DECIMAL(6, 3), PRIMARY KEY (tenant_id, base, quote, day));

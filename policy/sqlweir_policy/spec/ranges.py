@@ -99,7 +99,9 @@ def _named(written: str, clock: Clock, present: date) -> tuple[date, date]:
 
 
 def _instant(written: str, field: str, clock: Clock) -> datetime:
-    if not re.fullmatch(MOMENT, text := written.upper().replace(" ", "T", 1)):
+    # strftime leaves the colon out of an offset, and .NET writes seven decimals.
+    text = re.sub(r"([+-][0-9]{2})([0-9]{2})$", r"\1:\2", written.upper().replace(" ", "T", 1))
+    if not re.fullmatch(MOMENT, text := re.sub(r"(\.[0-9]{6})0+", r"\1", text)):
         raise refusal(field, f"{shown(written)} could mean more than one time, or none. {_EXAMPLES}")
     try:
         moment = datetime.fromisoformat(text)
