@@ -1,26 +1,43 @@
-"""An aggregate gives a column's values as MySQL does, though a temporary table sees the column through a wrapper."""
+"""An aggregate or a cast gives a column's values as MySQL does, though it sees the column through a wrapper."""
 
 import pytest
 
 from sqlweir_policy.principal import Principal
 from tests.proof.guarded import Guarded, reviewer_for
-from tests.support.database import load, rows
+from tests.support.database import ask, load, rows
 
 DATABASE = "stored_types"
 SCRIPT = """
-    CREATE TABLE t (id INT PRIMARY KEY, tenant INT, k INT, weight FLOAT, bits BIT(12), padded INT(5) ZEROFILL);
-    INSERT INTO t VALUES (1, 1, 1, 1.1, 49, 7), (2, 1, 1, 0.3, 300, 12), (3, 1, 2, NULL, NULL, NULL);
+    CREATE TABLE t (id INT PRIMARY KEY, tenant INT, k INT, weight FLOAT, bits BIT(12), padded INT(5) ZEROFILL,
+      size ENUM('1', 'gro"ß') CHARACTER SET latin1, tags SET('a', 'b'));
+    INSERT INTO t VALUES (1, 1, 1, 1.1, 49, 7, '1', ''), (2, 1, 1, 0.3, 300, 12, 'gro"ß', 'a,b'),
+      (3, 1, 2, NULL, NULL, NULL, NULL, NULL);
 """
 
 
-@pytest.mark.parametrize("column", ["weight", "bits", "padded"])
-def test_aggregates_keep_the_columns_form(mysql, connection, column):
+def reader_of(mysql, connection, column):
     load(mysql, SCRIPT, DATABASE)
     role = {"tables": {f"{DATABASE}.t": {"public": ["id", "k", column]}}}
     reviewer = reviewer_for(
         connection, {"tables": {f"{DATABASE}.t": {"tenant": "tenant"}}, "roles": {"r": role}}, DATABASE
     )
-    ana = Guarded(connection, reviewer, Principal("ana", "r", (1,)), DATABASE)
+    return Guarded(connection, reviewer, Principal("ana", "r", (1,)), DATABASE)
+
+
+@pytest.mark.parametrize("column", ["size", "tags"])
+def test_a_member_is_cast_to_a_json_string(mysql, connection, column):
+    ana = reader_of(mysql, connection, column)
+    for sql in (
+        f"SELECT CAST({column} AS JSON) FROM {DATABASE}.t ORDER BY id",
+        f"SELECT CONVERT({column}, JSON) FROM {DATABASE}.t GROUP BY id ORDER BY id",
+        f"SELECT id FROM {DATABASE}.t WHERE JSON_TYPE(CAST({column} AS JSON)) = 'STRING' ORDER BY id",
+    ):
+        assert ana.ask(sql) == ask(connection, sql), sql
+
+
+@pytest.mark.parametrize("column", ["weight", "bits", "padded"])
+def test_aggregates_keep_the_columns_form(mysql, connection, column):
+    ana = reader_of(mysql, connection, column)
     for sql in (
         f"SELECT k, CONCAT(MIN({column})), MAX({column}) FROM {DATABASE}.t GROUP BY k ORDER BY k",
         f"SELECT CONCAT(m), m FROM (SELECT MAX({column}) AS m FROM {DATABASE}.t) d",

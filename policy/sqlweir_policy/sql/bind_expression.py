@@ -17,7 +17,7 @@ from sqlweir_policy.sql.sources import Caller
 from sqlweir_policy.sql.transcoding import check_parameter
 from sqlweir_policy.sql.tree import Call, Expr, Literal, Name, Query, Star, Subquery, Variable, Window
 from sqlweir_policy.sql.types import Family, SqlType
-from sqlweir_policy.sql.walks import branches, query_can_fail, references, single_row
+from sqlweir_policy.sql.walks import branches, query_can_fail, references, single_row, stored_column
 from sqlweir_policy.values import Value, unmarked
 
 
@@ -116,6 +116,8 @@ class ExpressionBinder(ABC):
         elif signature.aggregate:
             return self._aggregate(call, scope)
         call.args = [self.expression(arg, scope) for arg in call.args]
+        if call.detail == "JSON" and call.name != "JSON_VALUE":
+            call.args = list(map(_as_document, call.args))
         return settle(call)
 
     def _windowed(self, call: Call, scope: Scope) -> None:
@@ -163,3 +165,11 @@ class ExpressionBinder(ABC):
             raise Refusal(Reason.UNSUPPORTED, f"This {call.name} reads only the outer query's columns. {advice}")
         scope.block.aggregates.append(call)
         return call
+
+
+def _as_document(value: Expr) -> Expr:
+    """MySQL casts a table's ENUM or SET to a JSON string. Through a wrapper, it would parse the text instead."""
+    column = stored_column(value)
+    if column and column.data_type in ("enum", "set"):
+        return settle(Call("JSON_QUOTE", [settle(Call("CONCAT", [value]))]))
+    return value
