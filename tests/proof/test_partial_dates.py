@@ -48,3 +48,27 @@ def test_the_answer_is_mysqls(mysql, connection, sql):
     caller = Guarded(connection, reviewer, Principal("ana", "reader", ("a",)), DATABASE)
     with mysql.connect(database=DATABASE) as direct:
         assert outcome(caller.ask(sql)) == outcome(ask(direct, sql))
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "since IS NULL",
+        "ISNULL(since) AND tag < 'y'",
+        "NOT (since IS NOT NULL OR id = 2)",
+        "since IS NULL AND SQRT(id) > 0",
+        "since IS NULL OR id = 3",
+    ],
+)
+def test_a_rule_finds_the_zero_dates_that_a_where_does(mysql, connection, rule):
+    load(mysql, SCRIPT, DATABASE)
+    name = f"{DATABASE}.t"
+    policy = {
+        "tables": {name: {"tenant": "tenant", "rows": rule}},
+        "roles": {"r": {"tables": {name: {"public": ["id"]}}}},
+    }
+    caller = Guarded(connection, reviewer_for(connection, policy, DATABASE), Principal("ana", "r", ("a",)), DATABASE)
+    expected = ask(connection, f"SELECT id FROM {name} WHERE {rule} ORDER BY id")
+    assert expected.rows
+    for test in ("TRUE", "EXP(id) > 0"):
+        assert caller.ask(f"SELECT id FROM t WHERE {test} ORDER BY id") == expected

@@ -73,7 +73,11 @@ def seen(caller, setting=None):
         ("local > '2020-01-01'", ZONE),
         ("parsed > '2020-01-01'", ZONE),
         ("COALESCE(iso, day) > UTC_DATE()", ZONE),
+        ("day > UTC_TIME()", ZONE),
         ("day > CAST('2020-00-00' AS DATE)", LENIENT),
+        ("day > CAST(20200000 AS DATE)", LENIENT),
+        ("day > CAST(DATE_FORMAT(UTC_DATE(), '%Y-%m-00') AS DATE)", LENIENT),
+        ("DATE(stamp) < '2021-01-01'", LENIENT),
         ("day >= CAST('2020-01-01 20:00:00.6' AS DATETIME)", TRUNCATING),
         ("TIME(day) >= CONVERT('20:00:00.06', TIME(1))", TRUNCATING),
     ],
@@ -116,6 +120,13 @@ def test_other_rules_serve_every_session(caller, rule):
 
 def test_a_date_with_a_default_serves_every_time_zone(caller):
     assert seen(caller("COALESCE(day, '9999-12-31') < UTC_DATE()"), ZONE).rows == [(1,), (2,)]
+
+
+def test_utc_by_another_name_is_the_servers_zone(caller):
+    ana = caller("stamp > '2020-01-02'")
+    variables = ana.reviewer.catalog.schemas["main"].variables
+    answer = seen(ana, ("time_zone", "+00:00"))
+    assert isinstance(answer, Answer) == (variables["system_time_zone"] == "UTC")
 
 
 def test_no_call_brings_the_connections_collation_into_a_rule(caller):

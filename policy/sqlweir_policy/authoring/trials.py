@@ -132,8 +132,8 @@ def _explained(refusal: Refusal, trial: _Trial) -> str:
         case Reason.UNITS:
             return f"{cause}. Make the column with the unit a dimension, pin it in where, or add convert."
         case Reason.UNSUPPORTED if "time zone" in cause:
-            problem = "A dataset over a TIMESTAMP is read in UTC, and a row rule here goes by the server's other zone."
-            return f"{problem} Write the rule with UTC_TIMESTAMP() on a DATETIME, or give the dataset a DATETIME."
+            problem = "A dataset over a TIMESTAMP is read in UTC, and a row rule or a view here goes by another zone."
+            return f"{problem} Write its condition with UTC_TIMESTAMP() on a DATETIME, or give the dataset a DATETIME."
         case Reason.SPEC if "within one tenant" in cause:
             return f"{cause}. Grant the role both tenant columns, {leave_out}."
         case Reason.SPEC if "restricted column" in cause:

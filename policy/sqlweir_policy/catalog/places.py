@@ -107,7 +107,7 @@ def _unique_keys(table: TableSchema) -> set[object]:
 
 def _reads(table: TableSchema) -> object:
     if table.view is None or table.view.reads is None:
-        return table.view
+        return table.view and table.view.definer_rights
     return sorted(read.removeprefix(f"{table.database}.") for read in table.view.reads)
 
 

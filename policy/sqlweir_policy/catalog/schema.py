@@ -66,6 +66,8 @@ class CheckSchema(Struct, frozen=True):
 class ViewSchema(Struct, frozen=True):
     reads: tuple[str, ...] | None  # the tables and views beneath it; None where the account cannot tell
     definer_rights: bool
+    definition: str = ""  # as MySQL stores it; never shown to a caller
+    collation: str = ""  # that of the connection that made it, and so of its constants
 
 
 class TableSchema(Struct, frozen=True):

@@ -14,11 +14,10 @@ from sqlweir_policy.spec.model import Spec
 from sqlweir_policy.spec.question import understand
 from sqlweir_policy.spec.refusals import not_allowed
 from sqlweir_policy.sql.date_modes import differing_date_modes
-from sqlweir_policy.sql.scope import Scoper, rules_behind
+from sqlweir_policy.sql.needs import Needs, is_utc, server_zone
+from sqlweir_policy.sql.scope import Scoper, needs_behind
 from sqlweir_policy.sql.sources import Caller
 from sqlweir_policy.values import Value
-
-_UTC_NAMES = ("+00:00", "UTC", "Etc/UTC")
 
 
 class SpecCaller(Struct, frozen=True):
@@ -75,17 +74,16 @@ def compile_against(dataset: Dataset, spec: Spec, catalog: Catalog, caller: Call
 def _session_zone(dataset: Dataset, catalog: Catalog) -> str:
     """The server's own, which row rules go by. But only in UTC does a TIMESTAMP read as one instant."""
     variables = catalog.schemas[dataset.table.source].variables
-    zone = variables.get("time_zone", "SYSTEM")
-    is_utc = (variables.get("system_time_zone") if zone == "SYSTEM" else zone) in _UTC_NAMES
-    return zone if is_utc or not dataset.clock or dataset.clock.column.data_type != "timestamp" else "+00:00"
+    zone, is_over_timestamp = server_zone(variables), dataset.clock and dataset.clock.column.data_type == "timestamp"
+    return "+00:00" if is_over_timestamp and not is_utc(zone, variables) else zone
 
 
 def _session_mode(dataset: Dataset, catalog: Catalog, principal: Principal) -> str:
-    """MySQL's default, but with the server's own modes for dates if a row rule goes by them."""
+    """MySQL's default, but with the server's own modes for dates if a row rule or a view goes by them."""
     server = catalog.schemas[dataset.table.source].variables.get("sql_mode", DEFAULT_SQL_MODE)
     if modes := differing_date_modes(DEFAULT_SQL_MODE, server):
         joined = (hop.target for dimension in dataset.dimensions.values() for hop in dimension.path)
         read = [table.schema.id for table in (dataset.table, *joined)]
-        if any(rule.follows_date_modes for rule in rules_behind(read, catalog, catalog.roles[principal.role], None)):
+        if Needs.DATE_MODES in needs_behind(read, catalog, catalog.roles[principal.role], None):
             return ",".join(sorted(set(DEFAULT_SQL_MODE.split(",")).symmetric_difference(modes)))
     return DEFAULT_SQL_MODE

@@ -12,7 +12,7 @@ _MODES = frozenset({"ALLOW_INVALID_DATES", "NO_ZERO_DATE", "NO_ZERO_IN_DATE", "T
 _CASTS = ("CAST", "CONVERT", "JSON_VALUE")
 _MAKES_DATES = (*_CASTS, "TIMESTAMP", "CONVERT_TZ", "ADDTIME", "SUBTIME", "TIMEDIFF")
 _TIME_TYPE = re.compile(r"(?:DATE)?TIME(?:\(([0-9])\))?")
-_WRITTEN_DATE = re.compile(r"'[0-9]")
+_WRITTEN_DATE = re.compile(r"'[0-9]|^[0-9]{6}|(?<!12)-(?:00|29|3[01])")  # or a day that not every month has
 _OFFSET = re.compile(r"[0-9][-+][0-9]{2}:[0-9]{2} *'")
 
 
@@ -27,7 +27,7 @@ def checks_a_date(*exprs: Expr) -> bool:
 def follows_date_modes(rule: Expr) -> bool:
     """A date that is made from the clock alone does not count."""
     checked = list(_checked(rule))
-    return bool(references(*checked)) or any(_spells(each, _WRITTEN_DATE) for each in checked)
+    return bool(references(*checked)) or any(_spells(each, _WRITTEN_DATE) for each in walk(*checked))
 
 
 def reads_local_date(rule: Expr) -> bool:
@@ -44,7 +44,9 @@ def rounds_a_written_time(call: Call) -> bool:
 def _is_stored_text_or_time(expr: Expr) -> bool:
     if isinstance(expr, Call) and expr.name in ("COALESCE", "IFNULL"):  # a stored date stays one, though it is text
         return any(map(_is_stored_text_or_time, expr.args))
-    return expr.type.family not in (Family.DATE, *NUMBERS) and bool(references(expr))
+    return expr.type.family is Family.TIME or (
+        expr.type.family not in (Family.DATE, *NUMBERS) and bool(references(expr))
+    )
 
 
 def _spells(expr: Expr, pattern: re.Pattern[str]) -> bool:

@@ -2,45 +2,24 @@
 
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.date_modes import checks_a_date
-from sqlweir_policy.sql.keywords import NULL_TESTS
-from sqlweir_policy.sql.leakproof import settle
+from sqlweir_policy.sql.needs import Needs
 from sqlweir_policy.sql.rules import rule_values
-from sqlweir_policy.sql.scope import Scoper, rules_behind
-from sqlweir_policy.sql.tree import Block, Call, Expr, JsonTable, Literal, Query, Relation, infix
+from sqlweir_policy.sql.scope import Scoper, needs_behind
+from sqlweir_policy.sql.tree import Block, JsonTable, Query, Relation
 from sqlweir_policy.sql.types import DATE
-from sqlweir_policy.sql.walks import branches, expressions, references, relations_of, stored_column
+from sqlweir_policy.sql.walks import branches, expressions, relations_of, stored_column
+from sqlweir_policy.sql.zero_dates import finding_zero
 
-_IS_NOT_NULL = ("IS NOT NULL", "IS NOT UNKNOWN")
 _REJECTING = frozenset({"NO_ZERO_IN_DATE", "TRADITIONAL", ""})
 _ADMITTING = "ALLOW_INVALID_DATES"
 
 
 def find_zero_dates(statement: Statement) -> None:
-    """As a conjunct of WHERE, IS NULL finds the zero date in a NOT NULL column. Through a wrapper it would not."""
     for block in statement.blocks:
-        block.where = [_finding_zero(test, negated=False) for test in block.where]
-
-
-def _finding_zero(test: Expr, *, negated: bool) -> Expr:
-    """MySQL first moves each NOT inwards."""
-    if type(test) is not Call:
-        return test
-    if test.name in ("NOT", "OR" if negated else "AND"):
-        test.args = [_finding_zero(arg, negated=negated != (test.name == "NOT")) for arg in test.args]
-    elif test.name in (_IS_NOT_NULL if negated else NULL_TESTS) and _is_required_date(column := test.args[0]):
-        zero = settle(infix("<>" if negated else "=", replace(column), Literal("0", 0, type=DATE)))
-        return settle(infix("AND" if negated else "OR", test, zero))
-    return test
-
-
-def _is_required_date(expr: Expr) -> bool:
-    column = stored_column(expr)
-    return column is not None and column.data_type in ("date", "datetime") and not column.nullable
+        block.where = [finding_zero(test, stored_column) for test in block.where]
 
 
 def keep_partial_dates(statement: Statement, scoper: Scoper) -> None:
@@ -54,7 +33,7 @@ def keep_partial_dates(statement: Statement, scoper: Scoper) -> None:
     lenient = modes - _REJECTING | {_ADMITTING}
     if lenient == modes or any(map(_depends_on_mode, _every_query(statement))):
         return
-    if not _rule_depends_on_mode(statement, scoper):
+    if not _visibility_depends_on_mode(statement, scoper):
         branches(statement.query)[0].hints.append(f"SET_VAR(sql_mode='{','.join(sorted(lenient))}')")
 
 
@@ -91,8 +70,6 @@ def _computes(relation: Relation) -> bool:
     return any(each.computed and (schema.view or fold(each.name) in relation.fields) for each in schema.columns)
 
 
-def _rule_depends_on_mode(statement: Statement, scoper: Scoper) -> bool:
+def _visibility_depends_on_mode(statement: Statement, scoper: Scoper) -> bool:
     read = (each.table.table.schema.id for block in statement.blocks for each in block.relations if each.table)
-    rules = rules_behind(read, scoper.catalog, scoper.role, rule_values(scoper.principal))
-    tests = [rule.condition for rule in rules]
-    return checks_a_date(*tests) or any(column.fails for column in references(*tests))
+    return Needs.DATE_MODES in needs_behind(read, scoper.catalog, scoper.role, rule_values(scoper.principal))

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sqlweir_policy.catalog.model import Table
-from sqlweir_policy.catalog.schema import ColumnSchema, fold, quote_name
+from sqlweir_policy.catalog.schema import ColumnSchema, TableSchema, fold, quote_name
 from sqlweir_policy.errors import Reason, Refusal, nearest
 from sqlweir_policy.principal import Attribute, Principal
 from sqlweir_policy.sql import functions, types
@@ -16,6 +16,7 @@ from sqlweir_policy.sql.functions import SIGNATURES
 from sqlweir_policy.sql.keywords import COMPARISONS, RANDOM_FUNCTIONS
 from sqlweir_policy.sql.leakproof import is_condition, settle
 from sqlweir_policy.sql.literals import constant
+from sqlweir_policy.sql.needs import Needs
 from sqlweir_policy.sql.parse import parse_condition
 from sqlweir_policy.sql.scan import scan
 from sqlweir_policy.sql.tree import Call, ColumnRef, Expr, Field, Literal, Name, Relation, RuleParameter, in_list
@@ -31,8 +32,7 @@ _ESCAPED = re.compile(r"\\(.)")  # information_schema escapes a column's express
 class Rule(Struct):
     condition: Expr
     relation: Relation  # set its alias before emitting the condition
-    follows_time_zone: bool
-    follows_date_modes: bool
+    needs: Needs  # all but the collation, which `follows_collation` tells
     follows_clock: bool
 
 
@@ -43,23 +43,31 @@ def rule_values(principal: Principal) -> dict[str, Attribute]:
 
 def bind_rule(text: str, table: Table, values: Mapping[str, Attribute] | None) -> Rule:
     """`values` is None when the rule is only being checked."""
-    binder = _RuleBinder(table, values)
-    condition = binder.bind(parse_condition(text, scan(text)))
-    condition.fails = condition.fails or not is_condition(condition)
-    if condition.fails:  # as whatever reads another value as a date can
-        binder.follows_time_zone |= reads_local_date(condition)
-        binder.follows_date_modes |= follows_date_modes(condition)
-    return Rule(condition, binder.relation, binder.follows_time_zone, binder.follows_date_modes, binder.follows_clock)
+    binder = RuleBinder(table.schema, values)
+    return Rule(binder.condition(text), binder.relation, binder.needs, binder.follows_clock)
 
 
-class _RuleBinder:
-    def __init__(self, table: Table, values: Mapping[str, Attribute] | None) -> None:
+class RuleBinder:
+    def __init__(self, table: TableSchema, values: Mapping[str, Attribute] | None) -> None:
         self.table = table
         self.values = values
         self.relation = Relation(())
-        self.follows_time_zone = False
-        self.follows_date_modes = False
+        self.columns: dict[Field, ColumnSchema] = {}
+        self.needs = Needs.NOTHING
         self.follows_clock = False
+
+    def condition(self, text: str) -> Expr:
+        condition = self.bind(parse_condition(text, scan(text)))
+        condition.fails = condition.fails or not is_condition(condition)
+        self.follow_dates(condition)
+        return condition
+
+    def follow_dates(self, expr: Expr) -> None:
+        """Whatever reads another value as a date can fail."""
+        if expr.fails and reads_local_date(expr):
+            self.needs |= Needs.TIME_ZONE
+        if expr.fails and follows_date_modes(expr):
+            self.needs |= Needs.DATE_MODES
 
     def bind(self, expr: Expr) -> Expr:
         match expr:
@@ -75,30 +83,20 @@ class _RuleBinder:
         raise Refusal(Reason.UNSUPPORTED, f"It holds a subquery, window, variable or `?`. {advice}")
 
     def _column(self, parts: tuple[str, ...]) -> ColumnRef:
-        schema = self.table.schema
-        in_table = parts[:-1] in ((), (schema.name,), (schema.database, schema.name))
-        for column in schema.columns:
-            if in_table and fold(column.name) == fold(parts[-1]):
-                field = Field(column.name, quote_name(column.name), types.column_type(column))
-                self.relation.fields[fold(column.name)] = field
-                if column.computed and column.generation:
-                    self._follow_virtual(column)
-                return ColumnRef(self.relation, field, type=field.type, fails=column.computed)
-        similar = nearest(parts[-1], (column.name for column in schema.columns))
+        table = self.table
+        in_table = parts[:-1] in ((), (table.name,), (table.database, table.name))
+        if in_table and (column := table.column(parts[-1])):
+            return self.reference(column, table)
+        similar = nearest(parts[-1], (column.name for column in table.columns))
         advice = f" Did you mean {similar}?" if similar else ""
-        raise Refusal(Reason.UNKNOWN_COLUMN, f"{schema.id} has no column {'.'.join(parts)}.{advice}")
+        raise Refusal(Reason.UNKNOWN_COLUMN, f"{table.id} has no column {'.'.join(parts)}.{advice}")
 
-    def _follow_virtual(self, column: ColumnSchema) -> None:
-        """MySQL computes it with the caller's settings. One whose expression cannot be read may follow any."""
-        try:
-            inner = bind_rule(_ESCAPED.sub(r"\1", column.generation), self.table, None)
-        except Refusal:
-            self.follows_time_zone = self.follows_date_modes = True
-            return
-        value = inner.condition
-        is_parsed = types.column_type(column).family is Family.DATE and value.type.family is not Family.DATE
-        self.follows_time_zone |= inner.follows_time_zone or is_parsed or self._is_timestamp(value)
-        self.follows_date_modes |= inner.follows_date_modes or is_parsed
+    def reference(self, column: ColumnSchema, table: TableSchema) -> ColumnRef:
+        field = Field(column.name, quote_name(column.name), types.column_type(column))
+        self.relation.fields[fold(column.name)], self.columns[field] = field, column
+        if column.computed and column.generation:
+            self.needs |= _virtual_needs(column, table)
+        return ColumnRef(self.relation, field, type=field.type, fails=column.computed)
 
     def _values(self, parameter: RuleParameter, *, as_list: bool) -> list[Expr]:
         if self.values is None:
@@ -116,8 +114,6 @@ class _RuleBinder:
         if call.detail == "REAL":
             raise Refusal(Reason.UNSUPPORTED, "The caller's sql_mode decides what REAL is. Write DOUBLE or FLOAT.")
         self.follows_clock |= bool(signature and signature.group == functions.CLOCK)
-        self.follows_time_zone |= call.name in functions.LOCAL_CLOCKS
-        self.follows_time_zone |= call.name == "FROM_UNIXTIME"
         parameters = [arg for arg in call.args if isinstance(arg, RuleParameter)]
         is_list = call.name in ("IN", "NOT IN")
         bound = [
@@ -132,8 +128,16 @@ class _RuleBinder:
         if not (call.name in _AS_NUMBERS or call.name.startswith("IS ")) and any(map(self._is_padded, call.args)):
             advice = "Compare it as a number, or write LPAD(column + 0, 5, '0')."
             raise Refusal(Reason.UNSUPPORTED, f"MySQL does not always give a ZEROFILL column its zeros. {advice}")
-        self.follows_time_zone |= not call.name.startswith("IS ") and any(map(self._is_timestamp, call.args))
-        self.follows_date_modes |= rounds_a_written_time(call)
+        return self.followed(call)
+
+    def followed(self, call: Call) -> Call:
+        """Settles a call whose operands are bound, and notes what it needs."""
+        reads_timestamp = not call.name.startswith("IS ") and any(map(self.is_timestamp, call.args))
+        if reads_timestamp or call.name in functions.LOCAL_CLOCKS or call.name == "FROM_UNIXTIME":
+            self.needs |= Needs.TIME_ZONE
+        # Without a warning, NO_ZERO_DATE makes the date of a zero TIMESTAMP NULL.
+        if rounds_a_written_time(call) or (reads_timestamp and "DATE" in (call.name, call.detail)):
+            self.needs |= Needs.DATE_MODES
         return settle(call)
 
     def _compared_exactly(self, call: Call, bound: list[list[Expr]], parameter: RuleParameter) -> list[list[Expr]]:
@@ -149,15 +153,26 @@ class _RuleBinder:
             exact.append(group)
         return exact
 
-    def _is_timestamp(self, expr: Expr) -> bool:
+    def is_timestamp(self, expr: Expr) -> bool:
         return self._declared_type(expr).startswith("timestamp")
 
     def _is_padded(self, expr: Expr) -> bool:
         return self._declared_type(expr).endswith("zerofill")
 
     def _declared_type(self, expr: Expr) -> str:
-        column = self.table.schema.column(expr.field.name) if isinstance(expr, ColumnRef) else None
-        return column.column_type if column else ""
+        return self.columns[expr.field].column_type if isinstance(expr, ColumnRef) else ""
+
+
+def _virtual_needs(column: ColumnSchema, table: TableSchema) -> Needs:
+    """MySQL computes it with the caller's settings. One whose expression cannot be read may follow any."""
+    binder, for_dates = RuleBinder(table, None), Needs.TIME_ZONE | Needs.DATE_MODES
+    try:
+        value = binder.condition(_ESCAPED.sub(r"\1", column.generation))
+    except Refusal:
+        return for_dates
+    if types.column_type(column).family is Family.DATE and value.type.family is not Family.DATE:
+        return for_dates
+    return binder.needs | Needs.TIME_ZONE if binder.is_timestamp(value) else binder.needs
 
 
 def _exact_text(value: Expr) -> Expr:

@@ -4,7 +4,7 @@ FROM orders AS o  ->  FROM (SELECT _b1.`id` FROM `shop`.`orders` AS _b1 WHERE (_
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Flag, auto
 from itertools import count
 from typing import NamedTuple
@@ -15,22 +15,22 @@ from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Role, 
 from sqlweir_policy.catalog.owners import with_owners
 from sqlweir_policy.catalog.schema import MULTI_VALUED, ColumnSchema, fold, quote_name
 from sqlweir_policy.catalog.snapshot import Catalog
-from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Attribute, Principal
-from sqlweir_policy.settings import DEFAULT_SQL_MODE, Settings
+from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.collations import follows_collation
-from sqlweir_policy.sql.date_modes import differing_date_modes
+from sqlweir_policy.sql.needs import Needs, refuse_if, unmet
 from sqlweir_policy.sql.pins import type_pins
 from sqlweir_policy.sql.rounding import keep_scales, widen_comparisons
 from sqlweir_policy.sql.rule_indexes import finding, misleads_index
-from sqlweir_policy.sql.rules import Rule, bind_rule, rule_values
+from sqlweir_policy.sql.rules import bind_rule, rule_values
 from sqlweir_policy.sql.tenants import tenant_tests
 from sqlweir_policy.sql.tree import Expr, Relation
+from sqlweir_policy.sql.view_filters import view_needs
 from sqlweir_policy.sql.walks import references
+from sqlweir_policy.sql.zero_dates import finding_zero
 
 FLAG = "_ok"  # a wrapper's column that is true on visible rows
 KEY = "_key"  # the column of an owner's wrapper that the owned rows reference
-_RULE_COLLATION = Settings().collation  # that of a rule's constants
 
 
 def row_rules(table: Table, role: Role) -> list[str]:
@@ -39,12 +39,19 @@ def row_rules(table: Table, role: Role) -> list[str]:
     return [rule for rule in (when, table.rows, grant.rows if grant else None) if rule]
 
 
-def rules_behind(
+def needs_behind(
     table_ids: Iterable[str], catalog: Catalog, role: Role, values: Mapping[str, Attribute] | None
-) -> Iterator[Rule]:
-    """Those of the tables, and of their owners."""
+) -> Needs:
+    """Of the rules and views among the tables and their owners. The collation may be missing."""
+    needs = Needs.NOTHING
     for table in (catalog.tables[each] for each in with_owners(table_ids, catalog.tables)):
-        yield from (bind_rule(text, table, values) for text in row_rules(table, role))
+        deciding: list[str] = []
+        for rule in (bind_rule(text, table, values) for text in row_rules(table, role)):
+            needs |= rule.needs
+            deciding += rule.relation.fields
+        if table.schema.view:
+            needs |= view_needs(table, deciding, catalog)
+    return needs
 
 
 class _Proof(Flag):
@@ -165,6 +172,8 @@ class _Wrapper:
         self.aliases.append((alias, table))
         deciding = [*keys, *self._owner_columns(table)]
         rules = [self._rule(text, table, alias, deciding) for text in row_rules(table, self.scoper.role)]
+        if table.schema.view:
+            self._check_view(table, deciding)
         reading = self._ownership(table, alias, proof, flagged=flagged or any(rule.fails for rule in rules))
         for condition, fails, conjuncts in sorted(rules, key=lambda rule: rule.fails):
             # A rule that can fail must not meet another tenant's rows either.
@@ -176,6 +185,13 @@ class _Wrapper:
         database = self.scoper.catalog.place(table, self.scoper.principal).database
         reading.source = f"{quote_name(database)}.{quote_name(table.schema.name)} AS {alias}"
         return alias, reading
+
+    def _check_view(self, table: Table, deciding: list[ColumnSchema]) -> None:
+        settings, catalog = self.scoper.settings, self.scoper.catalog
+        server = catalog.schemas[table.source].variables
+        if lacking := unmet(settings, server):
+            needs = view_needs(table, (column.name for column in deciding), catalog, settings.collation)
+            refuse_if(lacking & needs, settings, server)
 
     def _owner_columns(self, table: Table) -> list[ColumnSchema]:
         match table.owner:
@@ -228,30 +244,20 @@ class _Wrapper:
         scoper = self.scoper
         rule = bind_rule(text, table, rule_values(scoper.principal))
         schema = scoper.catalog.schemas[table.source]
-        _check_settings(rule, scoper.settings, schema.variables)
+        if lacking := unmet(scoper.settings, schema.variables):
+            needs = rule.needs | Needs.COLLATION if follows_collation(rule.condition) else rule.needs
+            refuse_if(lacking & needs, scoper.settings, schema.variables)
         rule.relation.alias = alias
         deciding += (column for column in table.schema.columns if fold(column.name) in rule.relation.fields)
         scoper.follows_clock |= rule.follows_clock
+        if not table.schema.view:
+            rule.condition = finding_zero(rule.condition, lambda each: table.schema.column(each.field.name))
         widen_comparisons(rule.condition, table.schema)
         keep_scales(rule.condition)
         sql, finds = self.emit(rule.condition), finding(rule.condition, table.schema, schema)
         if finds is rule.condition and not misleads_index(finds):
             return _RuleTest(sql, finds.fails, [sql])
         return _RuleTest(sql, rule.condition.fails, [*([self.emit(finds)] if finds else []), _is_true([sql])])
-
-
-def _check_settings(rule: Rule, settings: Settings, server: Mapping[str, str]) -> None:
-    """Refuses a session in which the rule would admit other rows."""
-    modes = differing_date_modes(settings.sql_mode, server.get("sql_mode", DEFAULT_SQL_MODE))
-    if modes and rule.follows_date_modes:
-        cause = f"the server's sql_mode. Set {', '.join(modes)} as the server does, or run SET sql_mode = DEFAULT."
-    elif rule.follows_time_zone and settings.time_zone != server.get("time_zone", "SYSTEM"):
-        cause = "the server's time zone. Run SET time_zone = DEFAULT first."
-    elif settings.collation != _RULE_COLLATION and follows_collation(rule.condition):
-        cause = f"a collation. Run SET NAMES utf8mb4 COLLATE {_RULE_COLLATION} first."
-    else:
-        return
-    raise Refusal(Reason.UNSUPPORTED, f"Which rows you see here depends on {cause}")
 
 
 def missing_rows(table: Table) -> list[str]:

@@ -251,7 +251,7 @@ class _Inspection:
         _require(_STORED_ALIAS.fullmatch(alias))
         self._check_owner(block, table, alias)
         for rule in self._rules(table):
-            _require(self._has_rule(parse_condition(rule, scan(rule)), block.where, alias))
+            _require(self._has_rule(parse_condition(rule, scan(rule)), block.where, alias, table))
         columns = []
         for output in block.outputs:
             if isinstance(output.expr, Name):
@@ -315,25 +315,27 @@ class _Inspection:
             is_owner = isinstance(inner, tuple) and self.owners.get(".".join(inner)) == (table_id, column.name)
         return bool(is_owner) and any(_is_call(test, "=", (source.name, label), key) for test in tests)
 
-    def _has_rule(self, rule: Expr, tests: list[Expr], alias: str) -> bool:
+    def _has_rule(self, rule: Expr, tests: list[Expr], alias: str, table: Table) -> bool:
         """Whether the conjuncts hold the rule, or each part of its AND, bare, under IS TRUE or under a guard."""
         guarded = [
             test.args[-1]
             for test in tests
             if isinstance(test, Call) and (test.name, len(test.args)) in (("CASE", 2), ("IS TRUE", 1))
         ]
-        if any(self._is_rule(rule, test, alias) for test in tests + guarded):
+        if any(self._is_rule(rule, test, alias, table) for test in tests + guarded):
             return True
         return (
             isinstance(rule, Call)
             and rule.name == "AND"
-            and all(self._has_rule(part, tests, alias) for part in rule.args)
+            and all(self._has_rule(part, tests, alias, table) for part in rule.args)
         )
 
-    def _is_rule(self, rule: Expr, test: Expr, alias: str) -> bool:
+    def _is_rule(self, rule: Expr, test: Expr, alias: str, table: Table) -> bool:
         is_widened = isinstance(test, Call) and test.name == "CAST" and test.detail.startswith(_WIDE_TYPES)
-        if is_widened and self._is_rule(rule, operands(test)[0], alias):
+        if is_widened and self._is_rule(rule, operands(test)[0], alias, table):
             return True
+        if _finds_zero_date(rule, test, alias, table):
+            return self._is_rule(rule, operands(test)[0], alias, table)
         if isinstance(rule, Name):
             return isinstance(test, Name) and test.parts[0] == alias and fold(test.parts[-1]) == fold(rule.parts[-1])
         if isinstance(rule, Literal):  # `_utf8mb4'a'` is read back as bytes, but keeps its spelling
@@ -346,7 +348,7 @@ class _Inspection:
             return False
         wanted = list(self._with_values(rule.args))
         return len(wanted) == len(test.args) and all(
-            self._is_rule(a, b, alias) for a, b in zip(wanted, test.args, strict=True)
+            self._is_rule(a, b, alias, table) for a, b in zip(wanted, test.args, strict=True)
         )
 
     def _with_values(self, args: list[Expr]) -> Iterator[Expr]:
@@ -372,6 +374,19 @@ def _is_call(expr: Expr, name: str, *columns: tuple[str, str]) -> bool:
     if not isinstance(expr, Call) or expr.name != name:
         return False
     return not columns or [arg.parts if isinstance(arg, Name) else None for arg in expr.args] == list(columns)
+
+
+def _finds_zero_date(rule: Expr, test: Expr, alias: str, table: Table) -> bool:
+    """Whether the rule tests a NOT NULL date for NULL, and the test adds the zero date, as a WHERE would."""
+    match rule, test:
+        case (
+            Call(name=name, args=[Name(parts)]),
+            Call(name="OR" | "AND", args=[_, Call(name="=" | "<>" as compared, args=[_, Literal(sql="0")]) as zero]),
+        ) if (column := table.schema.column(parts[-1])) and ("NULL" in name or "UNKNOWN" in name):
+            is_required_date = column.data_type in ("date", "datetime") and not column.nullable
+            is_zero = isinstance(read := zero.args[0], Name) and read.parts == (alias, column.name)
+            return is_required_date and is_zero and (compared == "<>") == ("NOT" in name) == _is_call(test, "AND")
+    return False
 
 
 def _is_exact(expr: Expr, owner: ByColumn, column: tuple[str, str]) -> bool:

@@ -42,6 +42,7 @@ def redact(view: View, visible: VisibleTable) -> TableSchema:
         foreign_keys=_numbered(_foreign_keys(view, visible), f"{schema.name}_ibfk_", hidden),
         checks=_numbered(checks, f"{schema.name}_chk_", hidden),
         comment=hidden.comment(schema.comment),
+        view=schema.view and replace(schema.view, definition=""),
     )
 
 

@@ -47,7 +47,8 @@ _KEY_RULES = """SELECT constraint_schema, table_name, constraint_name, update_ru
 _CHECKS = """SELECT table_schema, table_name, constraint_name, check_clause, enforced
     FROM information_schema.table_constraints JOIN information_schema.check_constraints
     USING (constraint_schema, constraint_name)"""
-_VIEWS = "SELECT table_schema, table_name, view_definition, security_type FROM information_schema.views"
+_VIEWS = """SELECT table_schema, table_name, view_definition, security_type, collation_connection
+    FROM information_schema.views"""
 
 # MySQL stores a view in a normal form: keywords in lower case, every name quoted, every table with its database.
 _NAME = r"`(?:[^`]|``)++`"
@@ -134,7 +135,8 @@ class _Reading:
         if name in self._views:
             reads = _reads(self.definitions[name])
             ids = None if reads is None else tuple(sorted(f"{database}.{table}" for database, table in reads))
-            view = ViewSchema(ids, definer_rights=self._views[name][0][1] == "DEFINER")
+            _, security, made_in = self._views[name][0]
+            view = ViewSchema(ids, security == "DEFINER", self.definitions[name], made_in)
         return TableSchema(
             *name,
             columns=tuple(_column(row, in_view=view is not None) for row in self._columns[name]),
