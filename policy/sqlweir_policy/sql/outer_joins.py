@@ -48,7 +48,7 @@ def check_joins_in_reach(tests: list[Expr], statement: Statement) -> None:
         relation
         for block in (statement.blocks if tests else ())
         for relation in block.relations
-        if (f"NO_MERGE({relation.alias})" in block.hints or _is_stage(relation)) and _has_outer_join(relation)
+        if (f"NO_MERGE({relation.alias})" in block.hints or relation.is_stage) and _has_outer_join(relation)
     }
     for column in references(*tests):
         is_apart = column.relation in stored and any(_reads_unmatched(each.expr) for each in column.field.outputs)
@@ -64,17 +64,13 @@ def may_drop_unmatched(expr: Expr) -> bool:
 def _beneath(relation: Relation) -> Iterator[Relation]:
     """Those that MySQL would merge with it, were it not for the guards."""
     query = relation.query
-    for each in query.relations if isinstance(query, Block) and (mergeable(query) or _is_stage(relation)) else ():
+    for each in query.relations if isinstance(query, Block) and (mergeable(query) or relation.is_stage) else ():
         yield each
         yield from _beneath(each)
 
 
 def _has_outer_join(relation: Relation) -> bool:
     return any(each.nullable for each in _beneath(relation))
-
-
-def _is_stage(relation: Relation) -> bool:
-    return relation.alias.startswith("_j")
 
 
 def _refusal() -> Refusal:

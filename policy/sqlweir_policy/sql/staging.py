@@ -98,7 +98,8 @@ class _Stager:
         for key in keys:
             value = self.flags.guarded(_value(key), [leader], block)
             row = Block([], outer_references=references(value), fails=True)
-            relation = Relation(row, "a join key", lateral=True, alias=f"_j{next(self._names)}", guards_itself=True)
+            relation = self._relation(row, "a join key")
+            relation.lateral = relation.guards_itself = True
             whole.relations.insert(1, relation)
             _look_up_by(self._column(relation, value), key)
             self._adopt(row, block, whole)
@@ -126,7 +127,8 @@ class _Stager:
         )
         source, first = part.source(), part.relations[0]
         stage = Block([], source, where=part.conjuncts, limit=every_row(), relations=relations_of(source), fails=True)
-        relation = Relation(stage, first.name, alias=f"_j{next(self._names)}", nullable=first.nullable)
+        relation = self._relation(stage, first.name)
+        relation.nullable = first.nullable
         for each in part.relations:
             each.nullable = False
         home.relations[home.relations.index(first)] = relation
@@ -134,6 +136,9 @@ class _Stager:
         home.optional = [nest for nest in home.optional if nest not in part.optional]
         home.conjuncts = [test for test in home.conjuncts if test not in part.conjuncts]
         return stage, relation
+
+    def _relation(self, stage: Block, name: str) -> Relation:
+        return Relation(stage, name, alias=f"_j{next(self._names)}", is_stage=True)
 
     def _adopt(self, stage: Block, block: Block, whole: Nest) -> None:
         block.source, block.where = whole.source(), whole.conjuncts

@@ -1,7 +1,9 @@
 """Keeps MySQL from reading a hidden generated column in place of the caller's expression."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import filterfalse
 
 from sqlweir_policy.catalog import keys
@@ -17,6 +19,7 @@ from sqlweir_policy.sql.types import BOOLEAN
 from sqlweir_policy.sql.walks import conditions, expressions, references, resolved, walk
 
 _Read = frozenset[tuple[Relation, str]]  # stored columns, each by its relation and its folded name
+_ByRelation = dict[Relation, dict[Call, set[str]]]  # each call with the names that it reads
 _Leading = Sequence[str | None]  # the parts of an index before one of its columns
 _CHANGED_BY_COALESCE = re.compile(r"^(?:enum|set|bit|float|year)|zerofill$")
 _NEED_BARE_COLUMNS = ("GROUPING", "NULLIF", "UNIX_TIMESTAMP", "TIMESTAMP", "ADDTIME", "SUBTIME")
@@ -32,9 +35,9 @@ def avoid_stand_ins(statement: Statement, scoper: Scoper) -> None:
         table, needs_veil = relation.table.table, False
         if table.schema.view:  # no hint reaches beneath it
             columns = indexed_generated(table.schema, scoper.catalog.schemas[table.source])
-            needs_veil = any(may_differ(each, call, None) for each in columns for call, _ in calls.compared(relation))
+            needs_veil = any(may_differ(each, call, None) for each in columns for call in calls.compared[relation])
         for index, column, leading in _suspects(relation.table, scoper.role):
-            if any(may_differ(column, *call) for call in calls.compared(relation)):
+            if any(may_differ(column, *call) for call in calls.compared[relation].items()):
                 if column or _has_substitute(leading, table):
                     relation.avoided = [*relation.avoided, index.name]
                 else:
@@ -77,34 +80,34 @@ class _Calls:
     def __init__(self, statement: Statement) -> None:
         self._statement = statement
         self._derived: dict[Field, _Read] = {}
-        self._compared: dict[Relation, list[tuple[Call, set[str]]]] = {}
 
-    def compared(self, relation: Relation) -> list[tuple[Call, set[str]]]:
-        """Those that could come to be compared or sorted by, with the names that they read."""
-        if relation not in self._compared:
-            places = []
-            for block in self._statement.blocks:
-                places += [*conditions(block), *block.group, *(ordering.expr for ordering in block.order)]
-                if block is not self._statement.query or block.distinct:
-                    places += [output.expr for output in block.outputs]
-            self._compared[relation] = list(self._on(relation, map(resolved, places)))
-        return self._compared[relation]
+    @cached_property
+    def compared(self) -> _ByRelation:
+        """Those that could come to be compared or sorted by."""
+        places = []
+        for block in self._statement.blocks:
+            places += [*conditions(block), *block.group, *(ordering.expr for ordering in block.order)]
+            if block is not self._statement.query or block.distinct:
+                places += [output.expr for output in block.outputs]
+        return self._among(map(resolved, places))
 
     def veil(self, relation: Relation) -> None:
         """Reads their columns through COALESCE. In all of them, so that a select item still equals its group's key."""
         everywhere = (expr for query in self._statement.queries for expr in expressions(query))
-        for call in dict(self._on(relation, filterfalse(may_drop_unmatched, everywhere))):
+        for call in self._among(filterfalse(may_drop_unmatched, everywhere))[relation]:
             if not _needs_bare_column(call):
                 call.args = [coalesced(arg) if _may_be_veiled(arg) else arg for arg in call.args]
             if call.name in ("IF", "CASE") and isinstance(call.args[0], Call):  # a comparison needs its bare column
                 call.args[0] = coalesced(call.args[0])
 
-    def _on(self, relation: Relation, exprs: Iterable[Expr]) -> Iterator[tuple[Call, set[str]]]:
+    def _among(self, exprs: Iterable[Expr]) -> _ByRelation:
+        found: _ByRelation = defaultdict(dict)
         for call in walk(*exprs):
             if isinstance(call, Call) and call.type != BOOLEAN and not call.aggregate and call.name != "ROW":
                 read = self._read(call)
-                if {each for each, _ in read} == {relation}:
-                    yield call, {name for _, name in read}
+                if len(relations := {each for each, _ in read}) == 1:
+                    found[relations.pop()][call] = {name for _, name in read}
+        return found
 
     def _read(self, *exprs: Expr) -> _Read:
         found: set[tuple[Relation, str]] = set()

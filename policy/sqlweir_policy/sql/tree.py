@@ -179,6 +179,7 @@ class Relation(Struct, eq=False):
     avoided: Sequence[str] = ()  # indexes by which MySQL would read a hidden column
     # Set by the guards.
     flag: Field | None = None  # true on the rows that the caller may see
+    is_stage: bool = False  # it computes a join's key
     guards_itself: bool = False  # a LATERAL table that tests the flags of the rows that it reads
     sealed: bool = False  # its visible rows are stored before anything else reads them
     filters: list[Expr] = []  # repeated inside the seal, so that they keep their indexes
