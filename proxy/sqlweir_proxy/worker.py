@@ -119,7 +119,7 @@ class Worker:
 
     def _start_tasks_of(self, pools: Iterable[Pool]) -> None:
         for pool in pools:
-            self._tasks.start_soon(pool.control.stand_by)
+            self._tasks.start_soon(pool.control.keep_standing_by)
             self._tasks.start_soon(pool.lag.follow)
 
     async def _accept(

@@ -9,13 +9,17 @@ import trio
 from msgspec.structs import replace
 
 from sqlweir_policy.budget import Budget
+from sqlweir_policy.catalog.findings import Findings
 from sqlweir_policy.errors import Refusal
 from sqlweir_policy.settings import Settings
 from sqlweir_proxy.demo.launcher import run_mysql
+from sqlweir_proxy.schemas import read_source
 from sqlweir_proxy.settings import Address, Secret, SettingError, Source
+from sqlweir_proxy.transport import Transport
 from sqlweir_proxy.upstream import connection as connections
 from sqlweir_proxy.upstream import lease as leases
 from sqlweir_proxy.upstream.fitness import excess_privileges, unfitness, unsupported_server
+from sqlweir_proxy.upstream.marks import read_mark
 from sqlweir_proxy.upstream.pinned import session_state
 from sqlweir_proxy.upstream.pool import Pool
 from sqlweir_proxy.wire.commands import write_parameters
@@ -86,11 +90,12 @@ async def test_a_generated_certificate_proves_no_identity(mysql, source, trusts_
         await pool.lend("holder", "lane", b"")
 
 
-async def test_a_rotated_password_is_read_for_the_next_connection(mysql, account, source):
+async def test_a_rotated_password_is_read_for_the_next_connection(mysql, account, source, caplog):
     with closing(Pool(source)) as pool:
         load(mysql, f"ALTER USER {account.user} IDENTIFIED BY 'rotated'")
         with pytest.raises(Refusal, match="unavailable"):
             await pool.lend("holder", "lane", b"")
+        assert "Access denied for user" in caplog.text
         source.password.file.write_text("rotated")
         pool.take_back(await pool.lend("holder", "lane", b""))
 
@@ -163,13 +168,52 @@ async def test_a_statement_whose_connection_broke_is_still_stopped(mysql, source
         pool.take_back(lease)
 
 
-async def test_a_kill_that_was_never_answered_costs_the_connection(mysql, source, patient):
+async def test_a_kill_that_was_never_answered_costs_the_connection(mysql, source, patient, monkeypatch):
     with Forwarder(mysql) as path, closing(Pool(replace(source, address=Address(path.host, path.port)))) as pool:
         await pool.control.stand_by()
         lease = await start(pool, mysql)
         path.cut(slice(1))
+        monkeypatch.setattr(Transport, "peer_has_left", lambda _: False)  # as where a firewall has forgotten it
         assert (await lease.stop(pool.control), lease.evict) == (True, True)
         pool.take_back(lease)
+
+
+async def test_the_connection_for_kills_is_renewed_ahead_of_need(mysql, root, account, source, patient, monkeypatch):
+    async def standing_by(ended=None):
+        sql = "SELECT id FROM performance_schema.processlist WHERE user = %s AND NOT id <=> %s"
+        with trio.fail_after(60):
+            while not (found := rows(root, sql, [account.user, ended])):  # noqa: ASYNC110
+                await trio.sleep(0.01)
+        await pool.control.stand_by()  # until its login is complete
+        return found[0][0]
+
+    monkeypatch.setattr("sqlweir_proxy.upstream.control._RENEW_SECONDS", 0.01)
+    async with trio.open_nursery() as nursery:
+        with closing(Pool(source)) as pool:
+            nursery.start_soon(pool.control.keep_standing_by)
+            rows(root, f"KILL {(first := await standing_by())}")
+            await standing_by(first)
+            lease = await start(pool, mysql)
+            load(mysql, f"ALTER USER {account.user} ACCOUNT LOCK")
+            assert (await lease.stop(pool.control), lease.evict) == (True, False)
+            pool.take_back(lease)
+
+
+async def test_the_servers_own_limits_cut_no_schema_short(mysql, root, account, source):
+    load(mysql, "CREATE TABLE t (a INT, b INT, c INT, PRIMARY KEY (a, b, c))", "limited")
+    load(mysql, f"GRANT SELECT, DELETE ON limited.* TO {account.user}")
+    whole, findings = read_source(source, ["limited"], Findings()), Findings()
+    limits = "SET GLOBAL sql_select_limit = {0}, max_join_size = {0}, max_execution_time = {0}"
+    rows(root, limits.format(1))
+    try:
+        reading = read_source(source, ["limited"], findings)
+    finally:
+        rows(root, limits.format("DEFAULT"))
+    with closing(await connections.Connection.open(source, None)) as checker:
+        await checker.ask(b"SET max_join_size = 1, max_execution_time = 1")
+        mark = await read_mark(checker, ["limited"])
+    assert (reading.schema.tables, mark) == (whole.schema.tables, whole.mark)
+    assert "it holds DELETE" in str(*findings)
 
 
 @pytest.mark.parametrize("victim_is_reachable", [True, False])

@@ -1,6 +1,7 @@
 """`[sources.NAME]`: a database server, and how to reach it."""
 
 import ssl
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 TlsMode = Literal["verify-identity", "verify-ca", "off"]
 MYSQL_PORT = 3306
 _ACCESS_DENIED, _NO_PLUGIN, _TLS_FAILED, _TLS_DEMANDED = 1045, 1524, 2026, 3159
+# Whatever the server's defaults are: a part of a schema, or of an account's grants, would pass for the whole.
+_WHOLE_RESULTS = "SET sql_select_limit = 18446744073709551615, sql_big_selects = 1, max_execution_time = 60000"
 
 
 class Source(Struct, frozen=True):
@@ -47,7 +50,7 @@ class Source(Struct, frozen=True):
 
         context, address = self.tls_context(), self.address
         try:
-            return pymysql.connect(
+            connection = pymysql.connect(
                 host=address.host if isinstance(address, Address) else None,
                 port=address.port if isinstance(address, Address) else 0,
                 unix_socket=str(address) if isinstance(address, Path) else None,
@@ -65,6 +68,9 @@ class Source(Struct, frozen=True):
             raise self._diagnose(error.args[0], cause or error.args[-1]) from None
         except UnicodeError:
             raise SettingError("url", f"Cannot connect to {address}: that is not a host's name.") from None
+        with suppress(pymysql.MySQLError):  # a server that is no MySQL is still to be refused by its name
+            connection.query(_WHOLE_RESULTS)
+        return connection
 
     def _diagnose(self, code: object, cause: object) -> SettingError:
         if isinstance(cause, ssl.SSLCertVerificationError):

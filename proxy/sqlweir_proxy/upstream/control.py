@@ -17,6 +17,7 @@ UPSTREAM_FAILURES = (Disconnected, ProtocolError, ServerError, SettingError)
 _UNKNOWN_THREAD = 1094
 _RETRY_SECONDS = 0.01
 _STAND_BY_SECONDS = 1
+_RENEW_SECONDS = 30
 _MAX_SERVERS = 16
 
 
@@ -26,13 +27,23 @@ class Control:
         self._tls = tls
         self._connections: dict[str, Connection] = {}  # by server: one address can lead to several
         self._turn = trio.Lock()
+        self._is_closed = False
         self.unanswered = 0  # kills that were sent, and may yet arrive
+
+    async def keep_standing_by(self) -> None:
+        """The server ends an idle connection after its `wait_timeout`, and at a restart."""
+        while not self._is_closed:
+            await self.stand_by()
+            await trio.sleep(_RENEW_SECONDS)
+        self.close()  # it may have been connecting when it was closed
 
     async def stand_by(self) -> None:
         """Connects ahead of need, so that a kill finds a connection even when the server takes no more."""
         with trio.move_on_after(_STAND_BY_SECONDS), suppress(*UPSTREAM_FAILURES):
             async with self._turn:
-                await self._connect()
+                self._drop_ended()
+                if not self._connections:
+                    await self._connect()
 
     async def _connect(self) -> None:
         connection = await Connection.open(self._source, self._tls)
@@ -54,6 +65,7 @@ class Control:
         """None if the victim's server was not reached."""
         with suppress(*UPSTREAM_FAILURES):
             async with self._turn:
+                self._drop_ended()
                 if victim.server not in self._connections:
                     await self._connect()
                 if victim.server in self._connections:
@@ -64,6 +76,7 @@ class Control:
         return Control(self._source, self._tls)
 
     def close(self) -> None:
+        self._is_closed = True
         for server in list(self._connections):
             self._drop(server)
 
@@ -78,6 +91,11 @@ class Control:
             self._drop(victim.server)
             raise
         return True
+
+    def _drop_ended(self) -> None:
+        for server, connection in list(self._connections.items()):
+            if connection.transport.peer_has_left():
+                self._drop(server)
 
     def _drop(self, server: str) -> None:
         self._connections.pop(server).close()

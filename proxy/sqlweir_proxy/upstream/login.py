@@ -44,8 +44,10 @@ async def log_in(source: Source, tls: ssl.SSLContext | None) -> Transport:
             Login(capabilities, UTF8MB4_COLLATION, source.user.encode(), proof, plugin).encode()
         )
         await _finish_login(transport, password, greeting.nonce)
-    except BaseException:
+    except BaseException as error:
         transport.close()
+        if isinstance(error, ServerError):  # a login's error quotes no data, so the log may have its text
+            raise Disconnected(f"{error}: {error.text.decode(errors='replace')}") from None
         raise
     return transport
 

@@ -13,6 +13,8 @@ _PARTS = {
     "key_column_usage": "constraint_name column_name referenced_table_name referenced_column_name",
     "views": "view_definition security_type",
 }
+# A large schema can take more than the server allows an ordinary query.
+_OWN_LIMITS = "/*+ MAX_EXECUTION_TIME(60000) SET_VAR(sql_big_selects = 1) */"
 
 
 def mark_statement(databases: Iterable[str]) -> str:
@@ -23,7 +25,8 @@ def mark_statement(databases: Iterable[str]) -> str:
         row = ", ".join(f"CAST({column} AS BINARY)" for column in ("table_schema", "table_name", *columns.split()))
         checksum = f"COALESCE(SUM(CRC32(CONCAT_WS(X'00', {row}))), 0)"
         sums.append(f"(SELECT {checksum} FROM information_schema.{table} WHERE table_schema IN ({names}))")
-    return f"SELECT {', '.join(sums)}, CRC32(CONCAT(@@version, @@GLOBAL.time_zone, @@GLOBAL.sql_mode))"
+    server = "CRC32(CONCAT(@@version, @@GLOBAL.time_zone, @@GLOBAL.sql_mode))"
+    return f"SELECT {_OWN_LIMITS} {', '.join(sums)}, {server}"
 
 
 def mark_of(row: Sequence[object]) -> Mark:
