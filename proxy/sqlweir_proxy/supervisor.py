@@ -1,5 +1,6 @@
 """Runs the proxy: in this process, or as several workers that share its sockets and that it keeps alive."""
 
+import logging
 import os
 import pickle
 import resource
@@ -193,3 +194,10 @@ def _allow_many_connections() -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):  # macOS reports a limit that it does not grant
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    logging.getLogger("trio.serve_listeners").addFilter(_without_traceback)
+
+
+def _without_traceback(record: logging.LogRecord) -> bool:
+    """trio's line says all that there is to say: that the process is out of descriptors or memory."""
+    record.exc_info = None
+    return True

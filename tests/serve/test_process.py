@@ -1,6 +1,7 @@
 """Starting, listening, a failing database, and stopping."""
 
 import os
+import resource
 import signal
 import socket
 import subprocess
@@ -76,6 +77,18 @@ def test_a_reload_during_the_start_waits_for_it(mysql, served_reader, tmp_path):
             assert any("reloaded" in line for line in process.stderr)
         finally:
             process.terminate()
+
+
+def test_running_out_of_descriptors_is_told_and_survived(served_reader, tmp_path):
+    with serve(tmp_path, shop.policy(), served_reader) as proxy:
+        usual = resource.prlimit(proxy.process.pid, resource.RLIMIT_NOFILE)
+        resource.prlimit(proxy.process.pid, resource.RLIMIT_NOFILE, (8, usual[1]))
+        with socket.create_connection((proxy.host, proxy.port)):
+            wait_for(lambda: "Too many open files" in proxy.log())
+        resource.prlimit(proxy.process.pid, resource.RLIMIT_NOFILE, usual)
+        with proxy.connect("ana") as connection:
+            assert rows(connection, "SELECT 1") == [(1,)]
+    assert "Traceback" not in proxy.log()
 
 
 def test_ipv6_and_a_certificate_of_ones_own(mysql, served_reader, tmp_path):
