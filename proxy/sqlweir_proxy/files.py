@@ -14,7 +14,7 @@ from msgspec import Struct, field
 from sqlweir_policy.catalog.decode import decode
 from sqlweir_policy.catalog.document import Limits, Names, Policy, about
 from sqlweir_policy.catalog.findings import Finding, Findings, Key, Level, PolicyError, quoted
-from sqlweir_proxy.settings import ServerSection, SettingError, SourceSection, TokensSection
+from sqlweir_proxy.settings import Server, ServerSection, SettingError, SourceSection, TokensSection
 from sqlweir_proxy.state.revocations import Revocation
 
 MAX_FILE_BYTES = 64 << 20
@@ -85,6 +85,13 @@ def read_document(path: Path, findings: Findings) -> Document:
             findings.fault(("include",), f"{included} includes files too. List them all in {path}.")
         _merge(merged, part, (), included, origins, findings)
     return decode(merged, Document, findings)
+
+
+def server_of(document: Document, path: Path, findings: Findings) -> Server:
+    """For commands that a fault elsewhere in the file must not stand in the way of."""
+    if findings.has_fault(("server",)):
+        raise PolicyError(findings)
+    return document.server.resolve(path.parent.absolute())
 
 
 def read_text(path: Path) -> str:

@@ -128,6 +128,12 @@ def test_other_commands_know_of_a_revocation(said, configure, store, request, mo
     assert "final SQL" in said("explain", "--user", "acme", f"EXPLAIN {COUNT}")[1]
 
 
+def test_a_user_whose_entry_has_a_fault_can_be_revoked(said, configure, tmp_path):
+    configure(users={"acme": {"rol": "analyst", "tenant": "acme"}})
+    status, text = said("user", "revoke", "acme")
+    assert status == 0 and "could not be checked" in text and "acme" in (tmp_path / "state/revoked.json").read_text()
+
+
 def test_a_store_that_never_answers_is_given_up_on(said, configure, monkeypatch):
     monkeypatch.setattr("sqlweir_proxy.state.valkey.CONNECT_SECONDS", 0.2)
     monkeypatch.setenv("KEY", "k" * 32)

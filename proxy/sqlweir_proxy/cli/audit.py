@@ -18,7 +18,7 @@ from pathlib import Path
 
 import msgspec
 
-from sqlweir_policy.catalog.findings import Findings, PolicyError
+from sqlweir_policy.catalog.findings import Findings
 from sqlweir_proxy import keys
 from sqlweir_proxy.audit.chain import Position
 from sqlweir_proxy.audit.head import head_path, read_head
@@ -27,7 +27,7 @@ from sqlweir_proxy.audit.report import Report, Section
 from sqlweir_proxy.audit.verify import Remark, Verification
 from sqlweir_proxy.cli.common import CommandError, add_action, counted
 from sqlweir_proxy.cli.progress import progress
-from sqlweir_proxy.files import read_document
+from sqlweir_proxy.files import read_document, server_of
 from sqlweir_proxy.settings import Server, SettingError
 
 _MOST_REMARKS = 50  # of each kind
@@ -194,12 +194,8 @@ def _files(arguments: argparse.Namespace) -> list[Path]:
 
 
 def _server(path: Path) -> Server:
-    """A fault elsewhere in the file is no reason not to look at the evidence."""
     findings = Findings()
-    document = read_document(path, findings)
-    if findings.has_fault(("server",)):
-        raise PolicyError(findings)
-    return document.server.resolve(path.parent)
+    return server_of(read_document(path, findings), path, findings)
 
 
 def _moment(text: str) -> datetime:

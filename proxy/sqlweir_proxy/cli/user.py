@@ -31,7 +31,7 @@ from sqlweir_policy.principal import Attribute
 from sqlweir_proxy.cli.common import CommandError, add_action
 from sqlweir_proxy.cli.progress import progress
 from sqlweir_proxy.cli.revoked import revoked_by_command
-from sqlweir_proxy.files import Document, read_document, revocations_of
+from sqlweir_proxy.files import Document, read_document, revocations_of, server_of
 from sqlweir_proxy.settings import Server, SettingError, Verifier
 from sqlweir_proxy.state import fleet
 from sqlweir_proxy.state.folder import RevocationFile
@@ -65,11 +65,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.action == "add":
         findings.raise_faults()
         return _add(arguments, document)
-    # A fault elsewhere in the file must not stand in the way.
-    if findings.has_fault(("server",)):
-        raise PolicyError(findings)
     try:
-        return _change(arguments, document, document.server.resolve(arguments.config.parent.absolute()))
+        return _change(arguments, document, findings)
     except SettingError as error:
         raise CommandError(f"server.{error}\nIf it cannot be mended, edit `revoked` in the file and reload.") from None
 
@@ -158,15 +155,19 @@ def _append(path: Path, entry: str) -> None:
         raise CommandError(f"{path} is not UTF-8, or its users are one inline table. {instead}") from None
 
 
-def _change(arguments: argparse.Namespace, document: Document, server: Server) -> int:
+def _change(arguments: argparse.Namespace, document: Document, findings: Findings) -> int:
     name, revoked = arguments.name, arguments.action == "revoke"
+    server = server_of(document, arguments.config, findings)
     revocation = Revocation.of_tenant(name) if arguments.tenant else Revocation("user", name)
     # With tokens, any name may come. A name that is revoked may have left the file since.
     if (unknown := _unknown(revocation, document)) and (revoked or revocation not in revoked_by_command(server)):
-        if document.tokens is None:
+        if findings.has_fault():  # an entry at fault is left out, and the running proxy may still have it
+            print(f"The file has faults, so the name {quoted(name)} could not be checked.", file=sys.stderr)
+        elif document.tokens is None:
             raise CommandError(unknown)
-        claim = document.tokens.claims.tenant if arguments.tenant else document.tokens.claims.subject
-        print(f"{unknown} This concerns only tokens whose {claim} is exactly that.", file=sys.stderr)
+        else:
+            claim = document.tokens.claims.tenant if arguments.tenant else document.tokens.claims.subject
+            print(f"{unknown} This concerns only tokens whose {claim} is exactly that.", file=sys.stderr)
     if server.valkey:
         reach = trio.run(partial(fleet.change, server.valkey, revocation, revoked=revoked))
     else:

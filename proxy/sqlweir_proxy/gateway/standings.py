@@ -7,6 +7,7 @@ from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal
 from sqlweir_proxy.identity import Access, lane_of, user_key
+from sqlweir_proxy.state.valkey import Unreachable
 
 CAPACITY = 20_000
 
@@ -28,7 +29,7 @@ class Standings(dict[Principal, Standing]):
         if problem := self._access.bars(principal):
             raise Refusal(Reason.ACCESS, problem)
         if not self._access.is_current:
-            raise Refusal(Reason.UNAVAILABLE, "The proxy's state store cannot be reached. Try again shortly.")
+            raise Unreachable("the revocations are not known")
         if len(self) >= CAPACITY:
             self.clear()
         standing = self[principal] = Standing(

@@ -6,8 +6,8 @@ It also keeps them in its state folder, so they outlive a restart of everything,
 """
 
 import secrets
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from time import monotonic_ns
 
 import msgspec
@@ -187,30 +187,33 @@ class Fleet:
 
 async def change(settings: SharedState, revocation: Revocation, *, revoked: bool) -> Reach:
     """Returns when all members have applied it, or have had their time."""
-    valkey = Valkey(settings)
-    try:
-        async with valkey.connected():
-            version = int(await valkey.call(_CHANGE, msgspec.json.encode(revocation), 1 if revoked else -1))
-            deadline = trio.current_time() + CONFIRM_SECONDS
-            # Members of a store that has just restarted need a moment to be counted again.
-            await trio.sleep(2 * BEAT_SECONDS)
-            while True:
-                applied = [int(each) >= version for each in await valkey.call(_APPLIED)]
-                if all(applied) or trio.current_time() > deadline:
-                    return Reach(sum(applied), len(applied) - sum(applied))
-                await trio.sleep(BEAT_SECONDS / 4)
-    except Unreachable as error:
-        raise _cannot_use(settings, error) from None
+    async with _visit(settings) as valkey:
+        version = int(await valkey.call(_CHANGE, msgspec.json.encode(revocation), 1 if revoked else -1))
+        deadline = trio.current_time() + CONFIRM_SECONDS
+        # Members of a store that has just restarted need a moment to be counted again.
+        await trio.sleep(2 * BEAT_SECONDS)
+        while True:
+            applied = [int(each) >= version for each in await valkey.call(_APPLIED)]
+            if all(applied) or trio.current_time() > deadline:
+                return Reach(sum(applied), len(applied) - sum(applied))
+            await trio.sleep(BEAT_SECONDS / 4)
 
 
 async def revoked(settings: SharedState) -> frozenset[Revocation]:
+    async with _visit(settings) as valkey:
+        _, entries = await _merge(valkey, {})
+    return _in_force(entries)
+
+
+@asynccontextmanager
+async def _visit(settings: SharedState) -> AsyncIterator[Valkey]:
+    """A command's connection, as no member."""
     valkey = Valkey(settings)
     try:
         async with valkey.connected():
-            _, entries = await _merge(valkey, {})
+            yield valkey
     except Unreachable as error:
         raise _cannot_use(settings, error) from None
-    return _in_force(entries)
 
 
 async def _merge(valkey: Valkey, known: dict[bytes, int]) -> tuple[int, dict[bytes, int]]:
