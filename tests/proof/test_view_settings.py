@@ -12,7 +12,7 @@ SCRIPT = """
     SET time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES';
     CREATE TABLE base (id INT PRIMARY KEY, tenant INT DEFAULT 1, due DATETIME, stamp TIMESTAMP, tag VARCHAR(20),
       local DATE AS (DATE(stamp)));
-    INSERT INTO base (id, due, stamp, tag) VALUES (1, UTC_TIMESTAMP() + INTERVAL 13 HOUR, '2020-01-01 12:00', '2020-00-00'),
+    INSERT INTO base (id, due, stamp, tag) VALUES (1, UTC_TIMESTAMP() + INTERVAL 13 HOUR, '2020-01-01 12:00', '2020-02-31'),
       (2, '2020-01-04', '2020-01-02 09:00', '2020-01-01');
     CREATE TABLE people (PRIMARY KEY (id)) SELECT id, due FROM base;
     CREATE FUNCTION has_come(due DATETIME) RETURNS INT NO SQL RETURN due <= NOW();
@@ -30,7 +30,7 @@ MOVED = [
     (FILTERED + "id IN (SELECT id FROM base WHERE due <= NOW())", ZONE),
     (FILTERED + "EXISTS (SELECT 1 FROM come WHERE come.id = base.id)", ZONE),
     (FILTERED + "due <= (SELECT NOW() FROM people LIMIT 1)", ZONE),
-    (FILTERED + "CAST(tag AS DATE) IS NOT NULL", LENIENT),
+    (FILTERED + "CAST(tag AS DATE) IS NOT NULL", ("sql_mode", "ALLOW_INVALID_DATES")),
     (FILTERED + "DAYNAME(stamp) <> 'wednesday'", BINARY),
     (FILTERED + "HEX(id + 9) <> 'a' AND ST_X(POINT(id, 1)) > 0", BINARY),
     ("SELECT id, tenant FROM come", ZONE),

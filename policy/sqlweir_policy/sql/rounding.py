@@ -1,12 +1,15 @@
 """Keeps a row rule exact where MySQL would round its constant to fit a column, or give a column other digits."""
 
-from sqlweir_policy.catalog.schema import TableSchema
+from sqlweir_policy.catalog.schema import ColumnSchema, TableSchema
+from sqlweir_policy.sql.leakproof import settle
+from sqlweir_policy.sql.literals import constant
 from sqlweir_policy.sql.lookups import COMPARING
 from sqlweir_policy.sql.phrases import described_type
-from sqlweir_policy.sql.tree import Call, ColumnRef, Expr, Literal
+from sqlweir_policy.sql.tree import Call, ColumnRef, Expr, Literal, infix
 from sqlweir_policy.sql.types import NUMBERS, Family
 from sqlweir_policy.sql.walks import references, walk
 
+_MOST_DIGITS = 65  # of a DECIMAL
 _DATE_DIGITS = 8  # a longer number has a time of day
 
 
@@ -17,17 +20,30 @@ def widen_comparisons(rule: Expr, schema: TableSchema) -> None:
             call.args = _widened(call.args, schema)
 
 
-def keep_scales(rule: Expr) -> None:
-    """Beside the caller's `amount = 1.0`, MySQL would compute on that constant, though the column has `1.00`."""
-    for call in list(walk(rule)):
-        if isinstance(call, Call) and not (call.name in COMPARING or call.name.startswith("IS ")):
-            call.args = list(map(_in_own_scale, call.args))
+def keep_stored_forms(rule: Expr, schema: TableSchema) -> None:
+    """Beside the caller's `amount = 1.0`, MySQL would compute on that constant, though the column has `1.00`.
+
+    It does so for any number, even under IS TRUE. A cast gives the constant the column's own form.
+    """
+    for call in [each for each in walk(rule) if isinstance(each, Call)]:
+        for index, arg in enumerate(call.args):
+            if isinstance(arg, ColumnRef) and arg.type.family in NUMBERS and (column := schema.column(arg.field.name)):
+                call.args[index] = _in_stored_form(arg, column, call)
 
 
-def _in_own_scale(operand: Expr) -> Expr:
-    own = operand.type
-    is_stored = isinstance(operand, ColumnRef) and own.family is Family.DECIMAL
-    return _cast(operand, f"DECIMAL({own.size + own.scale}, {own.scale})") if is_stored else operand
+def _in_stored_form(operand: Expr, column: ColumnSchema, call: Call) -> Expr:
+    is_rounded = operand.type.family is Family.FLOAT and column.scale is not None  # as FLOAT(5, 2) is
+    compares = call.name in COMPARING or call.name == "ROW" or call.name.startswith("IS ")
+    if compares and not (is_rounded and len(call.args) > 2):  # a list or a range does not round
+        return operand
+    if column.data_type == "year":
+        return _cast(operand, "YEAR")
+    if operand.type.family is Family.INTEGER:  # only JSON tells TRUE from 1
+        makes_json = call.name == "MEMBER OF" or call.type.family is Family.JSON
+        return _cast(operand, "UNSIGNED" if operand.type.unsigned else "SIGNED") if makes_json else operand
+    if column.scale is not None and (column.precision or 0) <= _MOST_DIGITS:
+        return _cast(operand, f"DECIMAL({column.precision}, {column.scale})")
+    return _cast(settle(infix("+", operand, constant(0))), column.data_type.upper())  # a sum is never -0
 
 
 def _widened(operands: list[Expr], schema: TableSchema) -> list[Expr]:

@@ -1,6 +1,6 @@
 """Lets an index find a row rule's rows, and never decide them.
 
-MySQL rounds or pads a key to fit, reads a generated column for its expression, and puts the value of the caller's
+MySQL rounds or pads a key to fit, reads a generated column for its expression, and puts the text of the caller's
 `team = 'RED'` in place of the column. It does none of that under IS TRUE, where the rule then stands. Beside that
 stands as much of the rule as can lose no row in these ways.
 """
@@ -17,7 +17,7 @@ from sqlweir_policy.sql.generated import indexed_generated, may_differ
 from sqlweir_policy.sql.lookups import COMPARING
 from sqlweir_policy.sql.rules import EXACT
 from sqlweir_policy.sql.tree import Call, ColumnRef, Expr, Literal, infix
-from sqlweir_policy.sql.types import BOOLEAN, STRINGS, Family
+from sqlweir_policy.sql.types import BOOLEAN, NUMBERS, STRINGS, Family
 from sqlweir_policy.sql.walks import operands, references, walk
 
 _EQUALITIES = ("=", "<=>", "<>", "IN", "NOT IN")
@@ -56,7 +56,8 @@ def finding(rule: Expr, table: TableSchema, schema: Schema) -> Expr | None:
     tests = [call for call in walk(rule) if isinstance(call, Call) and call.name in COMPARING]
     if any(_stand_ins(arg, table, schema) for test in tests for arg in test.args):
         return None
-    return None if any(_changes_collation(test) or _misses_year_zero(test, table) for test in tests) else rule
+    loses_rows = (_changes_collation(test) or _counts_text(test) or _misses_year_zero(test, table) for test in tests)
+    return None if any(loses_rows) else rule
 
 
 def _inexact(test: Call, collation: str | None) -> Call:
@@ -86,6 +87,12 @@ def _changes_collation(test: Call) -> bool:
     return any(isinstance(arg, ColumnRef) and arg.type.family is Family.TEXT for arg in test.args) and any(
         part.type.family is Family.BINARY or (isinstance(part, Call) and part.name == "COLLATE") for part in parts
     )
+
+
+def _counts_text(test: Call) -> bool:
+    """Whether it takes a string as a number, in a list or a range. The caller's constant lacks an ENUM's number."""
+    is_stored_text = isinstance(test.args[0], ColumnRef) and test.args[0].type.family in STRINGS
+    return is_stored_text and len(test.args) > 2 and any(arg.type.family in NUMBERS for arg in test.args)
 
 
 def _misses_year_zero(test: Call, table: TableSchema) -> bool:

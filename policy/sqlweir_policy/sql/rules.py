@@ -26,6 +26,7 @@ EXACT = "utf8mb4_0900_bin"  # under it, only the same characters are equal
 _COMPARING = COMPARISONS | {"IN", "NOT IN", "BETWEEN", "NOT BETWEEN"}
 _AS_NUMBERS = _COMPARING | {"+", "-", "*", "/", "%", "DIV", "&", "|", "AND", "OR", "NOT"}
 _NOT_IN_RULES = (functions.AGGREGATE, functions.WINDOW, functions.SESSION)
+_DOUBLE_DIGITS = 15
 _ESCAPED = re.compile(r"\\(.)")  # information_schema escapes a column's expression once more
 
 
@@ -150,6 +151,8 @@ class RuleBinder:
                     raise _unfit(parameter)
                 if all(other.type.family is Family.TEXT for other in others):
                     group = [_exact_text(value) if value.type.family is Family.TEXT else value for value in group]
+                elif any(map(_is_computed_number, others)):
+                    group = list(map(_exact_number, group))
             exact.append(group)
         return exact
 
@@ -177,6 +180,19 @@ def _virtual_needs(column: ColumnSchema, table: TableSchema) -> Needs:
 
 def _exact_text(value: Expr) -> Expr:
     return Call("COLLATE", [value], ("(", f" COLLATE {EXACT})"), EXACT, type=replace(value.type, spells=None))
+
+
+def _is_computed_number(expr: Expr) -> bool:
+    return expr.type.family in (Family.INTEGER, Family.DECIMAL) and (expr.fails or not isinstance(expr, ColumnRef))
+
+
+def _exact_number(value: Expr) -> Expr:
+    """Unless it meets a stored column, a number in quotes is a DOUBLE, in which a long one equals its neighbours."""
+    spelled = value.type.spells
+    if not spelled or spelled.size + spelled.scale <= _DOUBLE_DIGITS:
+        return value
+    kind = f"DECIMAL({spelled.size + spelled.scale}, {spelled.scale})"
+    return Call("CAST", [value], ("CAST(", f" AS {kind})"), kind, type=spelled)
 
 
 def _unfit(parameter: RuleParameter) -> Refusal:

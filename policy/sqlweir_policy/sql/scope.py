@@ -20,7 +20,7 @@ from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.collations import follows_collation
 from sqlweir_policy.sql.needs import Needs, refuse_if, unmet
 from sqlweir_policy.sql.pins import type_pins
-from sqlweir_policy.sql.rounding import keep_scales, widen_comparisons
+from sqlweir_policy.sql.rounding import keep_stored_forms, widen_comparisons
 from sqlweir_policy.sql.rule_indexes import finding, misleads_index
 from sqlweir_policy.sql.rules import bind_rule, rule_values
 from sqlweir_policy.sql.tenants import tenant_tests
@@ -253,7 +253,7 @@ class _Wrapper:
         if not table.schema.view:
             rule.condition = finding_zero(rule.condition, lambda each: table.schema.column(each.field.name))
         widen_comparisons(rule.condition, table.schema)
-        keep_scales(rule.condition)
+        keep_stored_forms(rule.condition, table.schema)
         sql, finds = self.emit(rule.condition), finding(rule.condition, table.schema, schema)
         if finds is rule.condition and not misleads_index(finds):
             return _RuleTest(sql, finds.fails, [sql])

@@ -41,7 +41,8 @@ _HINT = r"(?:NO_MERGE|MERGE|NO_SEMIJOIN|JOIN_FIXED_ORDER)\((?:_[a-z]\d+p?)?\)"
 _INDEX_HINT = r"NO_INDEX\(_b\d+(?:,? `[\w$ -]+`)*\)"
 _SETTING_HINT = r"SET_VAR\((?:optimizer_switch='hash_set_operations=off'|sql_mode='[A-Z_,]+')\)"
 _HINTS = re.compile(rf"/\*\+(?: {_HINT}| {_INDEX_HINT}| {_SETTING_HINT})+ \*/")
-_WIDE_TYPES = ("TIME(6)", "DATETIME(6)", "DOUBLE", "DECIMAL(")  # in which a rule may take its operands
+# A rule may take its operands in these types.
+_EXACT_TYPES = ("TIME(6)", "DATETIME(6)", "DOUBLE", "FLOAT", "DECIMAL(", "SIGNED", "UNSIGNED", "YEAR")
 _GENERATED = re.compile(r"_[a-z]\d+[a-z]?")
 _STORED_ALIAS = re.compile(r"_b\d+")
 _COLUMN = re.compile(r"(_b\d+)\.`([^`]+)`")
@@ -331,8 +332,9 @@ class _Inspection:
         )
 
     def _is_rule(self, rule: Expr, test: Expr, alias: str, table: Table) -> bool:
-        is_widened = isinstance(test, Call) and test.name == "CAST" and test.detail.startswith(_WIDE_TYPES)
-        if is_widened and self._is_rule(rule, operands(test)[0], alias, table):
+        is_cast = isinstance(test, Call) and test.name == "CAST" and test.detail.startswith(_EXACT_TYPES)
+        adds_zero = _is_call(test, "+") and _value(operands(test)[1]) == 0
+        if (is_cast or adds_zero) and self._is_rule(rule, operands(test)[0], alias, table):
             return True
         if _finds_zero_date(rule, test, alias, table):
             return self._is_rule(rule, operands(test)[0], alias, table)
