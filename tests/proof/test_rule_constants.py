@@ -1,17 +1,20 @@
 """MySQL puts the constant of a caller's `column = constant` in place of the column. No rule may notice that."""
 
 import pytest
+from msgspec.structs import replace
 
 from sqlweir_policy.principal import Principal
 from tests.proof.guarded import Guarded, reviewer_for
-from tests.support.database import load
+from tests.support.database import ask, load, rows
 
 DATABASE = "rule_constants"
 OWN = "900719925474099301"
 SCRIPT = """
     CREATE TABLE t (id INT PRIMARY KEY, tenant INT, kind INT, score DOUBLE, weight FLOAT, price FLOAT(5, 2),
-      yr YEAR, stage ENUM('draft', 'open', 'paid'), owner BIGINT);
-    INSERT INTO t VALUES (1, 1, 1, 0, 16777216, 0.7, 0, 'open', 900719925474099301),
+      yr YEAR, stage ENUM('draft', 'open', 'paid'), owner BIGINT, wide DECIMAL(20) AS (owner) STORED,
+      labels SET('a', 'b') DEFAULT 'a,b', KEY (stage), KEY (labels));
+    INSERT INTO t (id, tenant, kind, score, weight, price, yr, stage, owner)
+    VALUES (1, 1, 1, 0, 16777216, 0.7, 0, 'open', 900719925474099301),
       (2, 1, 2, 1, 1, 9, 2020, 'draft', 900719925474099302);
 """
 
@@ -50,7 +53,53 @@ def test_a_condition_only_narrows_what_a_rule_admits(caller, rule, test):
 
 
 @pytest.mark.parametrize(
-    "rule", ["owner = :user_id", "ABS(owner) = :user_id", "CAST(owner AS UNSIGNED) IN (:user_ids)"]
+    "rule",
+    [
+        "owner IN (:user_ids)",
+        "owner BETWEEN :user_id AND :user_id",
+        "wide IN (:user_ids)",
+        "ABS(owner) = :user_id",
+        "CAST(owner AS UNSIGNED) IN (:user_ids)",
+    ],
 )
 def test_a_long_number_in_quotes_equals_only_itself(caller, rule):
     assert caller(rule).ask("SELECT id FROM t").rows == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "session"),
+    [
+        ("VARCHAR(9) COLLATE utf8mb4_bin", "utf8mb4_0900_ai_ci"),
+        ("VARCHAR(9) COLLATE utf8mb4_0900_as_cs", "utf8mb4_0900_ai_ci"),
+        ("VARCHAR(9) COLLATE utf8mb4_0900_ai_ci", "utf8mb4_bin"),
+        ("VARCHAR(9) COLLATE latin1_bin", "latin1_swedish_ci"),
+        ("VARBINARY(9)", "utf8mb4_0900_ai_ci"),
+    ],
+)
+def test_two_constants_are_told_apart_as_their_column_does(mysql, kind, session):
+    table = f"{DATABASE}_text.t"
+    script = (
+        f"CREATE TABLE t (id INT PRIMARY KEY, team {kind}, KEY (team)); INSERT INTO t VALUES (1, 'red'), (2, 'RED')"
+    )
+    load(mysql, script, f"{DATABASE}_text")
+    rules = "team = 'red'", "team = :subject", "team = N'red' OR id > 5", "NOT team <> 'red'", "(team, 1) = ('red', 1)"
+    with mysql.connect(init_command=f"SET collation_connection = {session}") as connection:
+        matching = set(rows(connection, f"SELECT id FROM {table} WHERE team = 'RED'"))
+        for owner in [{"tenant": "team"}, *({"shared": True, "rows": rule} for rule in rules)]:
+            policy = {"tables": {table: owner}, "roles": {"reader": {"tables": {table: {"public": ["id", "team"]}}}}}
+            reviewer = reviewer_for(connection, policy, f"{DATABASE}_text")
+            ana = Guarded(connection, reviewer, Principal("red", "reader", ("red",)), f"{DATABASE}_text")
+            ana.session.settings = replace(ana.session.settings, collation=session)
+            visible = set(ana.ask("SELECT id FROM t").rows)
+            for tail in ("", "GROUP BY id"):
+                assert set(ana.ask(f"SELECT id FROM t WHERE team = 'RED' {tail}").rows) == visible & matching, owner
+            for text in ("CAST('RED' AS CHAR)", "CONVERT('RED' USING latin1)"):
+                answer = ana.ask(f"SELECT id FROM t WHERE team = {text} GROUP BY id")
+                assert set(getattr(answer, "rows", ())) <= visible, (owner, text)
+            plan = ask(connection, f"EXPLAIN FORMAT=TRADITIONAL {ana.review('SELECT team FROM t').sql}")
+            assert "team" in plan.rows[0][plan.labels.index("possible_keys")]
+
+
+@pytest.mark.parametrize("rule", ["stage = '2'", "labels = 'b,a'"])
+def test_an_index_finds_no_member_that_a_rule_does_not_name(caller, rule):
+    assert caller(rule).ask("SELECT MAX(id) FROM t").rows == [(None,)]

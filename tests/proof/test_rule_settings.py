@@ -165,6 +165,11 @@ def test_an_index_loses_no_year_zero(caller, rule):
     assert seen(caller(rule)).rows == [(1,)]
 
 
+@pytest.mark.parametrize("rule", ["yr BETWEEN 2000 AND 9999", "yr BETWEEN '2000' AND '2156'"])
+def test_an_index_loses_no_year_to_a_late_bound(caller, rule):
+    assert caller(rule).ask("SELECT id FROM t").rows == [(2,)]
+
+
 @pytest.mark.parametrize(
     ("rule", "index"),
     [

@@ -33,6 +33,7 @@ MOVED = [
     (FILTERED + "CAST(tag AS DATE) IS NOT NULL", ("sql_mode", "ALLOW_INVALID_DATES")),
     (FILTERED + "DAYNAME(stamp) <> 'wednesday'", BINARY),
     (FILTERED + "HEX(id + 9) <> 'a' AND ST_X(POINT(id, 1)) > 0", BINARY),
+    ("SELECT id, tenant FROM base GROUP BY id HAVING GROUP_CONCAT(tag) NOT LIKE '%31'", ("group_concat_max_len", 4)),
     ("SELECT id, tenant FROM come", ZONE),
     ("SELECT id, tenant FROM marked WHERE is_due", ZONE),
     ("SELECT id, IF(due <= NOW(), tenant, NULL) AS tenant FROM base", ZONE),

@@ -1,18 +1,30 @@
 """Which row rules would admit other rows in a connection with another collation."""
 
+from sqlweir_policy.settings import Settings
+from sqlweir_policy.sql.charsets import charset_of
 from sqlweir_policy.sql.lookups import COMPARING
 from sqlweir_policy.sql.tree import Call, ColumnRef, Expr
 from sqlweir_policy.sql.types import STRINGS, Family
 from sqlweir_policy.sql.walks import is_duration, walk
 
+RULE_COLLATION = Settings().collation  # that of a rule's constants
 _CASTS = ("CAST", "CONVERT")
 _READING_JSON = ("JSON_CONTAINS", "JSON_OVERLAPS")
 # These keep the collation of any argument that has one, and those that of their first.
 _MERGING = frozenset({"CASE", "CASE OF", *"COALESCE CONCAT CONCAT_WS ELT GREATEST IF IFNULL LEAST".split()})
 _KEEPING = frozenset(
     "INSERT LCASE LEFT LOWER LPAD LTRIM MID NULLIF REGEXP_REPLACE REGEXP_SUBSTR REPEAT REPLACE REVERSE RIGHT RPAD RTRIM"
-    " ANY_VALUE MAX MIN SUBSTR SUBSTRING SUBSTRING_INDEX TRIM UCASE UPPER".split()
+    " SUBSTR SUBSTRING SUBSTRING_INDEX TRIM UCASE UPPER ANY_VALUE GROUP_CONCAT MAX MIN".split()
 )
+
+
+def must_be_named(collation: str, session: str) -> bool:
+    """Whether a constant that is compared with a column of this collation must carry it.
+
+    Of `team = 'red' AND team = 'RED'`, MySQL compares the constants by their own collation, and then drops one test or
+    all rows. A constant that it has converted to the column's character set has the column's collation.
+    """
+    return charset_of(collation) == "utf8mb4" and not collation == session == RULE_COLLATION
 
 
 def follows_collation(rule: Expr) -> bool:

@@ -5,9 +5,9 @@ from enum import Flag, auto
 
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.settings import DEFAULT_SQL_MODE, Settings
+from sqlweir_policy.sql.collations import RULE_COLLATION
 from sqlweir_policy.sql.date_modes import differing_date_modes
 
-_RULE_COLLATION = Settings().collation  # that of a rule's constants
 _UTC_NAMES = ("+00:00", "UTC", "Etc/UTC")
 
 
@@ -16,7 +16,8 @@ class Needs(Flag):
     TIME_ZONE = auto()
     DATE_MODES = auto()
     COLLATION = auto()
-    EVERYTHING = TIME_ZONE | DATE_MODES | COLLATION
+    CONCAT_LENGTH = auto()
+    UNKNOWN = TIME_ZONE | DATE_MODES | COLLATION | CONCAT_LENGTH
 
 
 def server_zone(server: Mapping[str, str]) -> str:
@@ -34,7 +35,9 @@ def unmet(settings: Settings, server: Mapping[str, str]) -> Needs:
         found |= Needs.TIME_ZONE
     if _other_modes(settings, server):
         found |= Needs.DATE_MODES
-    return found if settings.collation == _RULE_COLLATION else found | Needs.COLLATION
+    if settings.group_concat_max_len is not None:
+        found |= Needs.CONCAT_LENGTH
+    return found if settings.collation == RULE_COLLATION else found | Needs.COLLATION
 
 
 def refuse_if(lacking: Needs, settings: Settings, server: Mapping[str, str]) -> None:
@@ -44,7 +47,9 @@ def refuse_if(lacking: Needs, settings: Settings, server: Mapping[str, str]) -> 
     elif Needs.TIME_ZONE in lacking:
         cause = "the server's time zone. Run SET time_zone = DEFAULT first."
     elif Needs.COLLATION in lacking:
-        cause = f"a collation. Run SET NAMES utf8mb4 COLLATE {_RULE_COLLATION} first."
+        cause = f"a collation. Run SET NAMES utf8mb4 COLLATE {RULE_COLLATION} first."
+    elif Needs.CONCAT_LENGTH in lacking:
+        cause = "a GROUP_CONCAT. Run SET group_concat_max_len = DEFAULT first."
     else:
         return
     raise Refusal(Reason.UNSUPPORTED, f"Which rows you see here depends on {cause}")

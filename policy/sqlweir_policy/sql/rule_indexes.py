@@ -5,7 +5,6 @@ MySQL rounds or pads a key to fit, reads a generated column for its expression, 
 stands as much of the rule as can lose no row in these ways.
 """
 
-import re
 from typing import TypeGuard
 
 from msgspec.structs import replace
@@ -13,6 +12,7 @@ from msgspec.structs import replace
 from sqlweir_policy.catalog.schema import ColumnSchema, Schema, TableSchema, fold
 from sqlweir_policy.sql import literals
 from sqlweir_policy.sql.charsets import charset_of
+from sqlweir_policy.sql.collations import must_be_named
 from sqlweir_policy.sql.generated import indexed_generated, may_differ
 from sqlweir_policy.sql.lookups import COMPARING
 from sqlweir_policy.sql.rules import EXACT
@@ -21,7 +21,7 @@ from sqlweir_policy.sql.types import BOOLEAN, NUMBERS, STRINGS, Family
 from sqlweir_policy.sql.walks import operands, references, walk
 
 _EQUALITIES = ("=", "<=>", "<>", "IN", "NOT IN")
-_NO_YEAR = re.compile(r"[1-9][0-9]{2}|1[0-8][0-9]{2}|1900")
+_YEARS = range(1901, 2156)
 
 
 def misleads_index(rule: Expr) -> bool:
@@ -30,11 +30,12 @@ def misleads_index(rule: Expr) -> bool:
 
 
 def _misleads_index(call: Call) -> bool:
-    """Computed text may bring its own collation, and an ENUM its own order. A key is rounded or padded to fit."""
+    """Computed text or N'…' may bring its own collation, and an ENUM its own order. A key is made to fit."""
     if call.name not in COMPARING:
         return call.type.family in STRINGS
     if all(arg.type.family is Family.TEXT for arg in call.args):
-        return call.name not in _EQUALITIES or any((literals.text(arg) or "").endswith(" ") for arg in call.args)
+        written = (arg.sql for arg in call.args if isinstance(arg, Literal))
+        return call.name not in _EQUALITIES or any(sql.endswith(" '") or sql[:9] != "_utf8mb4'" for sql in written)
     return not all(arg.type.family is Family.INTEGER and not arg.type.scale for arg in call.args)
 
 
@@ -56,8 +57,37 @@ def finding(rule: Expr, table: TableSchema, schema: Schema) -> Expr | None:
     tests = [call for call in walk(rule) if isinstance(call, Call) and call.name in COMPARING]
     if any(_stand_ins(arg, table, schema) for test in tests for arg in test.args):
         return None
-    loses_rows = (_changes_collation(test) or _counts_text(test) or _misses_year_zero(test, table) for test in tests)
-    return None if any(loses_rows) else rule
+    if any(_changes_collation(test) or _counts_text(test) for test in tests):
+        return None
+    return None if any(_misses_years(test, table) or _names_no_member(test, table) for test in tests) else rule
+
+
+def in_own_collations(test: Expr, session: str) -> Expr:
+    """The condition with each constant in the collation of its column, or itself if that changes nothing."""
+    if not isinstance(test, Call):
+        return test
+    if test.name in ("AND", "OR", "NOT"):
+        args = [in_own_collations(arg, session) for arg in test.args]
+    else:
+        args = _in_one_collation(test.args, session) if test.name in COMPARING else test.args
+    return test if args == test.args else replace(test, args=args)
+
+
+def _in_one_collation(compared: list[Expr], session: str) -> list[Expr]:
+    rows = [each for each in compared if isinstance(each, Call) and each.name == "ROW"]
+    if len(rows) == len(compared):
+        places = [_in_one_collation(list(place), session) for place in zip(*(row.args for row in rows), strict=False)]
+        changed = zip(rows, map(list, zip(*places, strict=True)), strict=True)
+        return [row if args == row.args else replace(row, args=args) for row, args in changed]
+    column = next((each for each in compared if isinstance(each, ColumnRef) and each.type.family in STRINGS), None)
+    if not column or ((collation := column.type.collation) and not must_be_named(collation, session)):
+        return compared
+    form = ("(CONVERT(", f" USING utf8mb4) COLLATE {collation})") if collation else ("(BINARY ", ")")
+    return [Call("COLLATE", [each], form, type=each.type) if _is_constant_text(each) else each for each in compared]
+
+
+def _is_constant_text(value: Expr) -> bool:
+    return value.type.family is Family.TEXT and not references(value)
 
 
 def _inexact(test: Call, collation: str | None) -> Call:
@@ -95,11 +125,24 @@ def _counts_text(test: Call) -> bool:
     return is_stored_text and len(test.args) > 2 and any(arg.type.family in NUMBERS for arg in test.args)
 
 
-def _misses_year_zero(test: Call, table: TableSchema) -> bool:
-    """An index finds nothing below a number that no YEAR can hold, though 0000 is."""
+def _names_no_member(test: Call, table: TableSchema) -> bool:
+    """For an ENUM or SET, an index reads digits as a member's number, and a list in any order."""
     columns = (table.column(arg.field.name) for arg in test.args if isinstance(arg, ColumnRef))
-    numbers = (str(arg.reveal()) for arg in test.args if isinstance(arg, Literal))
-    return any(each and each.data_type == "year" for each in columns) and any(map(_NO_YEAR.fullmatch, numbers))
+    texts = [text for text in map(literals.text, test.args) if text and (text.strip().isdigit() or "," in text)]
+    return any(
+        column and column.data_type in ("enum", "set") and literals.quote_text(text) not in column.quoted_members()
+        for column in columns
+        for text in texts
+    )
+
+
+def _misses_years(test: Call, table: TableSchema) -> bool:
+    """An index finds nothing up to a number that no YEAR can hold, and takes 1 for 2001 where a list does not."""
+    columns = (table.column(arg.field.name) for arg in test.args if isinstance(arg, ColumnRef))
+    numbers = filter(None, map(literals.number, test.args))
+    return any(each and each.data_type == "year" for each in columns) and any(
+        number not in _YEARS for number in numbers
+    )
 
 
 def _stand_ins(value: Expr, table: TableSchema, schema: Schema) -> list[ColumnSchema | None]:

@@ -151,7 +151,7 @@ class RuleBinder:
                     raise _unfit(parameter)
                 if all(other.type.family is Family.TEXT for other in others):
                     group = [_exact_text(value) if value.type.family is Family.TEXT else value for value in group]
-                elif any(map(_is_computed_number, others)):
+                elif any(map(_takes_text_as_double, others)):
                     group = list(map(_exact_number, group))
             exact.append(group)
         return exact
@@ -182,12 +182,14 @@ def _exact_text(value: Expr) -> Expr:
     return Call("COLLATE", [value], ("(", f" COLLATE {EXACT})"), EXACT, type=replace(value.type, spells=None))
 
 
-def _is_computed_number(expr: Expr) -> bool:
-    return expr.type.family in (Family.INTEGER, Family.DECIMAL) and (expr.fails or not isinstance(expr, ColumnRef))
+def _takes_text_as_double(expr: Expr) -> bool:
+    """Only for a stored integer does MySQL always convert a number in quotes exactly."""
+    is_stored = isinstance(expr, ColumnRef) and not expr.fails
+    return expr.type.family is Family.DECIMAL or (expr.type.family is Family.INTEGER and not is_stored)
 
 
 def _exact_number(value: Expr) -> Expr:
-    """Unless it meets a stored column, a number in quotes is a DOUBLE, in which a long one equals its neighbours."""
+    """As a DOUBLE, a long number would equal its neighbours."""
     spelled = value.type.spells
     if not spelled or spelled.size + spelled.scale <= _DOUBLE_DIGITS:
         return value

@@ -61,13 +61,14 @@ def _forms(owner: ByColumn, tenant: Tenant) -> list[int | str | bytes]:
 
 
 @lru_cache(maxsize=4096)
-def tenant_tests(owner: ByColumn, column: str, tenants: tuple[Tenant, ...] | None) -> Sequence[str]:
+def tenant_tests(owner: ByColumn, column: str, tenants: tuple[Tenant, ...] | None, collated: bool) -> Sequence[str]:
     """Conjuncts over `column`, which is already SQL. `tenants` is None for a caller who sees every tenant."""
     if tenants is None:
         return [] if owner.null_is_shared or not owner.column.nullable else [f"({column} IS NOT NULL)"]
     values = [constant(form).sql for form in stored_forms(owner, tenants)]
     membership = f"= {values[0]}" if len(values) == 1 else f"IN ({', '.join(values)})"
-    tests = [f"({column} {membership})"]
+    collation = f" COLLATE {owner.column.collation}" if collated and len(values) == 1 else ""
+    tests = [f"({column} {membership}{collation})"]
     if owner.column.collation:
         # The first test finds the rows by index; this one drops those that only the collation calls equal.
         converted = f"CONVERT({column} USING utf8mb4)"

@@ -42,7 +42,7 @@ def view_needs(view: Table, columns: Iterable[str], catalog: Catalog, collation:
         try:
             binder.judge({*key[1], fold(view.tenant_column or "")})
         except (Refusal, RecursionError):
-            binder.needs = Needs.EVERYTHING
+            binder.needs = Needs.UNKNOWN
         known[key] = binder.needs, set(binder.collations.values())
     needs, collations = known[key]
     return needs & ~Needs.COLLATION if collations == {collation} else needs
@@ -116,7 +116,7 @@ class _ViewBinder(RuleBinder):
                 self._by_alias[relation.name].add(table)
                 self._read_view(table)
             elif isinstance(source, tuple) and len(source) > 1:  # it may be a view
-                self.needs = Needs.EVERYTHING
+                self.needs = Needs.UNKNOWN
 
     def bind(self, expr: Expr) -> Expr:
         match expr:
@@ -131,6 +131,8 @@ class _ViewBinder(RuleBinder):
                     self._named.add(_KEYS)
                     self._deciding += operands(expr)[len(expr.args) :]
                     expr.order, expr.window = (), None
+                if expr.name == "GROUP_CONCAT":
+                    self.needs |= Needs.CONCAT_LENGTH
                 expr.args = list(map(self.bind, expr.args))
                 return self.followed(expr)
         return super().bind(expr)
