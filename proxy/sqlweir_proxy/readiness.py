@@ -4,10 +4,11 @@ trio registers a socket with the kernel for each wait. Here it stays registered,
 between two turns of trio's loop. The reader is a task, which is then woken, or a coroutine that `direct.py` drives,
 which is resumed on the spot. Where there is no epoll, trio waits.
 
-Of the sockets that are found ready together, those that bring results make one round, and the others the next. The
-first ends in a burst of replies: see `end_of_round`. That keeps the other cores awake for the commands of the second.
+The sockets that are found ready together make a round. Results are read first, since that wakes no other thread. Then
+each command is sent on, and the round ends in a burst of replies: see `end_of_round`. So other cores are woken once.
 """
 
+import os
 import select
 import threading
 from collections.abc import Awaitable, Callable
@@ -183,11 +184,12 @@ class Poller(trio.abc.Instrument):
             if monotonic() > end:
                 self._brief_waits = self._unbroken_rounds = 0
                 break
+            os.sched_yield()  # the awaited thread may be queued on this very core
         return events
 
     def _run_rounds(self, events: Events, end: float) -> None:
         while events:
-            self._dispatch(events)
+            self._run_round(events)
             if self._is_needed or monotonic() > end:
                 return
             if events := self._epoll.poll(0, _MOST_EVENTS):
@@ -195,20 +197,15 @@ class Poller(trio.abc.Instrument):
             else:
                 events, self._unbroken_rounds = self._poll_if_busy(), 0
 
-    def _dispatch(self, events: Events) -> None:
+    def _run_round(self, events: Events) -> None:
         if len(events) > 1:
-            self._brief_waits = 0
+            self._brief_waits, self.gathered = 0, []
         results: list[ReadWaiter] = []
         others: list[ReadWaiter] = []
         for descriptor, _ in events:
             if waiter := self._waiters.get(descriptor):  # or it was closed unannounced, and lives on in a fork
                 (results if waiter.brings_results else others).append(waiter)
-        self._run_round(results)
-        self._run_round(others)
-
-    def _run_round(self, waiters: list[ReadWaiter]) -> None:
-        gathered = self.gathered = [] if len(waiters) > 1 else None
-        for waiter in waiters:
+        for waiter in results + others:
             reader, waiter.reader = waiter.reader, None
             if reader is None:
                 waiter.close()  # or it would be reported at every turn. Its next wait registers it again.
@@ -216,7 +213,7 @@ class Poller(trio.abc.Instrument):
                 reschedule(reader)
             elif reader.sleeper is not None:  # or it has been cancelled, and must not go on before it hears so
                 reader.step(reader.send, None)
-        self.gathered = None
+        gathered, self.gathered = self.gathered, None
         for driver in gathered or ():
             driver.step(driver.send, None)
 

@@ -211,7 +211,7 @@ async def test_results_make_a_round_of_their_own_before_the_commands(pairs):
     with ExitStack() as stack:
         async with trio.open_nursery() as nursery:
             await in_one_round(nursery, pairs + two_pairs(stack, brings_results=True), steps)
-    assert seen == [step for step in ("result", "result gathered", "command", "command gathered") for _ in range(2)]
+    assert seen == [step for step in ("result", "command", "result gathered", "command gathered") for _ in range(2)]
 
 
 async def test_one_that_is_cancelled_within_a_round_still_sees_its_end(pairs):
