@@ -11,6 +11,7 @@ from contextlib import suppress
 import trio
 from trio.lowlevel import wait_writable
 
+from sqlweir_proxy.cores import shares_core
 from sqlweir_proxy.direct import in_task
 from sqlweir_proxy.readiness import ReadWaiter
 from sqlweir_proxy.wire.framing import Framer
@@ -137,6 +138,9 @@ class Transport:
         poll = select.poll()
         poll.register(self._descriptor, _HANG_UP)
         return bool(poll.poll(0))
+
+    def peer_shares_core(self) -> bool:
+        return shares_core(self._socket)
 
     def close(self, farewell: bytes = b"") -> None:
         if self._socket.fileno() != -1:

@@ -1,8 +1,9 @@
 """Connections, the pool and kills, beneath the gateway."""
 
 import itertools
+import os
 import secrets
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 import trio
@@ -110,6 +111,47 @@ async def test_a_connection_is_read_only_and_takes_on_settings(source):
         (found,) = await lease.connection.ask(f"SELECT @@{', @@'.join(names.split())}".encode())
         assert found == [b"1", b"+05:00", None, b"latin1_bin", b"", b"2250", b"7"]
         pool.take_back(lease)
+
+
+async def test_an_idle_connection_in_the_wanted_state_is_lent_at_once_wherever_it_lies(source):
+    states = [session_state(Settings(time_zone=zone), Budget()) for zone in ("+01:00", "+02:00", "+03:00")]
+    with closing(Pool(source)) as pool:
+        held = {state: await pool.lend("holder", f"lane {state}", state) for state in states[:2]}
+        for state, lease in held.items():
+            await lease.connection.adopt(state)
+            pool.take_back(lease)
+        assert pool.lend_now("holder", "lane", states[2], 0) is None
+        for state in 2 * states[:2]:
+            lease = pool.lend_now("holder", "lane", state, 0)
+            assert lease.connection is held[state].connection
+            pool.take_back(lease)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity") or len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+async def test_a_thread_on_the_proxys_core_gets_a_statement_last(mysql, source):
+    cores = os.sched_getaffinity(0)
+    ours, other, *_ = cores
+
+    async def lent_in_order():
+        leases = [await pool.lend("holder", f"lane {number}", b"") for number in range(3)]
+        for lease in leases:
+            await lease.connection.ask(b"SELECT 1")
+            pool.take_back(lease)
+        return [lease.connection.identity.thread for lease in leases]
+
+    def pin(task, core):
+        os.sched_setaffinity(task, {core})
+        stack.callback(os.sched_setaffinity, task, cores)
+
+    with closing(Pool(replace(source, pool_size=3))) as pool, ExitStack() as stack, mysql.connect() as root:
+        threads = await lent_in_order()
+        tasks = dict(rows(root, "SELECT processlist_id, thread_os_id FROM performance_schema.threads"))
+        pin(0, ours)
+        for beside_us in threads:
+            for thread in threads:
+                pin(tasks[thread], ours if thread == beside_us else other)
+            orders = [await lent_in_order() for _ in range(12)]  # a move takes some leases to notice
+            assert [order[-1] for order in orders[-3:]] == [beside_us] * 3
 
 
 def test_a_setting_cannot_leave_its_quotes():

@@ -58,6 +58,7 @@ class Connection:
         self.state = b""  # the SET statement that it last took on
         self.epoch = 0  # counts its leases, so that one that has ended cannot be used
         self.trusted_until = 0  # until then, an idle one is taken to be open without a check
+        self.shares_core = True  # with the proxy, as its thread in MySQL was last seen
         self._statements: OrderedDict[tuple[bytes, bytes, bytes | None], Statement] = OrderedDict()
         self._prepared_bytes = 0
 

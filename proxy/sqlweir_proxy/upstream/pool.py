@@ -15,6 +15,7 @@ from sqlweir_proxy.upstream.lag import Lag
 from sqlweir_proxy.upstream.lease import Lease
 
 _TRUSTED_IDLE_NS = 2_000_000  # after longer than this, the server may well have closed a connection
+_LEASES_BETWEEN_LOOKS = 8  # for the core of a thread that was elsewhere
 
 
 class Usage(Struct, frozen=True):
@@ -35,7 +36,7 @@ class Pool:
         self._closed = False
         self.is_suspended = False
         self._keeps_idle = True
-        self._idle: list[Connection] = []
+        self._idle: list[Connection] = []  # the last is lent first
         self._last_failure = ""
 
     def has_room(self, lane: str) -> bool:
@@ -48,13 +49,14 @@ class Pool:
         )
 
     def lend_now(self, holder: str, lane: str, state: bytes, now: int) -> Lease | None:
-        """The usual case, which needs no waiting: the connection that was last given back is fit."""
-        if not self._idle:
+        """The usual case, which needs no waiting: an idle connection is in `state` already."""
+        if not (idle := self._idle):
             return None
-        connection = self._idle[-1]
+        place = -1 if idle[-1].state == state else self._best_place(state)
+        connection = idle[place]
         is_open = now < connection.trusted_until or not connection.transport.peer_has_left()
         if is_open and connection.state == state and self._slots.take_now(lane, self.size):
-            return Lease(holder, lane, self.source.name, self._idle.pop(), connection.epoch)
+            return Lease(holder, lane, self.source.name, idle.pop(place), connection.epoch)
         return None
 
     async def lend(self, holder: str, lane: str, state: bytes) -> Lease:
@@ -78,7 +80,13 @@ class Pool:
             connection.close()
         else:
             connection.trusted_until = monotonic_ns() + _TRUSTED_IDLE_NS
-            self._idle.append(connection)
+            if connection.shares_core or not connection.epoch % _LEASES_BETWEEN_LOOKS:
+                connection.shares_core = connection.transport.peer_shares_core()
+            # Such a thread takes the core from the proxy, so it gets a statement only while all the others are busy.
+            if connection.shares_core:
+                self._idle.insert(0, connection)
+            else:
+                self._idle.append(connection)
         self._slots.give_back(lease.lane)
         if not self._keeps_idle:
             self._shed()
@@ -104,11 +112,16 @@ class Pool:
         while self._idle:
             self._idle.pop().close()
 
+    def _best_place(self, state: bytes) -> int:
+        """Failing a match, the one that would be lent last is the least likely to be missed in its own state."""
+        place = len(self._idle) - 1
+        while place and self._idle[place].state != state:
+            place -= 1
+        return place
+
     def _take_idle(self, state: bytes) -> Connection | None:
-        idle = self._idle
-        while idle:
-            # Failing a match, the one that has waited longest is the least likely to be missed in its own state.
-            connection = idle.pop(next((at for at in reversed(range(len(idle))) if idle[at].state == state), 0))
+        while self._idle:
+            connection = self._idle.pop(self._best_place(state))
             if not connection.transport.peer_has_left():
                 return connection
             connection.close()
