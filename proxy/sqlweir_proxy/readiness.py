@@ -8,7 +8,6 @@ The sockets that are found ready together make a round. Results are read first, 
 each command is sent on, and the round ends in a burst of replies: see `end_of_round`. So other cores are woken once.
 """
 
-import os
 import select
 import threading
 from collections.abc import Awaitable, Callable
@@ -184,7 +183,6 @@ class Poller(trio.abc.Instrument):
             if monotonic() > end:
                 self._brief_waits = self._unbroken_rounds = 0
                 break
-            os.sched_yield()  # the awaited thread may be queued on this very core
         return events
 
     def _run_rounds(self, events: Events, end: float) -> None:
