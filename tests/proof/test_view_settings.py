@@ -11,7 +11,7 @@ DATABASE = "view_settings"
 SCRIPT = """
     SET time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES';
     CREATE TABLE base (id INT PRIMARY KEY, tenant INT DEFAULT 1, due DATETIME, stamp TIMESTAMP, tag VARCHAR(20),
-      local DATE AS (DATE(stamp)));
+      local DATE AS (DATE(stamp)), FULLTEXT (tag));
     INSERT INTO base (id, due, stamp, tag) VALUES (1, UTC_TIMESTAMP() + INTERVAL 13 HOUR, '2020-01-01 12:00', '2020-02-31'),
       (2, '2020-01-04', '2020-01-02 09:00', '2020-01-01');
     CREATE TABLE people (PRIMARY KEY (id)) SELECT id, due FROM base;
@@ -44,6 +44,10 @@ MOVED = [
     ("SELECT id, tenant FROM base EXCEPT SELECT id * (due > NOW()), tenant FROM base", ZONE),
     ("WITH c (id, tenant, at) AS (SELECT id, tenant, stamp FROM base) SELECT id, tenant FROM c WHERE at > '2020-01-02'", ZONE),
     ("SELECT id, tenant FROM (SELECT id, tenant, COUNT(*) OVER w AS n FROM base WINDOW w AS (PARTITION BY DATE(stamp))) d WHERE n > 1", ZONE),
+    ("SELECT id, tenant FROM base GROUP BY id, tenant WITH ROLLUP HAVING MAX(due) <= NOW()", ZONE),
+    ("SELECT * FROM (SELECT id, tenant, due <= NOW() AS k FROM base GROUP BY id, tenant, k WITH ROLLUP) d WHERE k", ZONE),
+    ("SELECT id, tenant FROM base USE INDEX (PRIMARY) WHERE due <= SYSDATE()", ZONE),
+    (FILTERED + "DATE_FORMAT(due, '%m') = '01 '", BINARY),
 ]  # fmt: skip
 STEADY = [
     "SELECT id, tenant, DATE(stamp) AS stamp, DAYNAME(due) AS day FROM base WHERE stamp IS NOT NULL AND tag <> 'x'",
@@ -53,6 +57,16 @@ STEADY = [
     "SELECT id, tenant, DATE(stamp) AS day, COUNT(*) AS n FROM base GROUP BY id, day",
     "SELECT id, tenant FROM base GROUP BY id HAVING COUNT(*) > 0 AND MAX(tag) > ''",
     "SELECT id, tenant, is_due FROM marked WHERE id IN (SELECT id FROM people) UNION SELECT id, tenant, 0 FROM base LIMIT 0",
+    "SELECT id, tenant, DATE_FORMAT(stamp, '%M') AS month, SUM(id) AS n FROM base GROUP BY id, tenant, month WITH ROLLUP",
+    "SELECT id, tenant FROM base FORCE INDEX (PRIMARY) IGNORE INDEX FOR ORDER BY (PRIMARY) WHERE tag <> 'uuid()'",
+    "SELECT id, tenant, ST_X(POINT(id, 1)) AS x, UUID() AS u, CAST(due AS DATETIME(3)) AS at FROM base",
+    "SELECT id, tenant, MATCH (tag) AGAINST ('x' IN BOOLEAN MODE) AS score FROM base",
+]
+# Only an account that may read `due` knows that it is no TIMESTAMP.
+STEADY_IF_TYPED = [
+    FILTERED + "due = (SELECT MIN(due) FROM people)",
+    FILTERED + "DATE_FORMAT(due, '%Y-%m') IN ('2020-01', DATE_FORMAT(UTC_DATE(), '%Y-%m'))",
+    "SELECT id, tenant, DATE_FORMAT(due, '%Y-%m') AS month FROM base GROUP BY id, month HAVING COUNT(*) > 0",
 ]
 
 
@@ -96,10 +110,10 @@ def test_a_session_that_would_move_a_view_is_refused(mysql, connection, accounts
         assert isinstance(seen(ana), Answer)
 
 
-@pytest.mark.parametrize("definition", STEADY)
+@pytest.mark.parametrize("definition", STEADY + STEADY_IF_TYPED)
 def test_other_views_serve_every_session(mysql, connection, accounts, definition):
     define(mysql, definition)
-    for account in accounts:
+    for account in accounts if definition in STEADY else accounts[:1]:
         ana = caller(account, connection)
         for setting in (ZONE, LENIENT, BINARY, LATIN1):
             assert seen(ana, setting).rows == seen(ana).rows, setting
@@ -112,6 +126,12 @@ def test_a_rule_counts_the_expression_of_a_views_column(mysql, connection, accou
         == "unsupported"
     )
     assert seen(caller(connection, connection), ZONE).rows == [(1,), (2,)]
+
+
+def test_a_timestamp_stays_one_through_derived_tables(mysql, connection, accounts):
+    inner = "WITH c AS (SELECT id, tenant, stamp AS at FROM base) SELECT * FROM (SELECT * FROM c) d"
+    define(mysql, f"{inner} WHERE at LIKE '% 02:00:00'")
+    assert seen(caller(connection, connection), ZONE).reason == "unsupported"
 
 
 def test_a_view_serves_the_collation_that_it_was_made_in(mysql, connection, accounts):

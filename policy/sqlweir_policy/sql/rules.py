@@ -150,7 +150,7 @@ class RuleBinder:
                 if not all(types.comparable(value.type, other.type) for value in group for other in others):
                     raise _unfit(parameter)
                 if all(other.type.family is Family.TEXT for other in others):
-                    group = [_exact_text(value) if value.type.family is Family.TEXT else value for value in group]
+                    group = [exact_text(value) if value.type.family is Family.TEXT else value for value in group]
                 elif any(map(_takes_text_as_double, others)):
                     group = list(map(_exact_number, group))
             exact.append(group)
@@ -178,7 +178,7 @@ def _virtual_needs(column: ColumnSchema, table: TableSchema) -> Needs:
     return binder.needs | Needs.TIME_ZONE if binder.is_timestamp(value) else binder.needs
 
 
-def _exact_text(value: Expr) -> Expr:
+def exact_text(value: Expr) -> Expr:
     return Call("COLLATE", [value], ("(", f" COLLATE {EXACT})"), EXACT, type=replace(value.type, spells=None))
 
 

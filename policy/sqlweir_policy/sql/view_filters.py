@@ -9,6 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from weakref import WeakKeyDictionary
 
+from msgspec.structs import replace
+
 from sqlweir_policy.catalog.model import Table
 from sqlweir_policy.catalog.schema import ColumnSchema, Schema, TableSchema, fold
 from sqlweir_policy.catalog.snapshot import Catalog
@@ -16,11 +18,12 @@ from sqlweir_policy.errors import Refusal
 from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.collations import follows_collation
 from sqlweir_policy.sql.functions import SIGNATURES
+from sqlweir_policy.sql.keywords import RESERVED
 from sqlweir_policy.sql.needs import Needs
 from sqlweir_policy.sql.parse import parse_query
-from sqlweir_policy.sql.rules import RuleBinder
+from sqlweir_policy.sql.rules import RuleBinder, exact_text
 from sqlweir_policy.sql.scan import scan
-from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, JsonTable, Literal, Name, Query, Subquery
+from sqlweir_policy.sql.tree import Block, Call, ColumnRef, Expr, JsonTable, Literal, Name, Query, Subquery, Variable
 from sqlweir_policy.sql.walks import branches, conditions, operands, references, relations_of, walk, window_operands
 
 # It stands for a column that the account may not read, and for a derived one. Text is what most settings act on.
@@ -28,8 +31,16 @@ _UNTYPED = ColumnSchema("", "varchar", "varchar", collation="utf8mb4_bin")
 _KEYS = "\0"  # the label of the keys of groups and windows, which an aggregate or a window function names
 _ORDERING = ("<", "<=", ">", ">=", "BETWEEN", "NOT BETWEEN")
 _LIKE_A_DATE = re.compile(r"'[0-9]{4}-|^'?[0-9]{8}")
-_STORED_CALL = re.compile(r"'(?:[^'\\]|\\.)*+'|(?:`[^`]*+`\.?)++(\(\)?)?", re.DOTALL)
-
+_DIGITS = re.compile(r"(?:_utf8mb4)?'(?:%[YymdHisuUvVxXj]|[-/:0-9]|(?<!') (?!'))+'")  # or a format that gives them
+_NAME = r"(?:`[^`]*+`\.?)++"
+# What MySQL stores in a view, and a caller may not write. Strings and names are matched so as to be passed over.
+_BEYOND_CALLERS = re.compile(
+    rf"""(?P<access>\ (?:(?:USE|FORCE|IGNORE)\ INDEX[A-Z ]*|PARTITION\ )\((?:{_NAME}|PRIMARY|,)*\))
+    |(?P<search>\(match\ (?:{_NAME},?)+\ against\ )|(?P<mode>\ in\ boolean\ mode|\ with\ query\ expansion)
+    |(?P<function>{_NAME}|\w++)\((?P<empty>\))?
+    |'(?:[^'\\]|\\.)*+'|{_NAME}""",
+    re.DOTALL | re.VERBOSE,
+)
 
 _judged: WeakKeyDictionary[Catalog, dict[tuple[str, frozenset[str]], tuple[Needs, set[str]]]] = WeakKeyDictionary()
 
@@ -56,6 +67,7 @@ class _ViewBinder(RuleBinder):
         self._by_alias: dict[str, set[TableSchema]] = defaultdict(set)
         self._deciding: list[Expr] = []
         self._named: set[str] = set()
+        self._timestamps: dict[str, ColumnSchema] = {}  # by the folded labels under which queries pass them on
         self._waiting: dict[str, list[Expr]] = defaultdict(list)  # these decide once their folded label is named
 
     def judge(self, columns: Iterable[str]) -> None:
@@ -72,7 +84,7 @@ class _ViewBinder(RuleBinder):
         if not table.view or table.id in self.collations:
             return
         self.collations[table.id] = table.view.collation
-        text = _STORED_CALL.sub(_as_reading_the_clock, table.view.definition)
+        text = _BEYOND_CALLERS.sub(_parsable, table.view.definition)
         query = parse_query(text, scan(text, capped=False), Settings()).query
         names, outputs = [column.name for column in table.columns], branches(query)[0].outputs
         if len(names) == len(outputs):
@@ -83,27 +95,34 @@ class _ViewBinder(RuleBinder):
             self._waiting[fold(name)] += _items(query)
 
     def _read(self, query: Query, names: Sequence[str] | None = None) -> None:
+        for cte in query.ctes:
+            self._read(cte.query, cte.columns)
+        if isinstance(query, Block):
+            self._read_block(query)
+        else:
+            for operand in query.operands:
+                self._read(operand)
+            if not all(operator.startswith("UNION") for operator in query.operators):
+                self._deciding += _items(query)
         blocks = branches(query)
         for block in blocks:
             for labels in (names or (), [output.label or "" for output in blocks[0].outputs]):
                 for label, output in zip(labels, block.outputs, strict=False):
-                    self._waiting[fold(label)].append(output.expr)
-        for cte in query.ctes:
-            self._read(cte.query, cte.columns)
+                    self._label(fold(label), output.expr)
         if query.limit:
             self._deciding += [ordering.expr for ordering in query.order]
-            self._deciding += [key for block in blocks for key in block.group]
-        if isinstance(query, Block):
-            return self._read_block(query)
-        for operand in query.operands:
-            self._read(operand)
-        if not all(operator.startswith("UNION") for operator in query.operators):
-            self._deciding += _items(query)
+            self._deciding += [key for block in blocks for key in _group_keys(block)]
+
+    def _label(self, label: str, item: Expr) -> None:
+        self._waiting[label].append(item)
+        for column, _ in self._columns_named(item.parts) if isinstance(item, Name) else ():
+            if column.data_type == "timestamp":
+                self._timestamps[label] = column
 
     def _read_block(self, block: Block) -> None:
         self._deciding += [*conditions(block), *filter(None, [block.having])]
         self._waiting[_KEYS] += [
-            *block.group,
+            *_group_keys(block),
             *(key for each in block.windows.values() for key in window_operands(each)),
         ]
         for relation in relations_of(block.source):
@@ -124,25 +143,38 @@ class _ViewBinder(RuleBinder):
                 return self._named_column(expr.parts)
             case Subquery(query):
                 self._read(query)
-                self._deciding += _items(query)
+                if len(items := _items(query)) == 1:
+                    return self.bind(items[0])
+                self._deciding += items
                 return self.reference(_UNTYPED, self.table)
+            case Call(args=[Variable("rollup_group_item" | "rollup_sum_switcher"), item, *_]):
+                return self.bind(item)
+            case Call(args=[Variable("stored" | "sysdate"), *args]):  # a stored one has its own sql_mode and collation
+                self.needs |= Needs.TIME_ZONE
+                return self.bind(Call("JSON_ARRAY", args))
             case Call():
                 if expr.window or (expr.name in SIGNATURES and SIGNATURES[expr.name].aggregate):
                     self._named.add(_KEYS)
                     self._deciding += operands(expr)[len(expr.args) :]
-                    expr.order, expr.window = (), None
                 if expr.name == "GROUP_CONCAT":
                     self.needs |= Needs.CONCAT_LENGTH
-                expr.args = list(map(self.bind, expr.args))
-                return self.followed(expr)
+                is_exact = expr.name in ("=", "<>", "IN", "NOT IN") and all(map(_is_digits, expr.args))
+                args = [self.bind(exact_text(arg) if is_exact else arg) for arg in expr.args]
+                return self.followed(replace(expr, args=args, order=(), window=None))
         return super().bind(expr)
 
     def _named_column(self, parts: tuple[str, ...]) -> ColumnRef:
-        tables = self._by_alias[parts[-2]] if len(parts) > 1 else set()
-        if not tables or any(table.view for table in tables):
+        named = self._columns_named(parts)
+        if any(table.view for _, table in named):
             self._named.add(fold(parts[-1]))
-        found = [self.reference(table.column(parts[-1]) or _UNTYPED, table) for table in tables]
+        found = [self.reference(*each) for each in named]
         return found[0] if len(found) == 1 else self.reference(_UNTYPED, self.table)
+
+    def _columns_named(self, parts: tuple[str, ...]) -> list[tuple[ColumnSchema, TableSchema]]:
+        """A derived column counts as one of the view itself."""
+        tables = self._by_alias[parts[-2]] if len(parts) > 1 else set()
+        stored = [(table.column(parts[-1]) or _UNTYPED, table) for table in tables]
+        return stored or [(self._timestamps.get(fold(parts[-1]), _UNTYPED), self.table)]
 
     def _follow(self, expr: Expr) -> None:
         self.follow_dates(expr)
@@ -164,6 +196,22 @@ def _items(query: Query) -> list[Expr]:
     return [output.expr for block in branches(query) for output in block.outputs]
 
 
-def _as_reading_the_clock(found: re.Match[str]) -> str:
-    """A stored function has its own sql_mode and collation, but the session's time zone."""
-    return {"(": "JSON_ARRAY(NOW(), ", "()": "JSON_ARRAY(NOW())"}.get(found[1], found[0])
+def _group_keys(block: Block) -> list[Expr]:
+    items: dict[tuple[str | None, ...], Expr] = {(output.label,): output.expr for output in block.outputs}
+    keys = [items.get(key.parts, key) if isinstance(key, Name) else key for key in block.group]
+    return [exact_text(key) if _is_digits(key) else key for key in keys]
+
+
+def _is_digits(expr: Expr) -> bool:
+    """Whether it is text such as `2025-01`, which equals other such text in every collation or in none."""
+    if isinstance(expr, Call) and expr.name == "DATE_FORMAT":
+        expr = expr.args[1]
+    return isinstance(expr, Literal) and bool(_DIGITS.fullmatch(expr.sql))
+
+
+def _parsable(found: re.Match[str]) -> str:
+    """An unknown call becomes a list that starts with a variable, which cannot be bound if it comes to decide rows."""
+    name = found["function"]
+    if name and not (name.upper() in SIGNATURES or name.upper() in RESERVED or name == "datetime"):
+        return f"JSON_ARRAY(@@{'stored' if name[0] == '`' else name}{found['empty'] or ', '}"
+    return "JSON_ARRAY(@@search, " if found["search"] else "" if found["access"] or found["mode"] else found[0]
