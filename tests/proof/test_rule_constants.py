@@ -10,12 +10,14 @@ from tests.support.database import ask, load, rows
 DATABASE = "rule_constants"
 OWN = "900719925474099301"
 SCRIPT = """
+    SET sql_mode = '';
     CREATE TABLE t (id INT PRIMARY KEY, tenant INT, kind INT, score DOUBLE, weight FLOAT, price FLOAT(5, 2),
       yr YEAR, stage ENUM('draft', 'open', 'paid'), owner BIGINT, wide DECIMAL(20) AS (owner) STORED,
-      labels SET('a', 'b') DEFAULT 'a,b', KEY (stage), KEY (labels));
+      labels SET('a', 'b') DEFAULT 'a,b', seen TIMESTAMP NOT NULL DEFAULT 0, KEY (stage), KEY (labels));
     INSERT INTO t (id, tenant, kind, score, weight, price, yr, stage, owner)
     VALUES (1, 1, 1, 0, 16777216, 0.7, 0, 'open', 900719925474099301),
       (2, 1, 2, 1, 1, 9, 2020, 'draft', 900719925474099302);
+    UPDATE t SET seen = '2020-01-01' WHERE id = 1;
 """
 
 
@@ -44,6 +46,9 @@ def caller(mysql, connection, request):
         ("price BETWEEN 0.7 AND 1", "price = 0.7e0"),
         ("LENGTH(yr) = 1", "yr = 0"),
         ("stage BETWEEN 2 AND 3", "stage = 'open'"),
+        ("seen > '1970-01-01'", "EXP(id) < 3"),
+        ("'1960-01-01' <= seen", "EXP(id) < 3"),
+        ("seen > '70-01-01'", "EXP(id) < 3"),
     ],
 )
 def test_a_condition_only_narrows_what_a_rule_admits(caller, rule, test):

@@ -1,5 +1,7 @@
 """Keeps a row rule exact where MySQL would round its constant to fit a column, or give a column other digits."""
 
+import re
+
 from sqlweir_policy.catalog.schema import ColumnSchema, TableSchema
 from sqlweir_policy.sql.leakproof import settle
 from sqlweir_policy.sql.literals import constant
@@ -11,10 +13,14 @@ from sqlweir_policy.sql.walks import references, walk
 
 _MOST_DIGITS = 65  # of a DECIMAL
 _DATE_DIGITS = 8  # a longer number has a time of day
+_BEFORE_TIMESTAMPS = re.compile(r"' *(?!0000)(?:0[0-9]{3}|1[0-8][0-9]{2}|19[0-6][0-9]|(?:19)?70)")
 
 
 def widen_comparisons(rule: Expr, schema: TableSchema) -> None:
-    """Even without an index, MySQL rounds a constant to fit a TIME or YEAR column, and a number to fit a date."""
+    """Even without an index, MySQL rounds a constant to fit a TIME or YEAR column, and a number to fit a date.
+
+    It also takes every TIMESTAMP for later than '1970-01-01', though the zero one is not.
+    """
     for call in walk(rule):
         if isinstance(call, Call) and call.name in COMPARING:
             call.args = _widened(call.args, schema)
@@ -56,7 +62,9 @@ def _widened(operands: list[Expr], schema: TableSchema) -> list[Expr]:
     kinds = {column.data_type for column in stored if column}
     constants = [each for each in operands if not references(each)]
     if any(each.type.family is Family.DATE for each in operands):
-        return [_cast(each, "DATETIME(6)") if each in constants and _is_moment(each) else each for each in operands]
+        may_fold = "timestamp" in kinds and len(operands) == 2
+        unfit = [each for each in constants if _is_moment(each) or (may_fold and _is_early(each))]
+        return [_cast(each, "DATETIME(6)") if each in unfit else each for each in operands]
     if kinds & {"time", "year"} and any(map(_may_have_fraction, constants)):
         return [_cast(each, "TIME(6)" if "time" in kinds else "DOUBLE") for each in operands]
     return operands
@@ -70,6 +78,10 @@ def _may_have_fraction(value: Expr) -> bool:
 
 def _is_moment(value: Expr) -> bool:
     return value.type.family in NUMBERS and value.type.size > _DATE_DIGITS
+
+
+def _is_early(value: Expr) -> bool:
+    return isinstance(value, Literal) and bool(_BEFORE_TIMESTAMPS.search(value.sql))
 
 
 def _cast(operand: Expr, kind: str) -> Expr:
