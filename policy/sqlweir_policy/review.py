@@ -26,6 +26,7 @@ from sqlweir_policy.sql.advice import check_names
 from sqlweir_policy.sql.aggregates import protect_groups
 from sqlweir_policy.sql.authorize import authorize
 from sqlweir_policy.sql.bind import Statement, bind
+from sqlweir_policy.sql.descending import sort_falling_ties
 from sqlweir_policy.sql.emit import Emitter
 from sqlweir_policy.sql.fanout import note_fan_out
 from sqlweir_policy.sql.grouping import complete_groups, defer_totals, keep_floats, shorten_extremes
@@ -172,6 +173,7 @@ class Reviewer:
         misjudged = drop_unmatched_rows(statement)
         enclose_set_operations(statement, catalog.schemas[judged.source].variables)
         emitter = Emitter(Scoper(catalog, principal, settings))
+        sort_falling_ties(statement, emitter.scoper)
         avoid_stand_ins(statement, emitter.scoper)
         guard(statement, emitter.scoper)
         check_joins_in_reach(misjudged, statement)
