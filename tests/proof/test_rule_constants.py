@@ -78,6 +78,9 @@ def test_a_long_number_in_quotes_equals_only_itself(caller, rule):
         ("VARCHAR(9) COLLATE utf8mb4_0900_as_cs", "utf8mb4_0900_ai_ci"),
         ("VARCHAR(9) COLLATE utf8mb4_0900_ai_ci", "utf8mb4_bin"),
         ("VARCHAR(9) COLLATE latin1_bin", "latin1_swedish_ci"),
+        ("VARCHAR(9) COLLATE utf8mb4_0900_ai_ci", "utf8mb4_0900_ai_ci"),
+        ("VARCHAR(9) COLLATE latin1_swedish_ci", "latin1_bin"),
+        ("VARCHAR(9) COLLATE latin1_swedish_ci", "binary"),
         ("VARBINARY(9)", "utf8mb4_0900_ai_ci"),
     ],
 )
@@ -88,7 +91,7 @@ def test_two_constants_are_told_apart_as_their_column_does(mysql, kind, session)
     )
     load(mysql, script, f"{DATABASE}_text")
     rules = "team = 'red'", "team = :subject", "team = N'red' OR id > 5", "NOT team <> 'red'", "(team, 1) = ('red', 1)"
-    with mysql.connect(init_command=f"SET collation_connection = {session}") as connection:
+    with mysql.connect(init_command=f"SET collation_connection = '{session}'") as connection:
         matching = set(rows(connection, f"SELECT id FROM {table} WHERE team = 'RED'"))
         for owner in [{"tenant": "team"}, *({"shared": True, "rows": rule} for rule in rules)]:
             policy = {"tables": {table: owner}, "roles": {"reader": {"tables": {table: {"public": ["id", "team"]}}}}}
@@ -96,8 +99,8 @@ def test_two_constants_are_told_apart_as_their_column_does(mysql, kind, session)
             ana = Guarded(connection, reviewer, Principal("red", "reader", ("red",)), f"{DATABASE}_text")
             ana.session.settings = replace(ana.session.settings, collation=session)
             visible = set(ana.ask("SELECT id FROM t").rows)
-            for tail in ("", "GROUP BY id"):
-                assert set(ana.ask(f"SELECT id FROM t WHERE team = 'RED' {tail}").rows) == visible & matching, owner
+            for tail in ("'RED'", "'RED' GROUP BY id", "X'524544'"):
+                assert set(ana.ask(f"SELECT id FROM t WHERE team = {tail}").rows) == visible & matching, owner
             for text in ("CAST('RED' AS CHAR)", "CONVERT('RED' USING latin1)"):
                 answer = ana.ask(f"SELECT id FROM t WHERE team = {text} GROUP BY id")
                 assert set(getattr(answer, "rows", ())) <= visible, (owner, text)

@@ -30,7 +30,7 @@ DAMAGE = [
     ("direct", r"$", " FOR UPDATE"),
     ("direct", r"$", "; SELECT 1"),
     ("defaults", r"IS NULL", "IS NOT NULL"),
-    ("ruled", r" AND \(_b1.`kind` <> _utf8mb4'deleted'\)", ""),
+    ("ruled", r"_b1.`kind` <> _utf8mb4'deleted'", "TRUE"),
     ("ruled", r"'caller'", "'someone'"),
     ("ruled_child", r"<>", "="),
     ("child", r" JOIN \(", " LEFT JOIN ("),

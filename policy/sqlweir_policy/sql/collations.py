@@ -18,13 +18,13 @@ _KEEPING = frozenset(
 )
 
 
-def must_be_named(collation: str, session: str) -> bool:
-    """Whether a constant that is compared with a column of this collation must carry it.
+def form_in(collation: str) -> tuple[str, str]:
+    """What stands around a constant of ours, so that it has the collation of the column that it is compared with.
 
-    Of `team = 'red' AND team = 'RED'`, MySQL compares the constants by their own collation, and then drops one test or
-    all rows. A constant that it has converted to the column's character set has the column's collation.
+    Of `team = 'red' AND team = 'RED'`, MySQL would else compare the constants by their own collations, and then drop
+    one test or all rows.
     """
-    return charset_of(collation) == "utf8mb4" and not collation == session == RULE_COLLATION
+    return "(CONVERT(", f" USING {charset_of(collation)}) COLLATE {collation})"
 
 
 def follows_collation(rule: Expr) -> bool:

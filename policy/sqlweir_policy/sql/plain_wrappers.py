@@ -14,8 +14,9 @@ PLAIN_WRAPPER = re.compile(
     (?:,\ \(\((?P<flag>\({_COLUMN}\ =\ .{{1,400}}?)\)\ IS\ TRUE\)\ AS\ _ok)?
     \ FROM\ `(?P<database>[^`]+)`\.`(?P<table>[^`]+)`\ AS\ (?P<alias>_b\d+)
     (?:\ WHERE\ (?P<tests>
-        \((?P=alias)\.`(?P<column>[^`]+)`\ =\ (?P<value>(?P<number>\d{{1,20}})|_utf8mb4'(?P<text>[\w\ .@:-]*)')
-            (?(text)(?:\ COLLATE\ \w+)?)\)
+        \((?P=alias)\.`(?P<column>[^`]+)`\ =\ (?P<converted>\(CONVERT\()?
+            (?P<value>(?P<number>\d{{1,20}})|_utf8mb4'(?P<text>[\w\ .@:-]*)')
+            (?(converted)\ USING\ \w+\)\ COLLATE\ \w+\))\)
         (?P<exact>\ AND\ \(\(CONVERT\((?P=alias)\.`(?P=column)`\ USING\ utf8mb4\)\ COLLATE\ utf8mb4_0900_bin\)
             \ =\ (?P=value)\))?
     )(?:\ AND\ \(TRUE(?:\ OR\ {_COLUMN}\ COLLATE\ \w+_bin)+\))?)?\)""",

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from sqlweir_policy.catalog.schema import ColumnSchema, Schema, TableSchema, fold
 from sqlweir_policy.sql import literals
 from sqlweir_policy.sql.charsets import charset_of
-from sqlweir_policy.sql.collations import must_be_named
+from sqlweir_policy.sql.collations import form_in
 from sqlweir_policy.sql.generated import indexed_generated, may_differ
 from sqlweir_policy.sql.lookups import COMPARING
 from sqlweir_policy.sql.rules import EXACT
@@ -62,41 +62,41 @@ def finding(rule: Expr, table: TableSchema, schema: Schema) -> Expr | None:
     return None if any(_misses_years(test, table) or _names_no_member(test, table) for test in tests) else rule
 
 
-def in_own_collations(test: Expr, session: str) -> Expr:
+def in_own_collations(test: Expr) -> Expr:
     """The condition with each constant in the collation of its column, or itself if that changes nothing."""
     if not isinstance(test, Call):
         return test
     if test.name in ("AND", "OR", "NOT"):
-        args = [in_own_collations(arg, session) for arg in test.args]
+        args = list(map(in_own_collations, test.args))
     else:
-        args = _in_one_collation(test.args, session) if test.name in COMPARING else test.args
+        args = _in_one_collation(test.args) if test.name in COMPARING else test.args
     return test if args == test.args else replace(test, args=args)
 
 
-def _in_one_collation(compared: list[Expr], session: str) -> list[Expr]:
+def _in_one_collation(compared: list[Expr]) -> list[Expr]:
     rows = [each for each in compared if isinstance(each, Call) and each.name == "ROW"]
     if len(rows) == len(compared):
-        places = [_in_one_collation(list(place), session) for place in zip(*(row.args for row in rows), strict=False)]
+        places = [_in_one_collation(list(place)) for place in zip(*(row.args for row in rows), strict=False)]
         changed = zip(rows, map(list, zip(*places, strict=True)), strict=True)
         return [row if args == row.args else replace(row, args=args) for row, args in changed]
     column = next((each for each in compared if isinstance(each, ColumnRef) and each.type.family in STRINGS), None)
-    if not column or ((collation := column.type.collation) and not must_be_named(collation, session)):
-        return compared
-    form = ("(CONVERT(", f" USING utf8mb4) COLLATE {collation})") if collation else ("(BINARY ", ")")
-    return [Call("COLLATE", [each], form, type=each.type) if _is_constant_text(each) else each for each in compared]
+    return [_in_collation(each, column.type.collation) for each in compared] if column else compared
 
 
-def _is_constant_text(value: Expr) -> bool:
-    return value.type.family is Family.TEXT and not references(value)
+def _in_collation(value: Expr, collation: str | None) -> Expr:
+    if value.type.family is not Family.TEXT or references(value) or (collation and not _fits(value, collation)):
+        return value
+    return Call("COLLATE", [value], form_in(collation) if collation else ("(BINARY ", ")"), type=value.type)
+
+
+def _fits(text: Expr, collation: str) -> bool:
+    """Whether a column of this collation could hold every character."""
+    return text.type.ascii or charset_of(collation) == "utf8mb4"
 
 
 def _inexact(test: Call, collation: str | None) -> Call:
     """What has the same characters is equal under any collation."""
-    holds_all = collation and charset_of(collation) == "utf8mb4"
-    args = [
-        arg.args[0] if collation and _is_exact(arg) and (holds_all or arg.args[0].type.ascii) else arg
-        for arg in test.args
-    ]
+    args = [arg.args[0] if collation and _is_exact(arg) and _fits(arg.args[0], collation) else arg for arg in test.args]
     return test if args == test.args else replace(test, args=args)
 
 

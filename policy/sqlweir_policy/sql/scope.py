@@ -17,7 +17,7 @@ from sqlweir_policy.catalog.schema import MULTI_VALUED, ColumnSchema, fold, quot
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.principal import Attribute, Principal
 from sqlweir_policy.settings import Settings
-from sqlweir_policy.sql.collations import follows_collation, must_be_named
+from sqlweir_policy.sql.collations import follows_collation
 from sqlweir_policy.sql.needs import Needs, refuse_if, unmet
 from sqlweir_policy.sql.pins import type_pins
 from sqlweir_policy.sql.rounding import keep_stored_forms, widen_comparisons
@@ -207,7 +207,7 @@ class _Wrapper:
                 return _Reading([], [])
             case ByColumn() as owner:
                 tenants = None if self.scoper.role.all_tenants else self.scoper.principal.tenants
-                tests = tenant_tests(owner, _column(alias, owner.column), tenants, self._names_collation(table, owner))
+                tests = tenant_tests(owner, _column(alias, owner.column), tenants, self._may_use(table, owner.column))
                 return _Reading(list(tests), list(tests))
             case ByParent(column, parent, parent_column):
                 key = _column(alias, column)
@@ -226,12 +226,9 @@ class _Wrapper:
                 tests = [referenced(self._exists if each is _Proof.JOIN else self._owned) for each in proof]
                 return _Reading(tests, [referenced(self._owned)] if flagged else [])
 
-    def _names_collation(self, table: Table, owner: ByColumn) -> bool:
-        """Only a caller who may use the tenant column can set another constant against the tenant."""
-        collation, grant = owner.column.collation, self.scoper.role.grants.get(table.schema.id)
-        if not (collation and grant and grant.uses.get(owner.column.name)):
-            return False
-        return must_be_named(collation, self.scoper.settings.collation)
+    def _may_use(self, table: Table, column: ColumnSchema) -> bool:
+        grant = self.scoper.role.grants.get(table.schema.id)
+        return bool(grant and grant.uses.get(column.name))
 
     def _keys(self, table_id: str, column: ColumnSchema, proof: _Proof = _Proof.JOIN, *, flagged: bool = False) -> str:
         return self.select(self.scoper.catalog.tables[table_id], [(column.name, KEY)], proof, column, flagged=flagged)
@@ -262,7 +259,7 @@ class _Wrapper:
         widen_comparisons(rule.condition, table.schema)
         keep_stored_forms(rule.condition, table.schema)
         sql, finds = self.emit(rule.condition), finding(rule.condition, table.schema, schema)
-        finds = finds and in_own_collations(finds, scoper.settings.collation)
+        finds = finds and in_own_collations(finds)
         if finds is rule.condition and not misleads_index(finds):
             return _RuleTest(sql, finds.fails, [sql])
         return _RuleTest(sql, rule.condition.fails, [*([self.emit(finds)] if finds else []), _is_true([sql])])

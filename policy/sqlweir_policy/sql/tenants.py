@@ -10,6 +10,7 @@ from sqlweir_policy.catalog.model import ByColumn
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Tenant
 from sqlweir_policy.sql.charsets import CODECS
+from sqlweir_policy.sql.collations import form_in
 from sqlweir_policy.sql.literals import constant
 from sqlweir_policy.sql.types import Family, column_type
 
@@ -61,15 +62,19 @@ def _forms(owner: ByColumn, tenant: Tenant) -> list[int | str | bytes]:
 
 
 @lru_cache(maxsize=4096)
-def tenant_tests(owner: ByColumn, column: str, tenants: tuple[Tenant, ...] | None, collated: bool) -> Sequence[str]:
-    """Conjuncts over `column`, which is already SQL. `tenants` is None for a caller who sees every tenant."""
+def tenant_tests(owner: ByColumn, column: str, tenants: tuple[Tenant, ...] | None, is_usable: bool) -> Sequence[str]:
+    """Conjuncts over `column`, which is already SQL. `tenants` is None for a caller who sees every tenant.
+
+    Only if the column `is_usable` by the caller can they set another constant against the tenant.
+    """
     if tenants is None:
         return [] if owner.null_is_shared or not owner.column.nullable else [f"({column} IS NOT NULL)"]
     values = [constant(form).sql for form in stored_forms(owner, tenants)]
     membership = f"= {values[0]}" if len(values) == 1 else f"IN ({', '.join(values)})"
-    collation = f" COLLATE {owner.column.collation}" if collated and len(values) == 1 else ""
-    tests = [f"({column} {membership}{collation})"]
-    if owner.column.collation:
+    tests = [f"({column} {membership})"]
+    if collation := owner.column.collation:
+        if is_usable and len(values) == 1:
+            tests = [f"({column} = {values[0].join(form_in(collation))})"]
         # The first test finds the rows by index; this one drops those that only the collation calls equal.
         converted = f"CONVERT({column} USING utf8mb4)"
         folded = f"LOWER({converted})" if owner.format else converted
