@@ -10,6 +10,7 @@ from sqlweir_policy.catalog.document import Limits, Policy
 from sqlweir_policy.catalog.findings import Findings, PolicyError
 from sqlweir_policy.catalog.load import build_catalog, compile_policy
 from sqlweir_policy.catalog.model import AGGREGATE_ONLY, CONDITION_ONLY, PUBLIC, Edge, Use
+from sqlweir_policy.catalog.schema import ColumnSchema, IndexSchema, Schema, TableSchema, ViewSchema
 from sqlweir_policy.principal import Principal
 
 SCHEMA = """
@@ -324,3 +325,15 @@ def test_versions_follow_content_and_not_spelling_or_passwords(compiled, schema)
         schema, tables={**schema.tables, people.id: structs.replace(people, columns=people.columns[:-1])}
     )
     assert compiled("", schemas={"main": altered})[0].catalog_version != first.catalog_version
+
+
+def test_versions_stay_those_that_stored_jobs_hold():
+    columns = (ColumnSchema("id", "int", "int"),)
+    table = TableSchema("app", "t", columns, (IndexSchema("PRIMARY", ("id",), True),))
+    view = TableSchema("app", "v", columns, view=ViewSchema(("app.t",), True, "select 1", "utf8mb4_bin"))
+    policy = {
+        "tables": {"app.t": {"shared": True}, "app.v": {"shared": True}},
+        "roles": {"r": {"tables": {"app.v": {"public": ["id"]}}}},
+    }
+    catalog = build_catalog(policy, Schema({"app.t": table, "app.v": view}, {}))
+    assert (catalog.policy_version, catalog.catalog_version) == ("7569a5d691220ec2", "b2a47d4f5d9f0784")

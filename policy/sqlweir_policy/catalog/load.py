@@ -15,7 +15,7 @@ from sqlweir_policy.catalog.findings import Findings
 from sqlweir_policy.catalog.names import Names
 from sqlweir_policy.catalog.places import resolve_placement
 from sqlweir_policy.catalog.roles import resolve_roles
-from sqlweir_policy.catalog.schema import Schema
+from sqlweir_policy.catalog.schema import Schema, TableSchema, ViewSchema
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.catalog.tables import resolve_tables
 from sqlweir_policy.catalog.terms import Lookup
@@ -48,7 +48,7 @@ def compile_policy(
         budgets,
         schemas,
         policy_version=_policy_version(policy, ceilings),
-        catalog_version=_digest({name: table.schema for name, table in tables.items()}),
+        catalog_version=_digest({name: _versioned(table.schema) for name, table in tables.items()}),
         tenant_limits={tenant_name(name): given(entry.budget) for name, entry in policy.tenants.items()},
         ceilings={source: given(limits) for source, limits in ceilings.items()},
         datasets=datasets,
@@ -63,6 +63,12 @@ def _policy_version(policy: Policy, ceilings: Mapping[str, Limits]) -> str:
     users = {name: (principal_of(name, user), user.revoked) for name, user in policy.users.items()}
     rules = {field.name: getattr(policy, field.name) for field in structs.fields(Policy)}
     return _digest({**rules, "users": users, "ceilings": {name: given(limits) for name, limits in ceilings.items()}})
+
+
+def _versioned(table: TableSchema) -> TableSchema:
+    """Stored jobs hold the version, so what goes into it stays the same from one release to the next."""
+    view = table.view
+    return structs.replace(table, view=ViewSchema(view.reads, view.definer_rights)) if view else table
 
 
 def _digest(content: Mapping[str, object]) -> str:
