@@ -87,3 +87,7 @@ def test_a_remembered_range_is_not_reused_for_one_day(caller):
 )
 def test_a_page_keeps_the_order_that_an_index_can_give(caller, test):
     assert "LENGTH" not in caller().review(f"SELECT id FROM t WHERE {test} {BY_DAY}").sql
+
+
+def test_one_tenant_is_no_list(caller):
+    assert "LENGTH" not in caller().review("SELECT id FROM t ORDER BY tenant DESC, id DESC LIMIT 1").sql

@@ -7,6 +7,7 @@ rising primary key. A further key, which no index holds, makes it sort instead.
 from itertools import combinations
 
 from sqlweir_policy.catalog.model import ByColumn, Table
+from sqlweir_policy.principal import Principal
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.edges import origins
 from sqlweir_policy.sql.leakproof import settle
@@ -42,23 +43,27 @@ def _may_misorder(key: Expr, tie: Expr, statement: Statement, scoper: Scoper) ->
             table = scoper.catalog.tables[table_id]
         case _:
             return False
-    if not _index_ends_in(table, key_name, tie_name):
-        return False
-    if isinstance(owner := table.owner, ByColumn) and owner.column.name == key_name:
-        if len(scoper.principal.tenants) > 1 or owner.format or owner.null_is_shared:
-            return True
     tests = [test for block in statement.blocks for test in conditions(block)]
     for text in row_rules(table, scoper.role):
         tests += conjuncts(bind_rule(text, table, rule_values(scoper.principal)).condition)
-    return _picks_values(tests, key_name, tie_name)
+    if not _has_index(table, key_name, tie_name, {table.tenant_column, *_names(*tests)}):
+        return False
+    return _lists_tenants(table, key_name, scoper.principal) or _picks_values(tests, key_name, tie_name)
 
 
-def _index_ends_in(table: Table, key: str, tie: str) -> bool:
-    """Whether an index on `key` could hold `tie` only as part of the primary key that InnoDB appends to it."""
+def _has_index(table: Table, key: str, tie: str, tested: set[str | None]) -> bool:
+    """Whether all parts of an index on `key` are tested, and `tie` may be of the primary key that InnoDB appends."""
     indexes = table.schema.indexes
     is_appended = any(index.unique and tie in index.columns for index in indexes)
-    has_index = any(key in index.columns and tie not in index.columns for index in indexes)
-    return bool(table.schema.view) or (is_appended and has_index)
+    is_tested = any(key in index.columns and set(index.columns) <= tested - {tie} for index in indexes)
+    return bool(table.schema.view) or (is_appended and is_tested)
+
+
+def _lists_tenants(table: Table, key: str, principal: Principal) -> bool:
+    owner = table.owner
+    if not isinstance(owner, ByColumn) or owner.column.name != key:
+        return False
+    return len(principal.tenants) > 1 or bool(owner.format) or owner.null_is_shared
 
 
 def _picks_values(tests: list[Expr], key: str, tie: str) -> bool:
@@ -77,6 +82,6 @@ def _is_choice(expr: Expr) -> bool:
     return isinstance(expr, Call) and (expr.name in ("OR", "NOT", "LIKE") or (expr.name == "IN" and len(expr.args) > 2))
 
 
-def _names(test: Expr) -> set[str]:
+def _names(*tests: Expr) -> set[str]:
     """Without their tables, since a join passes a list on to the other side's column."""
-    return {name for each in references(test) for _, name in origins(each) or [("", each.field.name)]}
+    return {name for each in references(*tests) for _, name in origins(each) or [("", each.field.name)]}
