@@ -2,8 +2,11 @@
 
 import itertools
 import os
+import runpy
 import secrets
+import socket
 from contextlib import ExitStack, closing
+from importlib.util import find_spec
 
 import pytest
 import trio
@@ -152,6 +155,21 @@ async def test_a_thread_on_the_proxys_core_gets_a_statement_last(mysql, source):
                 pin(tasks[thread], ours if thread == beside_us else other)
             orders = [await lent_in_order() for _ in range(12)]  # a move takes some leases to notice
             assert [order[-1] for order in orders[-3:]] == [beside_us] * 3
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="only Linux tells the core")
+def test_a_python_built_for_old_kernels_tells_a_peers_core_too(monkeypatch):
+    """As conda-forge's is."""
+    monkeypatch.delattr(socket, "SO_INCOMING_CPU", raising=False)
+    shares_core = runpy.run_path(find_spec("sqlweir_proxy.cores").origin)["shares_core"]
+    with ExitStack() as stack:
+        stack.callback(os.sched_setaffinity, 0, cores := os.sched_getaffinity(0))
+        os.sched_setaffinity(0, {max(cores)})
+        server = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        ours = stack.enter_context(socket.create_connection(server.getsockname()))
+        stack.enter_context(server.accept()[0]).sendall(b"x")
+        assert ours.recv(1)
+        assert shares_core(ours)
 
 
 def test_a_setting_cannot_leave_its_quotes():
