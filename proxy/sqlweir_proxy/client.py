@@ -52,9 +52,16 @@ def reaching(url: httpx2.URL) -> Iterator[None]:
         yield
     except httpx2.HTTPError as error:
         advice = "Is `sqlweir serve` running, with that as its HTTP address? By default the port is 6080."
-        if "CERTIFICATE" in str(error):
-            advice = "Give its certificate as --ca."
-        raise ProxyError(f"Cannot reach the proxy at {url}: {str(error) or type(error).__name__}. {advice}") from None
+        if "CERTIFICATE" in (cause := _cause_of(error)):
+            advice = "Give its certificate as --ca, and in --url a host that the certificate names."
+        raise ProxyError(f"Cannot reach the proxy at {url}: {cause}. {advice}") from None
+
+
+def _cause_of(error: BaseException) -> str:
+    """On trio, a failure of TLS comes wrapped in errors that have no text."""
+    while not str(error) and (inner := error.__cause__ or error.__context__):
+        error = inner
+    return str(error) or type(error).__name__
 
 
 def json_of(response: httpx2.Response) -> Any:

@@ -202,10 +202,13 @@ async def test_the_bridge_speaks_tls_and_reads_a_password_file(door, tmp_path):
         assert (await data(client, "query", sql="SELECT COUNT(*) FROM orders"))["rows"] == [[3]]
 
 
-@pytest.mark.parametrize("fault", ["password", "address"])
+@pytest.mark.parametrize("fault", ["password", "address", "certificate"])
 async def test_the_bridge_says_why_it_gets_no_answer(door, fault):
-    url = door.url if fault == "password" else f"http://127.0.0.1:{free_port()}"
-    words = "Access denied" if fault == "password" else "Cannot reach the proxy"
+    url, words = {
+        "password": (door.url, "Access denied"),
+        "address": (f"http://127.0.0.1:{free_port()}", "Cannot reach the proxy"),
+        "certificate": (door.url.replace("http:", "https:"), "Give its certificate as --ca"),
+    }[fault]
     async with Client(bridge("--url", url, "--user", "ana", SQLWEIR_PASSWORD="wrong")) as client:
         with pytest.raises(Exception, match=words):
             await client.list_tools()
