@@ -12,6 +12,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from sqlweir_proxy.settings import MIN_SIGNING_KEY_BYTES, Server, SettingError
+from sqlweir_proxy.settings.values import is_file
 
 _CERTIFICATE_LIFE = timedelta(days=3650)
 _SIGNING_KEY = "signing.key"
@@ -30,7 +31,7 @@ def signing_key(server: Server) -> bytes:
 
 def existing_signing_key(server: Server) -> bytes:
     """For checking what was sealed, which a new key could not."""
-    if server.signing_key_env is None and not os.path.isfile(server.state / _SIGNING_KEY):
+    if server.signing_key_env is None and not is_file("state", server.state / _SIGNING_KEY):
         raise SettingError("state", f"Cannot read {server.state / _SIGNING_KEY}, which the proxy makes when it starts.")
     return signing_key(server)
 

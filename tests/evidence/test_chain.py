@@ -1,3 +1,4 @@
+import errno
 import gzip
 import json
 import lzma
@@ -473,3 +474,13 @@ def test_verify_makes_no_key_and_needs_only_the_server_section(site):
     (site.state / "signing.key").unlink()
     assert site.command("verify") == (1, "server.state: Cannot read state/signing.key, which the proxy makes when it starts.\n")  # fmt: skip
     assert not (site.state / "signing.key").exists()
+
+
+def test_a_key_that_cannot_be_reached_is_not_called_missing(site):
+    site.run(1)
+    (key := site.state / "signing.key").unlink()
+    key.symlink_to(key)  # a closed folder would not stop root
+    cause = f"signing.key: {os.strerror(errno.ELOOP)}."
+    assert cause in site.command("verify")[1]
+    (site.folder / "sqlweir.toml").write_text(f'[server]\ntls_cert = "{key}"\ntls_key = "{key}"')
+    assert cause in site.command("verify")[1]

@@ -4,6 +4,7 @@ import ipaddress
 import os
 import re
 from pathlib import Path
+from stat import S_ISREG
 from typing import Self
 
 from msgspec import Struct
@@ -60,9 +61,19 @@ def path_in(key: str, name: str, folder: Path) -> Path:
 def existing_file(key: str, name: str | None, folder: Path) -> Path | None:
     if name is None:
         return None
-    if not os.path.isfile(path := path_in(key, name, folder)):
+    if not is_file(key, path := path_in(key, name, folder)):
         raise SettingError(key, f"There is no file {path}.")
     return path
+
+
+def is_file(key: str, path: Path) -> bool:
+    """One in a folder that is closed to this account, as /etc/ssl/private is, must not be called missing."""
+    try:
+        return S_ISREG(path.stat().st_mode)
+    except FileNotFoundError:
+        return False
+    except OSError as error:
+        raise SettingError(key, f"Cannot read {path}: {error.strerror}.") from None
 
 
 def content_of(key: str, path: Path) -> bytes:
