@@ -18,6 +18,7 @@ class ResultColumn(Struct, frozen=True):
     table_alias: str = ""
     table: str = ""
     column: str = ""
+    not_null: bool = False  # MySQL cannot know that of a virtual table's column
 
 
 class Read(Struct, frozen=True):

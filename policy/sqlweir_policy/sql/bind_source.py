@@ -130,7 +130,8 @@ class SourceBinder(ExpressionBinder):
         elif virtual := self.caller.virtual_table(self.view, database, name):
             relation.source, relation.database = virtual, "information_schema"
             for column in virtual.columns:
-                _add_field(relation, Field(column.name, self.generated("c"), types.column_type(column)))
+                field = Field(column.name, self.generated("c"), types.column_type(column), not_null=not column.nullable)
+                _add_field(relation, field)
         else:
             raise self._unknown_table(database, name)
 

@@ -29,8 +29,10 @@ def result_columns(query: Query) -> tuple[ResultColumn, ...]:
     for output in branches(query)[0].outputs:
         label, expr = output.label or "", output.expr
         if isinstance(query, Block) and isinstance(expr, ColumnRef):
-            table = expr.relation.table.table.schema.name if expr.relation.table else ""
-            columns.append(ResultColumn(label, expr.relation.database, expr.relation.name, table, expr.field.name))
+            relation, field = expr.relation, expr.field
+            table = relation.table.table.schema.name if relation.table else ""
+            not_null = field.not_null and not (relation.nullable or query.grouped)
+            columns.append(ResultColumn(label, relation.database, relation.name, table, field.name, not_null))
         else:
             columns.append(ResultColumn(label))
     return tuple(columns)

@@ -140,6 +140,7 @@ class Field(Struct, eq=False):
     fails: bool = False
     column: VisibleColumn | None = None  # of a base table
     outputs: Sequence[Output] = ()  # of a derived table: one for each branch
+    not_null: bool = False  # of a virtual table
     used: bool = False
     origins: list[tuple[str, str]] | None = None  # kept by `edges.origins`
 

@@ -16,6 +16,7 @@ from sqlweir_proxy.wire.results import Cap
 
 # The other flags tell of keys, which may be hidden or hold hidden columns.
 _TYPE_FLAGS = sum(FieldFlag)
+_NOT_NULL = int(FieldFlag.NOT_NULL)
 _STORED_WIDTHS: dict[int, int] = {
     FieldType.DATE: 10,
     FieldType.TIME: 10,
@@ -39,7 +40,7 @@ def callers_columns(shape: Shape, upstream: Sequence[Column], codec: str) -> tup
     return tuple(
         structs.replace(
             _as_stored(column) if names.table else column,
-            flags=column.flags & _TYPE_FLAGS,
+            flags=(column.flags & _TYPE_FLAGS) | (_NOT_NULL if names.not_null else 0),
             label=names.label.encode(codec, "replace"),
             database=names.database.encode(codec, "replace"),
             table_alias=names.table_alias.encode(codec, "replace"),

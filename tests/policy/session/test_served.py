@@ -48,10 +48,10 @@ def twin(mysql, proxy):
         yield connection
 
 
-@pytest.fixture
-def prepared(proxy):
+@pytest.fixture(params=[{}, {"use_pure": True}], ids=["default", "pure"])
+def prepared(proxy, request):
     with connector.connect(
-        host=proxy.host, port=proxy.port, user="cleo", password=PASSWORD, database=WHOLE
+        host=proxy.host, port=proxy.port, user="cleo", password=PASSWORD, database=WHOLE, **request.param
     ) as connection:
         yield connection.cursor(prepared=True)
 
@@ -285,3 +285,25 @@ def test_stray_bytes_leave_the_connection_usable(proxy, cleo, sql):
     rows(cleo, "SHOW WARNINGS")
     assert rows(cleo, "SELECT 1") == [(1,)]
     assert "Traceback" not in proxy.log()
+
+
+@pytest.mark.parametrize(
+    ("source", "may_be_null"),
+    [
+        ("information_schema.tables AS t", False),
+        ("(SELECT 1) AS one LEFT JOIN information_schema.tables AS t ON FALSE", True),
+        ("information_schema.tables AS t GROUP BY t.table_name WITH ROLLUP", True),
+    ],
+)
+def test_a_schemas_column_says_whether_it_can_be_null(cleo, source, may_be_null):
+    with cleo.cursor() as cursor:
+        cursor.execute(f"SELECT t.table_name FROM {source}")
+        assert cursor.description[0][6] == may_be_null == ((None,) in cursor.fetchall())
+
+
+def test_no_column_of_the_schema_holds_a_null_that_it_denies(cleo):
+    for (table,) in rows(cleo, "SHOW TABLES FROM information_schema"):
+        with cleo.cursor() as cursor:
+            cursor.execute(f"SELECT * FROM information_schema.{table}")
+            for column, values in zip(cursor.description, zip(*cursor.fetchall(), strict=True), strict=False):
+                assert column[6] or None not in values, (table, column[0])
