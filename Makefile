@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --disable-pip-version-check --quiet --constraint requirements.lock --editable
 
-.PHONY: install demo test test-clients test-models test-deploy test-versions fuzz soak lint bench lock
+.PHONY: install demo test test-clients test-models test-deploy test-versions test-wheel fuzz soak lint bench lock
 
 install: .venv/.dev
 
@@ -28,6 +28,13 @@ test-versions: .venv/.dev
 	for version in 8.0 9; do \
 		SQLWEIR_MYSQL_VERSION=$$version $(BIN)/pytest tests/serve tests/proof tests/operations $(ARGS) || exit; \
 	done
+
+# The built package, on another build of Python. It and each dependency are at their newest versions.
+test-wheel: .venv/.dev
+	$$($(BIN)/python -c 'from sqlweir_proxy.demo.install import fetch; print(fetch("python 3.15.*"))')/python \
+		-m venv --clear .venv/wheel
+	.venv/wheel/bin/pip install --disable-pip-version-check --quiet '.[dev]'
+	.venv/wheel/bin/pytest tests/demo/test_demo.py tests/wire tests/serve/test_upstream.py tests/policy $(ARGS)
 
 # In an environment of its own, since atheris is not built for every Python.
 fuzz: .venv/fuzz/.installed
