@@ -32,6 +32,7 @@ STALLING = {
     "groups": f"SELECT 1 FROM staff GROUP BY {', '.join(['id'] * 1000)} HAVING 1 IN ({', '.join(['id'] * 1000)})",
     "a long alias": f"SELECT COALESCE({', '.join(['amount'] * 1000)}) a FROM sales ORDER BY {', '.join('a' * 100)}",
     "sums over a join": f"SELECT {', '.join(['SUM(s.id)'] * 500)} FROM staff s, sales x WHERE {' AND '.join(['x.id > 0'] * 500)}",
+    "falling sorts": " UNION ".join([f"(SELECT id FROM staff WHERE boss_id > 1 ORDER BY {'team_id DESC, id DESC, ' * 2}1 LIMIT 1)"] * 200),
     "a long number": "SELECT " + "9" * 100_000,
     "an open comment": "SELECT " + "/* " * 50_000,
     "a megabyte": f"SELECT '{'x' * 2_000_000}'",

@@ -4,6 +4,8 @@ For `a IN (1, 2) ORDER BY a DESC, id DESC LIMIT 3`, MySQL reads an index on `a` 
 rising primary key. A further key, which no index holds, makes it sort instead.
 """
 
+from collections.abc import Iterable
+from functools import cached_property
 from itertools import combinations
 
 from sqlweir_policy.catalog.model import ByColumn, Table
@@ -21,14 +23,17 @@ from sqlweir_policy.sql.walks import conditions, conjuncts, copied, references, 
 _MOST_PARTS = 16  # of an index
 _MOST_BOUNDS = 8  # on one column; more are not worth comparing
 
+_Tests = dict[str, list[tuple[Expr, set[str]]]]  # under each name that it reads: a test, with all those names
+
 
 def sort_falling_ties(statement: Statement, scoper: Scoper) -> None:
     if not any(query.limit for query in statement.queries):
         return
+    judge = _Judge(statement, scoper)
     for query in statement.queries:
         falling = [each.expr for each in query.order if each.descending and _could_be_indexed(each.expr)]
         for key, tie in combinations(falling[:_MOST_PARTS], 2):
-            if _may_misorder(key, tie, statement, scoper):
+            if judge.may_misorder(key, tie):
                 query.order.append(Ordering(settle(Call("LENGTH", [copied(tie)]))))
                 break
 
@@ -37,18 +42,38 @@ def _could_be_indexed(key: Expr) -> bool:
     return isinstance(resolved(key), ColumnRef) and key.type.family < Family.JSON
 
 
-def _may_misorder(key: Expr, tie: Expr, statement: Statement, scoper: Scoper) -> bool:
-    match origins(key), origins(tie):
-        case [(table_id, key_name)], [(other_id, tie_name)] if table_id == other_id:
-            table = scoper.catalog.tables[table_id]
-        case _:
-            return False
-    tests = [test for block in statement.blocks for test in conditions(block)]
-    for text in row_rules(table, scoper.role):
-        tests += conjuncts(bind_rule(text, table, rule_values(scoper.principal)).condition)
-    if not _has_index(table, key_name, tie_name, {table.tenant_column, *_names(*tests)}):
+class _Judge:
+    """Reads the statement's conditions once, however many sorts it has."""
+
+    def __init__(self, statement: Statement, scoper: Scoper) -> None:
+        self._statement = statement
+        self._scoper = scoper
+        self._rules: dict[str, _Tests] = {}  # by table
+        self._verdicts: dict[tuple[str, str, str], bool] = {}
+
+    @cached_property
+    def _tests(self) -> _Tests:
+        return _by_name(test for block in self._statement.blocks for test in conditions(block))
+
+    def may_misorder(self, key: Expr, tie: Expr) -> bool:
+        match origins(key), origins(tie):
+            case [(table_id, key_name)], [(other_id, tie_name)] if table_id == other_id:
+                if (names := (table_id, key_name, tie_name)) not in self._verdicts:
+                    self._verdicts[names] = self._judge(*names)
+                return self._verdicts[names]
         return False
-    return _lists_tenants(table, key_name, scoper.principal) or _picks_values(tests, key_name, tie_name)
+
+    def _judge(self, table_id: str, key: str, tie: str) -> bool:
+        table, principal = self._scoper.catalog.tables[table_id], self._scoper.principal
+        if table_id not in self._rules:
+            bound = (bind_rule(text, table, rule_values(principal)) for text in row_rules(table, self._scoper.role))
+            self._rules[table_id] = _by_name(test for rule in bound for test in conjuncts(rule.condition))
+        rules = self._rules[table_id]
+        if not _has_index(table, key, tie, {table.tenant_column, *self._tests, *rules}):
+            return False
+        # One that also bounds `tie` is read rightly.
+        tests = [test for test, read in (*self._tests.get(key, ()), *rules.get(key, ())) if tie not in read]
+        return _lists_tenants(table, key, principal) or _picks_values(tests)
 
 
 def _has_index(table: Table, key: str, tie: str, tested: set[str | None]) -> bool:
@@ -66,15 +91,12 @@ def _lists_tenants(table: Table, key: str, principal: Principal) -> bool:
     return len(principal.tenants) > 1 or bool(owner.format) or owner.null_is_shared
 
 
-def _picks_values(tests: list[Expr], key: str, tie: str) -> bool:
-    """Whether the tests could give MySQL ranges of one value of `key`. One that also bounds `tie` is read rightly."""
-    bounds: list[Expr] = []
-    for test in tests:
-        if isinstance(test, Call) and key in (read := _names(test)) and tie not in read:
-            if any(map(_is_choice, walk(test))):
-                return True
-            if test.name in ("<=", ">=", "BETWEEN"):
-                bounds += [arg for arg in test.args if not references(arg)]
+def _picks_values(tests: list[Expr]) -> bool:
+    """Whether these tests of a column could give MySQL ranges of one value."""
+    if any(map(_is_choice, walk(*tests))):
+        return True
+    ranges = [test for test in tests if isinstance(test, Call) and test.name in ("<=", ">=", "BETWEEN")]
+    bounds = [arg for test in ranges for arg in test.args if not references(arg)]
     return len(bounds) > _MOST_BOUNDS or any(same(*ends) for ends in combinations(bounds, 2))
 
 
@@ -82,6 +104,11 @@ def _is_choice(expr: Expr) -> bool:
     return isinstance(expr, Call) and (expr.name in ("OR", "NOT", "LIKE") or (expr.name == "IN" and len(expr.args) > 2))
 
 
-def _names(*tests: Expr) -> set[str]:
-    """Without their tables, since a join passes a list on to the other side's column."""
-    return {name for each in references(*tests) for _, name in origins(each) or [("", each.field.name)]}
+def _by_name(tests: Iterable[Expr]) -> _Tests:
+    """Names come without their tables, since a join passes a list on to the other side's column."""
+    found: _Tests = {}
+    for test in tests:
+        read = {name for each in references(test) for _, name in origins(each) or [("", each.field.name)]}
+        for name in read:
+            found.setdefault(name, []).append((test, read))
+    return found
