@@ -173,7 +173,7 @@ class Reviewer:
         misjudged = drop_unmatched_rows(statement)
         enclose_set_operations(statement, catalog.schemas[judged.source].variables)
         emitter = Emitter(Scoper(catalog, principal, settings))
-        sort_falling_ties(statement, emitter.scoper)
+        sort_falling_ties(statement, emitter.scoper, self._clock())
         avoid_stand_ins(statement, emitter.scoper)
         guard(statement, emitter.scoper)
         check_joins_in_reach(misjudged, statement)

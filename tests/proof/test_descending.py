@@ -1,8 +1,11 @@
 """MySQL can read the rows of one indexed value by rising id, though they are sorted by `id DESC`."""
 
+from datetime import datetime
+
 import pytest
 
 from sqlweir_policy.principal import Principal
+from sqlweir_policy.review import Reviewer
 from tests.proof.guarded import Guarded, reviewer_for
 from tests.support.database import load, rows
 
@@ -68,6 +71,30 @@ def test_a_rule_is_a_list(caller, rule):
     assert caller(rule=rule).ask(f"SELECT id FROM t {BY_STAGE}").rows == [(947,), (870,), (793,)]
 
 
+@pytest.mark.parametrize(
+    "test",
+    [
+        "day BETWEEN '2025-01-01 00:00:00' AND '2025-01-01 23:59:59'",
+        "day >= '2025-01-01' AND day < '2025-01-01 23:59:59'",
+        "'2025-01-01' <= day AND TIMESTAMP '2025-01-01 18:00:00' > day",
+        "day BETWEEN CURDATE() AND NOW()",
+        "day BETWEEN DATE_FORMAT(CURDATE(), '%Y-%m-01') AND CURDATE()",
+        "day BETWEEN CURDATE() - INTERVAL WEEKDAY(CURDATE()) - 2 DAY AND CURDATE()",
+        "day >= CURDATE() AND day <= '2025-01-01'",
+        "day >= '2025-01-01' AND day <= CURDATE()",
+        "day BETWEEN MAKEDATE(2025, 1) AND '2025-01-01'",
+    ],
+)
+def test_a_range_of_dates_holds_one_day(connection, caller, test):
+    ana, noon = caller(), datetime(2025, 1, 1, 12).timestamp()
+    ana.reviewer = Reviewer(ana.reviewer.catalog, lambda: noon)
+    rows(connection, f"SET timestamp = {noon}")
+    try:
+        assert ana.ask(f"SELECT id FROM t WHERE {test} {BY_DAY}").rows == [(980,), (925,), (870,)]
+    finally:
+        rows(connection, "SET timestamp = DEFAULT")
+
+
 def test_a_remembered_range_is_not_reused_for_one_day(caller):
     ana = caller()
     for first in "2025-01-01", "2025-01-02":
@@ -81,6 +108,12 @@ def test_a_remembered_range_is_not_reused_for_one_day(caller):
         "TRUE",
         "day >= '2025-01-02' AND day < '2025-01-04'",
         "day BETWEEN '2025-01-02' AND '2025-01-04'",
+        "day >= '2025-01-02' AND day < '2025-01-03'",
+        "day BETWEEN '2025-01-02 00:00:00' AND '2025-01-03 23:59:59'",
+        "day BETWEEN CURDATE() - INTERVAL 30 DAY AND NOW()",
+        "day >= CURDATE() AND day < CURDATE() + INTERVAL 1 DAY",
+        "day BETWEEN '2020-01-01' AND CURDATE()",
+        "day >= '2020-01-01' AND day >= CURDATE() - INTERVAL 90 DAY",
         "day < '2025-01-03' OR (day = '2025-01-03' AND id < 500)",
         "stage IN (1, 2)",
     ],

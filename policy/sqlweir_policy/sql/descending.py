@@ -6,7 +6,7 @@ rising primary key. A further key, which no index holds, makes it sort instead.
 
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, product
 
 from sqlweir_policy.catalog.model import ByColumn, Table
 from sqlweir_policy.principal import Principal
@@ -16,6 +16,7 @@ from sqlweir_policy.sql.leakproof import settle
 from sqlweir_policy.sql.names import same
 from sqlweir_policy.sql.rules import bind_rule, rule_values
 from sqlweir_policy.sql.scope import Scoper, row_rules
+from sqlweir_policy.sql.timespan import always_spans_a_day
 from sqlweir_policy.sql.tree import Call, ColumnRef, Expr, Ordering
 from sqlweir_policy.sql.types import Family
 from sqlweir_policy.sql.walks import conditions, conjuncts, copied, references, resolved, walk
@@ -26,10 +27,10 @@ _MOST_BOUNDS = 8  # on one column; more are not worth comparing
 _Tests = dict[str, list[tuple[Expr, set[str]]]]  # under each name that it reads: a test, with all those names
 
 
-def sort_falling_ties(statement: Statement, scoper: Scoper) -> None:
+def sort_falling_ties(statement: Statement, scoper: Scoper, now: float) -> None:
     if not any(query.limit for query in statement.queries):
         return
-    judge = _Judge(statement, scoper)
+    judge = _Judge(statement, scoper, now)
     for query in statement.queries:
         falling = [each.expr for each in query.order if each.descending and _could_be_indexed(each.expr)]
         for key, tie in combinations(falling[:_MOST_PARTS], 2):
@@ -45,9 +46,10 @@ def _could_be_indexed(key: Expr) -> bool:
 class _Judge:
     """Reads the statement's conditions once, however many sorts it has."""
 
-    def __init__(self, statement: Statement, scoper: Scoper) -> None:
+    def __init__(self, statement: Statement, scoper: Scoper, now: float) -> None:
         self._statement = statement
         self._scoper = scoper
+        self._now = now
         self._rules: dict[str, _Tests] = {}  # by table
         self._verdicts: dict[tuple[str, str, str], bool] = {}
 
@@ -73,7 +75,10 @@ class _Judge:
             return False
         # One that also bounds `tie` is read rightly.
         tests = [test for test, read in (*self._tests.get(key, ()), *rules.get(key, ())) if tie not in read]
-        return _lists_tenants(table, key, principal) or _picks_values(tests)
+        if _lists_tenants(table, key, principal) or _picks_values(tests):
+            return True
+        column = table.schema.column(key)
+        return bool(column and column.data_type == "date") and _may_pick_a_day(tests, self._now)
 
 
 def _has_index(table: Table, key: str, tie: str, tested: set[str | None]) -> bool:
@@ -98,6 +103,21 @@ def _picks_values(tests: list[Expr]) -> bool:
     ranges = [test for test in tests if isinstance(test, Call) and test.name in ("<=", ">=", "BETWEEN")]
     bounds = [arg for test in ranges for arg in test.args if not references(arg)]
     return len(bounds) > _MOST_BOUNDS or any(same(*ends) for ends in combinations(bounds, 2))
+
+
+def _may_pick_a_day(tests: list[Expr], now: float) -> bool:
+    """MySQL cuts the time off the end of a DATE's range, so `BETWEEN CURDATE() AND NOW()` holds one value."""
+    starts, ends = [], []
+    for test in (test for test in tests if len(references(test)) == 1):
+        match test:
+            case Call(name="BETWEEN", args=[ColumnRef(), start, end]):
+                starts.append(start)
+                ends.append(end)
+            case Call(name=">=", args=[ColumnRef(), start]) | Call(name="<=", args=[start, ColumnRef()]):
+                starts.append(start)
+            case Call(name="<" | "<=", args=[ColumnRef(), end]) | Call(name=">" | ">=", args=[end, ColumnRef()]):
+                ends.append(end)
+    return not all(always_spans_a_day(start, end, now) for start, end in product(starts, ends))
 
 
 def _is_choice(expr: Expr) -> bool:

@@ -1,4 +1,4 @@
-"""Requires a time range of a table that declares `time` and `max_days`."""
+"""Requires a time range of a table that declares `time` and `max_days`, and tells how long a range is."""
 
 import re
 from calendar import monthrange
@@ -22,6 +22,8 @@ _MONTHS_IN_UNIT = {"MONTH": 1, "QUARTER": 3, "YEAR": 12}
 _DIRECTIONS = {"DATE_ADD": 1, "ADDDATE": 1, "DATE_SUB": -1, "SUBDATE": -1}
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9:.]+(?:Z|[-+][0-9]{2}:[0-9]{2})?)?")
 _FORMAT_CODES = {"%i": "%M", "%s": "%S"}
+_NEW_YEAR = datetime(2024, 1, 1, tzinfo=UTC).timestamp()  # a Monday, so every period starts here
+_DAY = timedelta(1)
 
 _Bound = tuple[str, datetime]  # "<" or ">"
 
@@ -34,6 +36,20 @@ def check_time_ranges(statement: Statement, now: float) -> bool:
             if relation.table and relation.table.table.max_days and not (block.limit and block.limit.count.sql == "0"):
                 checker.check(relation, block)
     return checker.read_clock
+
+
+def always_spans_a_day(start: Expr, end: Expr, now: float) -> bool:
+    """Whether `end` is known to lie a day or more after `start`, from now on."""
+    try:
+        first, last = _Checker(now), _Checker(now - _DAY.total_seconds())  # the session's clock may be behind UTC
+        length = last.moment(end) - first.moment(start)
+        if not first.read_clock:
+            return length >= _DAY
+        # A period to date is shortest as it starts, and the rest of one as it ends.
+        turns = _Checker(_NEW_YEAR), _Checker(_NEW_YEAR - 1)
+        return last.read_clock and all(each.moment(end) - each.moment(start) >= _DAY for each in turns)
+    except (ValueError, OverflowError, OSError):
+        return False
 
 
 class _Checker:
@@ -91,10 +107,10 @@ class _Checker:
         if grain == "YEAR":
             year = _number(value)
             return datetime(year, 1, 1), datetime(year + 1, 1, 1)
-        moment = self._moment(value)
+        moment = self.moment(value)
         return moment, moment + timedelta(1 if grain else 0)
 
-    def _moment(self, expr: Expr) -> datetime:
+    def moment(self, expr: Expr) -> datetime:
         """Raises ValueError for anything but the usual ways to write a point in time."""
         if isinstance(expr, Literal):
             value = expr.reveal()
@@ -109,25 +125,25 @@ class _Checker:
         if expr.name == "FROM_UNIXTIME" and len(expr.args) == 1:
             return datetime.fromtimestamp(_number(expr.args[0]), UTC).replace(tzinfo=None)
         if expr.name == "DATE" or (expr.name == "CAST" and expr.detail in ("DATE", "DATETIME")):
-            moment = self._moment(expr.args[0])
+            moment = self.moment(expr.args[0])
             return moment if expr.detail == "DATETIME" else datetime.combine(moment, time())
         if expr.name == "DATE_FORMAT" and expr.type.spells and expr.type.spells.family is Family.DATE:
             layout = literals.text(expr.args[1]) or ""
             for ours, pythons in _FORMAT_CODES.items():
                 layout = layout.replace(ours, pythons)
-            return datetime.fromisoformat(self._moment(expr.args[0]).strftime(layout))
+            return datetime.fromisoformat(self.moment(expr.args[0]).strftime(layout))
         if expr.name in _DIRECTIONS:
             interval = expr.args[1]
             amount, unit = (interval.args[0], interval.detail) if is_duration(interval) else (interval, "DAY")
-            return _shifted(self._moment(expr.args[0]), _DIRECTIONS[expr.name] * self._steps(amount), unit)
+            return _shifted(self.moment(expr.args[0]), _DIRECTIONS[expr.name] * self._steps(amount), unit)
         raise ValueError
 
     def _steps(self, amount: Expr) -> int:
         match amount:
             case Call(name="WEEKDAY", args=[date]):
-                return self._moment(date).weekday()
+                return self.moment(date).weekday()
             case Call(name="DAY" | "DAYOFMONTH", args=[date]):
-                return self._moment(date).day
+                return self.moment(date).day
             case Call(name="+" | "-", args=[left, right]):
                 return self._steps(left) + self._steps(right) * (1 if amount.name == "+" else -1)
         return _number(amount)
