@@ -111,3 +111,17 @@ def test_two_constants_are_told_apart_as_their_column_does(mysql, kind, session)
 @pytest.mark.parametrize("rule", ["stage = '2'", "labels = 'b,a'"])
 def test_an_index_finds_no_member_that_a_rule_does_not_name(caller, rule):
     assert caller(rule).ask("SELECT MAX(id) FROM t").rows == [(None,)]
+
+
+@pytest.mark.parametrize("rule", ["'red' IN (old, plain)", "'red' IN (plain, exact)", "old IN (exact, 'red')"])
+def test_a_constant_meets_columns_of_several_collations(mysql, connection, rule):
+    database = f"{DATABASE}_mixed"
+    script = """
+        CREATE TABLE t (id INT, old CHAR(9) CHARSET latin1, plain VARCHAR(9), exact CHAR(9) COLLATE utf8mb4_bin);
+        INSERT INTO t VALUES (1, 'red', 'red ', 'blue'), (2, 'blue', 'green', 'pink');
+    """
+    load(mysql, script, database)
+    role = {"tables": {f"{database}.t": {"public": ["id"]}}}
+    policy = {"tables": {f"{database}.t": {"shared": True, "rows": rule}}, "roles": {"reader": role}}
+    ana = Guarded(connection, reviewer_for(connection, policy, database), Principal("ana", "reader", (1,)), database)
+    assert ana.ask("SELECT id FROM t").rows == [(1,)]

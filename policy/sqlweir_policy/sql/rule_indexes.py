@@ -113,9 +113,12 @@ def _is_kept_as_text(value: Expr, table: TableSchema, schema: Schema) -> bool:
 
 def _changes_collation(test: Call) -> bool:
     """Whether it compares a column of text by another collation than its own."""
-    parts = list(walk(*test.args))
-    return any(isinstance(arg, ColumnRef) and arg.type.family is Family.TEXT for arg in test.args) and any(
-        part.type.family is Family.BINARY or (isinstance(part, Call) and part.name == "COLLATE") for part in parts
+    if not any(isinstance(arg, ColumnRef) and arg.type.family is Family.TEXT for arg in test.args):
+        return False
+    collations = {each.type.collation for each in references(test) if each.type.family is Family.TEXT}
+    return len(collations) > 1 or any(
+        part.type.family is Family.BINARY or (isinstance(part, Call) and part.name == "COLLATE")
+        for part in walk(*test.args)
     )
 
 
