@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 
 from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Shared, Table, Use
-from sqlweir_policy.catalog.schema import ColumnSchema, fold
+from sqlweir_policy.catalog.schema import ColumnSchema
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.principal import Principal
@@ -19,7 +19,6 @@ from sqlweir_policy.settings import Settings
 from sqlweir_policy.sql.functions import SESSION, SIGNATURES
 from sqlweir_policy.sql.parse import MAX_DEPTH, Parsed, parse_condition, parse_query
 from sqlweir_policy.sql.plain_wrappers import PLAIN_WRAPPER, PlainWrapper, plain_wrapper
-from sqlweir_policy.sql.rules import rule_values
 from sqlweir_policy.sql.scan import scan
 from sqlweir_policy.sql.tenants import stored_forms
 from sqlweir_policy.sql.tree import (
@@ -32,17 +31,15 @@ from sqlweir_policy.sql.tree import (
     Name,
     Query,
     Relation,
-    RuleParameter,
     Subquery,
 )
-from sqlweir_policy.sql.walks import expressions, operands, relations_of, walk
+from sqlweir_policy.sql.verify_rules import RuleFinder, is_call, value_of
+from sqlweir_policy.sql.walks import expressions, relations_of, walk
 
 _HINT = r"(?:NO_MERGE|MERGE|NO_SEMIJOIN|JOIN_FIXED_ORDER)\((?:_[a-z]\d+p?)?\)"
 _INDEX_HINT = r"NO_INDEX\(_b\d+(?:,? `[\w$ -]+`)*\)"
 _SETTING_HINT = r"SET_VAR\((?:optimizer_switch='hash_set_operations=off'|sql_mode='[A-Z_,]+')\)"
 _HINTS = re.compile(rf"/\*\+(?: {_HINT}| {_INDEX_HINT}| {_SETTING_HINT})+ \*/")
-# A rule may take its operands in these types.
-_EXACT_TYPES = ("TIME(6)", "DATETIME(6)", "DOUBLE", "FLOAT", "DECIMAL(", "SIGNED", "UNSIGNED", "YEAR")
 _GENERATED = re.compile(r"_[a-z]\d+[a-z]?")
 _STORED_ALIAS = re.compile(r"_b\d+")
 _COLUMN = re.compile(r"(_b\d+)\.`([^`]+)`")
@@ -252,7 +249,7 @@ class _Inspection:
         _require(_STORED_ALIAS.fullmatch(alias))
         self._check_owner(block, table, alias)
         for rule in self._rules(table):
-            _require(self._has_rule(parse_condition(rule, scan(rule)), block.where, alias, table))
+            _require(RuleFinder(table, alias, self.principal).holds(parse_condition(rule, scan(rule)), block.where))
         columns = []
         for output in block.outputs:
             if isinstance(output.expr, Name):
@@ -260,7 +257,7 @@ class _Inspection:
                 columns.append(output.expr.parts[1])
             else:  # a flag can only be true on the rows that come out
                 _require(
-                    isinstance(output.expr, Literal) or (_is_call(output.expr, "IS TRUE") and output.label == "_ok")
+                    isinstance(output.expr, Literal) or (is_call(output.expr, "IS TRUE") and output.label == "_ok")
                 )
         return columns
 
@@ -280,14 +277,14 @@ class _Inspection:
     def _check_tenant(self, tests: list[Expr], owner: ByColumn, column: tuple[str, str]) -> None:
         if self.role.all_tenants:
             needed = owner.column.nullable and not owner.null_is_shared
-            _require(not needed or any(_is_call(test, "IS NOT NULL", column) for test in tests))
+            _require(not needed or any(is_call(test, "IS NOT NULL", column) for test in tests))
             return
         permitted = stored_forms(owner, self.principal.tenants)
         for test in tests:
             if owner.null_is_shared and isinstance(test, Call) and test.name == "OR" and len(test.args) == 2:
-                test = test.args[0] if _is_call(test.args[1], "IS NULL", column) else test
+                test = test.args[0] if is_call(test.args[1], "IS NULL", column) else test
             compared, *values = test.args if isinstance(test, Call) and test.name in ("=", "IN") else [Expr()]
-            if _is_exact(compared, owner, column) and all(_value(value) in permitted for value in values):
+            if _is_exact(compared, owner, column) and all(value_of(value) in permitted for value in values):
                 return
         raise _Unverified
 
@@ -314,52 +311,7 @@ class _Inspection:
         else:
             label = "_key"
             is_owner = isinstance(inner, tuple) and self.owners.get(".".join(inner)) == (table_id, column.name)
-        return bool(is_owner) and any(_is_call(test, "=", (source.name, label), key) for test in tests)
-
-    def _has_rule(self, rule: Expr, tests: list[Expr], alias: str, table: Table) -> bool:
-        """Whether the conjuncts hold the rule, or each part of its AND, bare, under IS TRUE or under a guard."""
-        guarded = [
-            test.args[-1]
-            for test in tests
-            if isinstance(test, Call) and (test.name, len(test.args)) in (("CASE", 2), ("IS TRUE", 1))
-        ]
-        if any(self._is_rule(rule, test, alias, table) for test in tests + guarded):
-            return True
-        return (
-            isinstance(rule, Call)
-            and rule.name == "AND"
-            and all(self._has_rule(part, tests, alias, table) for part in rule.args)
-        )
-
-    def _is_rule(self, rule: Expr, test: Expr, alias: str, table: Table) -> bool:
-        is_cast = isinstance(test, Call) and test.name == "CAST" and test.detail.startswith(_EXACT_TYPES)
-        adds_zero = _is_call(test, "+") and _value(operands(test)[1]) == 0
-        if (is_cast or adds_zero) and self._is_rule(rule, operands(test)[0], alias, table):
-            return True
-        if _finds_zero_date(rule, test, alias, table):
-            return self._is_rule(rule, operands(test)[0], alias, table)
-        if isinstance(rule, Name):
-            return isinstance(test, Name) and test.parts[0] == alias and fold(test.parts[-1]) == fold(rule.parts[-1])
-        if isinstance(rule, Literal):  # `_utf8mb4'a'` is read back as bytes, but keeps its spelling
-            return _value(test) == rule.reveal() or (isinstance(test, Literal) and test.sql == rule.sql)
-        if isinstance(rule, RuleParameter):
-            return _value(test) == rule_values(self.principal)[rule.name]
-        if not (isinstance(rule, Call) and isinstance(test, Call)):
-            return False
-        if (rule.name, rule.detail) != (test.name, test.detail):
-            return False
-        wanted = list(self._with_values(rule.args))
-        return len(wanted) == len(test.args) and all(
-            self._is_rule(a, b, alias, table) for a, b in zip(wanted, test.args, strict=True)
-        )
-
-    def _with_values(self, args: list[Expr]) -> Iterator[Expr]:
-        for arg in args:
-            if isinstance(arg, RuleParameter):
-                value = rule_values(self.principal)[arg.name]
-                yield from (Literal("", item) for item in (value or (None,) if isinstance(value, tuple) else (value,)))
-            else:
-                yield arg
+        return bool(is_owner) and any(is_call(test, "=", (source.name, label), key) for test in tests)
 
 
 def _stored_first(block: Block) -> list[Relation]:
@@ -372,25 +324,6 @@ def _place(relation: Relation) -> tuple[str, ...] | None:
     return relation.source if isinstance(relation.source, tuple) and len(relation.source) == 2 else None
 
 
-def _is_call(expr: Expr, name: str, *columns: tuple[str, str]) -> bool:
-    if not isinstance(expr, Call) or expr.name != name:
-        return False
-    return not columns or [arg.parts if isinstance(arg, Name) else None for arg in expr.args] == list(columns)
-
-
-def _finds_zero_date(rule: Expr, test: Expr, alias: str, table: Table) -> bool:
-    """Whether the rule tests a NOT NULL date for NULL, and the test adds the zero date, as a WHERE would."""
-    match rule, test:
-        case (
-            Call(name=name, args=[Name(parts)]),
-            Call(name="OR" | "AND", args=[_, Call(name="=" | "<>" as compared, args=[_, Literal(sql="0")]) as zero]),
-        ) if (column := table.schema.column(parts[-1])) and ("NULL" in name or "UNKNOWN" in name):
-            is_required_date = column.data_type in ("date", "datetime") and not column.nullable
-            is_zero = isinstance(read := zero.args[0], Name) and read.parts == (alias, column.name)
-            return is_required_date and is_zero and (compared == "<>") == ("NOT" in name) == _is_call(test, "AND")
-    return False
-
-
 def _is_exact(expr: Expr, owner: ByColumn, column: tuple[str, str]) -> bool:
     """Whether the expression is the tenant column, in a form that no collation can make equal to another tenant."""
     if not owner.column.collation:
@@ -400,13 +333,4 @@ def _is_exact(expr: Expr, owner: ByColumn, column: tuple[str, str]) -> bool:
     inner = expr.args[0]
     if owner.format and isinstance(inner, Call) and inner.name == "LOWER":
         inner = inner.args[0]
-    return isinstance(inner, Call) and inner.detail.endswith(" utf8mb4") and _is_call(inner, "CONVERT", column)
-
-
-def _value(expr: Expr) -> object:
-    """A constant's value; any other expression stands for itself, and so equals none."""
-    if isinstance(expr, Call) and (expr.name, expr.detail) == ("COLLATE", "utf8mb4_0900_bin"):
-        return _value(expr.args[0])
-    if isinstance(expr, Call) and expr.name == "NEGATE" and isinstance(value := _value(expr.args[0]), int | float):
-        return -value
-    return expr.reveal() if isinstance(expr, Literal) and expr.parameter is None else expr
+    return isinstance(inner, Call) and inner.detail.endswith(" utf8mb4") and is_call(inner, "CONVERT", column)
