@@ -69,7 +69,7 @@ LAYOUTS = {
         PARTITION_EXPRESSION varchar(2048) bin?; SUBPARTITION_EXPRESSION varchar(2048) bin?;
         PARTITION_DESCRIPTION text bin?; TABLE_ROWS bigint unsigned?; AVG_ROW_LENGTH bigint unsigned?;
         DATA_LENGTH bigint unsigned?; MAX_DATA_LENGTH bigint unsigned?; INDEX_LENGTH bigint unsigned?;
-        DATA_FREE bigint unsigned?; CREATE_TIME timestamp; UPDATE_TIME datetime?; CHECK_TIME datetime?;
+        DATA_FREE bigint unsigned?; CREATE_TIME timestamp?; UPDATE_TIME datetime?; CHECK_TIME datetime?;
         CHECKSUM bigint?; PARTITION_COMMENT text bin; NODEGROUP varchar(256)?; TABLESPACE_NAME varchar(268) bin?
     """,
     "PLUGINS": """
@@ -119,7 +119,7 @@ LAYOUTS = {
         ROW_FORMAT enum('Fixed','Dynamic','Compressed','Redundant','Compact','Paged') bin?; TABLE_ROWS bigint unsigned?;
         AVG_ROW_LENGTH bigint unsigned?; DATA_LENGTH bigint unsigned?; MAX_DATA_LENGTH bigint unsigned?;
         INDEX_LENGTH bigint unsigned?; DATA_FREE bigint unsigned?; AUTO_INCREMENT bigint unsigned?;
-        CREATE_TIME timestamp; UPDATE_TIME datetime?; CHECK_TIME datetime?; TABLE_COLLATION varchar(64)?;
+        CREATE_TIME timestamp?; UPDATE_TIME datetime?; CHECK_TIME datetime?; TABLE_COLLATION varchar(64)?;
         CHECKSUM bigint?; CREATE_OPTIONS varchar(256)?; TABLE_COMMENT text?
     """,
     "TABLE_CONSTRAINTS": """
