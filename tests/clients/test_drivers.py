@@ -9,6 +9,7 @@ from mysql.connector.pooling import MySQLConnectionPool
 
 from tests.clients import installs
 from tests.clients.shop import COUNT, CUSTOMER_COLUMNS, DATABASE, ORDERS, PROGRAMS, REFUSAL, TABLES, report
+from tests.support.connector import in_c_and_pure
 
 DBAPI = PROGRAMS / "dbapi_client.py"
 JDBC_JARS = {"mariadb": "/usr/share/java/mariadb-java-client.jar"}
@@ -49,14 +50,14 @@ def test_mysqlclient(shop, ca):
 
 
 @pytest.mark.parametrize("cursor", ["{}", '{"prepared": true}'], ids=["text", "prepared"])
-@pytest.mark.parametrize("pure", [False, True], ids=["c", "pure"])
+@in_c_and_pure
 def test_connector_python(shop, ca, pure, cursor):
     python = installs.newest_connector_python() if pure else sys.executable
     options = {"ssl_ca": ca, "ssl_verify_cert": True, "ssl_verify_identity": True} if ca else {}
     check_visit(shop, ca, python, DBAPI, "mysql.connector", json.dumps(options | {"use_pure": pure}), cursor)
 
 
-@pytest.mark.parametrize("pure", [False, True], ids=["c", "pure"])
+@in_c_and_pure
 def test_connector_python_pool_resets_its_connection(shop, pure):
     pool = MySQLConnectionPool(pool_size=1, use_pure=pure, **shop.login())
     seen = set()

@@ -9,6 +9,7 @@ from mysql import connector
 from sqlweir_proxy.demo.shop import load_shop
 from tests.specs import world
 from tests.specs.test_refusals import SALES, between, only
+from tests.support.connector import in_c_and_pure
 from tests.support.database import ask, create_reader, rows
 from tests.support.proxy import PASSWORD, SQLWEIR, serve
 from tests.support.shop import shop_config
@@ -52,7 +53,7 @@ def test_a_spec_as_text_with_its_meta_as_notices(proxy, bench):
     assert "neil" not in json.dumps(proxy.audit())
 
 
-@pytest.mark.parametrize("pure", [True, False])
+@in_c_and_pure
 def test_a_prepared_call_takes_another_spec_each_time(proxy, bench, pure):
     with connector.connect(host=proxy.host, port=proxy.port, user="ana", password=PASSWORD, use_pure=pure) as ana:
         cursor = ana.cursor(prepared=True)

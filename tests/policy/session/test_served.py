@@ -7,6 +7,7 @@ import mysql.connector as connector
 import pytest
 
 from tests.policy.session.worlds import HIDDEN, load_worlds
+from tests.support.connector import in_c_and_pure
 from tests.support.database import Answer, ask, create_reader, load, rows
 from tests.support.proxy import PASSWORD, serve
 from tests.support.shop import UNHURRIED
@@ -48,10 +49,10 @@ def twin(mysql, proxy):
         yield connection
 
 
-@pytest.fixture(params=[{}, {"use_pure": True}], ids=["default", "pure"])
-def prepared(proxy, request):
+@pytest.fixture
+def prepared(proxy, pure):
     with connector.connect(
-        host=proxy.host, port=proxy.port, user="cleo", password=PASSWORD, database=WHOLE, **request.param
+        host=proxy.host, port=proxy.port, user="cleo", password=PASSWORD, database=WHOLE, use_pure=pure
     ) as connection:
         yield connection.cursor(prepared=True)
 
@@ -190,6 +191,7 @@ def test_ansi_quotes_do_not_reach_a_hidden_column(cleo):
     assert ask(cleo, 'SELECT "passcode" FROM people').code == 1054
 
 
+@in_c_and_pure
 def test_prepared_set_is_tracked(prepared, other):
     prepared.execute("SET time_zone = ?", ("+05:00",))
     rows(other, "SET time_zone = '+00:00'")
@@ -212,6 +214,7 @@ def test_prepared_set_is_tracked(prepared, other):
         ("EXPLAIN SELECT name FROM people WHERE id = ?", (1,)),
     ],
 )
+@in_c_and_pure
 def test_prepared_schema_question_is_answered_like_its_text(prepared, cleo, sql, parameters):
     prepared.execute(sql, parameters)
     assert prepared.fetchall() == rows(cleo, sql.replace("?", "%s"), parameters or None) != []
