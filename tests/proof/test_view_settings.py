@@ -45,7 +45,7 @@ MOVED = [
     ("WITH c (id, tenant, at) AS (SELECT id, tenant, stamp FROM base) SELECT id, tenant FROM c WHERE at > '2020-01-02'", ZONE),
     ("SELECT id, tenant FROM (SELECT id, tenant, COUNT(*) OVER w AS n FROM base WINDOW w AS (PARTITION BY DATE(stamp))) d WHERE n > 1", ZONE),
     ("SELECT id, tenant FROM base GROUP BY id, tenant WITH ROLLUP HAVING MAX(due) <= NOW()", ZONE),
-    ("SELECT * FROM (SELECT id, tenant, due <= NOW() AS k FROM base GROUP BY id, tenant, k WITH ROLLUP) d WHERE k", ZONE),
+    ("SELECT * FROM (SELECT id, tenant, due <= NOW() AS k FROM base GROUP BY id, tenant, k WITH ROLLUP) d WHERE k = (SELECT 1 FROM people LIMIT 1)", ZONE),
     ("SELECT id, tenant FROM base USE INDEX (PRIMARY) WHERE due <= SYSDATE()", ZONE),
     (FILTERED + "DATE_FORMAT(due, '%m') = '01 '", BINARY),
 ]  # fmt: skip
