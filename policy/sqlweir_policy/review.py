@@ -39,6 +39,7 @@ from sqlweir_policy.sql.lone import lone_table
 from sqlweir_policy.sql.outer_joins import check_joins_in_reach, drop_unmatched_rows
 from sqlweir_policy.sql.parse import parse_query
 from sqlweir_policy.sql.partial_dates import find_zero_dates, keep_partial_dates
+from sqlweir_policy.sql.rollups import keep_out_of_rollups
 from sqlweir_policy.sql.scan import Kind, Lexeme, scan
 from sqlweir_policy.sql.scope import Scoper
 from sqlweir_policy.sql.setops import enclose_set_operations
@@ -172,6 +173,7 @@ class Reviewer:
         find_zero_dates(statement)
         misjudged = drop_unmatched_rows(statement)
         enclose_set_operations(statement, catalog.schemas[judged.source].variables)
+        keep_out_of_rollups(statement.query, judged.tables, catalog, catalog.schemas[judged.source])
         emitter = Emitter(Scoper(catalog, principal, settings))
         sort_falling_ties(statement, emitter.scoper, self._clock())
         avoid_stand_ins(statement, emitter.scoper)

@@ -38,7 +38,8 @@ from sqlweir_policy.sql.walks import expressions, relations_of, walk
 
 _HINT = r"(?:NO_MERGE|MERGE|NO_SEMIJOIN|JOIN_FIXED_ORDER)\((?:_[a-z]\d+p?)?\)"
 _INDEX_HINT = r"NO_INDEX\(_b\d+(?:,? `[\w$ -]+`)*\)"
-_SETTING_HINT = r"SET_VAR\((?:optimizer_switch='hash_set_operations=off'|sql_mode='[A-Z_,]+')\)"
+_SWITCH = "(?:hash_set_operations|derived_condition_pushdown)"
+_SETTING_HINT = rf"SET_VAR\((?:optimizer_switch='{_SWITCH}=off'|sql_mode='[A-Z_,]+')\)"
 _HINTS = re.compile(rf"/\*\+(?: {_HINT}| {_INDEX_HINT}| {_SETTING_HINT})+ \*/")
 _GENERATED = re.compile(r"_[a-z]\d+[a-z]?")
 _STORED_ALIAS = re.compile(r"_b\d+")
