@@ -1,15 +1,12 @@
 """Runs the proxy: in this process, or as several workers that share its sockets and that it keeps alive."""
 
-import logging
 import os
 import pickle
-import resource
 import select
 import signal
 import sys
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO, NoReturn
@@ -17,6 +14,7 @@ from typing import IO, NoReturn
 from sqlweir_policy.catalog.findings import PolicyError
 from sqlweir_proxy.config import Config, follow_drift, load_config, with_revocations_of_file
 from sqlweir_proxy.crew import Crew
+from sqlweir_proxy.descriptors import allow_many_connections, capacity_for
 from sqlweir_proxy.logs import log, log_fault
 from sqlweir_proxy.settings import Address, SettingError
 from sqlweir_proxy.sockets import Port, bound_ports
@@ -31,7 +29,9 @@ _LONGEST_STEP_SECONDS = 3  # a longer time without a poll may have stopped the w
 
 def serve(config: Config, ready: Callable[[Address], None], *, hangup_stops: bool = False) -> None:
     """Returns after SIGTERM or SIGINT. A `SettingError` names a key of `[server]`."""
-    _allow_many_connections()
+    allow_many_connections()
+    if (capacity := capacity_for(config)).http < config.server.max_connections:
+        log.info("the limit on open files allows %d MySQL and %d HTTP connections", capacity.mysql, capacity.http)
     with bound_ports(config.server) as ports:
 
         def announce() -> None:
@@ -188,16 +188,3 @@ class _Supervisor:
     def _signal(self, number: int) -> None:
         for worker in self._workers:
             os.kill(worker, number)
-
-
-def _allow_many_connections() -> None:
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):  # macOS reports a limit that it does not grant
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    logging.getLogger("trio.serve_listeners").addFilter(_without_traceback)
-
-
-def _without_traceback(record: logging.LogRecord) -> bool:
-    """trio's line says all that there is to say: that the process is out of descriptors or memory."""
-    record.exc_info = None
-    return True

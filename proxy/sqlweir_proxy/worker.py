@@ -12,6 +12,7 @@ from sqlweir_proxy import keys
 from sqlweir_proxy.audit import AuditLog
 from sqlweir_proxy.config import Config
 from sqlweir_proxy.crew import Crew
+from sqlweir_proxy.descriptors import capacity_for
 from sqlweir_proxy.gateway.cache_store import CacheStore, MemoryCache
 from sqlweir_proxy.gateway.pipeline import Gateway
 from sqlweir_proxy.gateway.quotas import Quotas
@@ -63,6 +64,7 @@ class Worker:
         server = self._server = config.server
         key = keys.signing_key(server)
         self._crew = crew
+        capacity = self._capacity = capacity_for(config)
         self._tls = keys.tls_context(server)
         self._audit = stack.enter_context(closing(AuditLog(server.audit, server.state, key)))
         self._pools = stack.enter_context(closing(Pools(config.sources)))
@@ -79,8 +81,9 @@ class Worker:
         )
         stack.callback(gateway.strays.abandon)
         self._monitor = Monitor(gateway, self._audit, self._access, self._pools, crew.folder if crew else None)
-        self._front = Front(gateway, Door(self._access, self._tls, server.plaintext_from), server, fleet)
-        self._http = HttpFront(gateway, self._access, jobs, server, self._tls, self._monitor)
+        door = Door(self._access, self._tls, server.plaintext_from)
+        self._front = Front(gateway, door, capacity.mysql, server.buffer_bytes, fleet)
+        self._http = HttpFront(gateway, self._access, jobs, server, self._tls, self._monitor, capacity.http)
         self._access.keys_changed = self._end_stale_logins
         self._reloader = Reloader(config, self._adopt, self._pools, self._tls, self._audit, gateway.doubts)
 
@@ -112,7 +115,7 @@ class Worker:
             self._tasks.start_soon(task)
         self._start_tasks_of(self._pools.values())
         if admin:  # it answers while the others drain
-            self._tasks.start_soon(serve_admin, self._monitor, self._tls, admin)
+            self._tasks.start_soon(serve_admin, self._monitor, self._tls, admin, self._capacity.admin)
         if self._crew:
             self._tasks.start_soon(_stop_with_supervisor, self._crew.lifeline)
             self._tasks.start_soon(self._crew.keep_beating)

@@ -6,13 +6,14 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from urllib.parse import urlsplit
 
 import pymysql
 import pytest
 
-from sqlweir_proxy.demo.launcher import free_port
+from sqlweir_proxy.demo.launcher import HOST, free_port
 from tests.operations.world import frozen
 from tests.serve import shop
 from tests.serve.forwarder import Forwarder
@@ -77,6 +78,20 @@ def test_a_reload_during_the_start_waits_for_it(mysql, served_reader, tmp_path):
             assert any("reloaded" in line for line in process.stderr)
         finally:
             process.terminate()
+
+
+def test_silent_sockets_cannot_use_up_a_low_limit_on_open_files(served_reader, tmp_path):
+    admin = free_port()
+    policy = shop.policy({"admin": f"{HOST}:{admin}"})
+    with serve(tmp_path, policy, served_reader, under=["prlimit", "--nofile=256"]) as proxy, ExitStack() as flood:
+        assert "the limit on open files allows 112 MySQL and 16 HTTP connections" in proxy.log()
+        for port in (proxy.port, urlsplit(proxy.url).port, admin):
+            for _ in range(260):
+                flood.enter_context(socket.create_connection((HOST, port)))
+        with proxy.connect("ana") as connection, proxy.http("ana") as http:
+            assert rows(connection, "SELECT COUNT(*) FROM served.events") == [(30_000,)]
+            assert http.get("/readyz").json()["ready"]
+    assert "Too many open files" not in proxy.log()
 
 
 def test_running_out_of_descriptors_is_told_and_survived(served_reader, tmp_path):

@@ -1,9 +1,11 @@
 """Connections, the pool and kills, beneath the gateway."""
 
+import errno
 import itertools
 import os
 import runpy
 import secrets
+import select
 import socket
 from contextlib import ExitStack, closing
 from importlib.util import find_spec
@@ -102,6 +104,21 @@ async def test_a_rotated_password_is_read_for_the_next_connection(mysql, account
         assert "Access denied for user" in caplog.text
         source.password.file.write_text("rotated")
         pool.take_back(await pool.lend("holder", "lane", b""))
+
+
+async def test_a_want_of_descriptors_amid_a_login_ends_no_task(source, monkeypatch, caplog):
+    def none_left():
+        raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+
+    with closing(Pool(source)) as pool:
+        with monkeypatch.context() as patch:
+            patch.setattr(select, "epoll", none_left)  # the first wait opens it, just after the socket
+            await pool.control.stand_by()
+            with pytest.raises(Refusal, match="cannot be reached"):
+                await pool.lend("holder", "lane", b"")
+        assert "Too many open files" in caplog.text
+        pool.take_back(await pool.lend("holder", "lane", b""))
+        assert not pool.usage.failing
 
 
 async def test_a_connection_is_read_only_and_takes_on_settings(source):

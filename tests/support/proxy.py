@@ -81,15 +81,17 @@ def write_config(folder, config, reader=None):
 
 
 @contextmanager
-def serve(folder, config, reader=None, env=None):
-    """A Proxy that accepts connections, on the file that `write_config` makes. Stopped when the block ends."""
+def serve(folder, config, reader=None, env=None, under=()):
+    """A Proxy that accepts connections, on the file that `write_config` makes. Stopped when the block ends.
+
+    `under` is a command that runs it, such as `prlimit`.
+    """
     path = write_config(folder, config, reader)
     server = tomlkit.loads(path.read_text())["server"]
     host, _, port = server["listen"].rpartition(":")
     with (folder / "serve.log").open("w") as log:
-        process = subprocess.Popen(
-            [sys.executable, SQLWEIR, "serve", "-c", path], stdout=log, stderr=log, env=os.environ | (env or {})
-        )
+        command = [*under, sys.executable, SQLWEIR, "serve", "-c", path]
+        process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | (env or {}))
     proxy = Proxy(process, folder, host.strip("[]"), int(port), f"http://{server['http']}")
     try:
         wait_for(lambda: _listens(proxy), seconds=120)

@@ -28,12 +28,13 @@ class HttpFront:
         server: Server,
         tls: ssl.SSLContext,
         monitor: Monitor,
+        capacity: int,
     ) -> None:
         desk = Desk(gateway)
         self._jobs = Jobs(desk, store, server.job_retention_seconds)
         self._mcp = McpEndpoint(desk)
         app = Guard(build_app(desk, self._jobs, self._mcp, monitor), access, server)
-        self._listener = Listener(app, tls, server.max_connections)
+        self._listener = Listener(app, tls, capacity)
         self.cut_off = app.cut_off
         self.serve = self._listener.serve
 

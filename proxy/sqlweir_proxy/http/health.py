@@ -14,7 +14,6 @@ from sqlweir_proxy.monitor import Monitor
 
 PROBE_PATHS = ("/healthz", "/readyz")
 METRICS_PATH = "/metrics"
-_MAX_ADMIN_CONNECTIONS = 1024
 
 
 def health_routes(monitor: Monitor) -> list[Route]:
@@ -32,7 +31,9 @@ def health_routes(monitor: Monitor) -> list[Route]:
     return [Route("/healthz", alive), Route("/readyz", ready), Route(METRICS_PATH, metrics)]
 
 
-async def serve_admin(monitor: Monitor, tls: ssl.SSLContext, listeners: list[trio.SocketListener]) -> None:
+async def serve_admin(
+    monitor: Monitor, tls: ssl.SSLContext, listeners: list[trio.SocketListener], capacity: int
+) -> None:
     """It asks for neither TLS nor a login, which probes cannot give, and so it serves nothing else."""
-    admin = Listener(Router(health_routes(monitor), redirect_slashes=False), tls, _MAX_ADMIN_CONNECTIONS)
+    admin = Listener(Router(health_routes(monitor), redirect_slashes=False), tls, capacity)
     await trio.serve_listeners(admin.serve, listeners)

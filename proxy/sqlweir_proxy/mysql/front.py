@@ -15,7 +15,7 @@ from sqlweir_proxy.mysql.conversation import Conversation
 from sqlweir_proxy.mysql.login import Door
 from sqlweir_proxy.mysql.peers import Peer, Peers, too_many_connections
 from sqlweir_proxy.mysql.replies import Replies, encodings_of, error_message
-from sqlweir_proxy.settings import LOCAL_HOST, Server
+from sqlweir_proxy.settings import LOCAL_HOST
 from sqlweir_proxy.state.fleet import Fleet
 from sqlweir_proxy.state.revocations import Revocation, revocations_against
 from sqlweir_proxy.transport import Disconnected, Transport
@@ -30,10 +30,10 @@ _POLL_SECONDS = 0.01
 
 
 class Front:
-    def __init__(self, gateway: Gateway, door: Door, server: Server, fleet: Fleet | None) -> None:
+    def __init__(self, gateway: Gateway, door: Door, capacity: int, buffer_bytes: int, fleet: Fleet | None) -> None:
         self._gateway = gateway
         self._door = door
-        self._peers = Peers(gateway.running, server.max_connections, server.buffer_bytes, fleet)
+        self._peers = Peers(gateway.running, capacity, buffer_bytes, fleet)
         self._encodings = encodings_of(gateway.schema)
 
     async def serve(self, stream: trio.SocketStream) -> None:

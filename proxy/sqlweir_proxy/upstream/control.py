@@ -12,7 +12,8 @@ from sqlweir_proxy.upstream.connection import Connection, Identity
 from sqlweir_proxy.wire.primitives import ProtocolError
 from sqlweir_proxy.wire.responses import ServerError
 
-UPSTREAM_FAILURES = (Disconnected, ProtocolError, ServerError, SettingError)
+# An OSError is this process's own want, as of descriptors. That passes too, so it must end no task.
+UPSTREAM_FAILURES = (Disconnected, ProtocolError, ServerError, SettingError, OSError)
 
 _UNKNOWN_THREAD = 1094
 _RETRY_SECONDS = 0.01
