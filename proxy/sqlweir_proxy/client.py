@@ -81,8 +81,9 @@ def _credentials(arguments: argparse.Namespace) -> dict[str, Any]:
         return {"headers": {"authorization": b"Bearer " + os.fsencode(token)}}
     if not arguments.user:
         raise ProxyError("Say who you are: give --user, or set SQLWEIR_USER or SQLWEIR_TOKEN.")
+    file = arguments.password_file and arguments.password_file.absolute()  # an MCP host picks the working folder
     try:
-        password = Secret("SQLWEIR_PASSWORD", arguments.password_file).read()
+        password = Secret("SQLWEIR_PASSWORD", file).read()
     except SettingError as error:
-        raise ProxyError(error.problem + ("" if arguments.password_file else " Or give --password-file.")) from None
+        raise ProxyError(error.problem + ("" if file else " Or give --password-file.")) from None
     return {"auth": (os.fsencode(arguments.user), password)}

@@ -220,7 +220,7 @@ async def test_the_bridge_says_why_it_gets_no_answer(door, fault):
     [
         ([], "give --user"),
         (["--user", "ana"], "SQLWEIR_PASSWORD is not set"),
-        (["--user", "ana", "--password-file", "missing"], "Cannot read missing"),
+        (["--user", "ana", "--password-file", "missing"], "Cannot read {folder}/missing"),
         (["--url", "localhost:6080"], "Write --url like"),
         (["--url", "http://proxy.invalid"], "in the clear"),
     ],
@@ -236,7 +236,8 @@ def test_a_bridge_that_cannot_start_says_why(tmp_path, arguments, words):
         text=True,
         timeout=120,
     )
-    assert (done.returncode, done.stdout) == (1, "") and words in done.stderr and "Traceback" not in done.stderr
+    assert (done.returncode, done.stdout) == (1, "") and "Traceback" not in done.stderr
+    assert words.format(folder=tmp_path) in done.stderr
 
 
 def test_serving_loads_the_sdk_only_for_a_request():
