@@ -199,6 +199,7 @@ class Reviewer:
             protected=judged.protected,
             parameter_count=judged.placeholders,
             copies=judged.copies,
+            views=describe.views_digest(judged.tables, catalog),
         )
         versions = catalog.policy_version, catalog.catalog_version
         marked = CheckedQuery(shape, marked_sql, (), principal, settings, judged.budget, *versions, lookup)

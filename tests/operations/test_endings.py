@@ -20,8 +20,9 @@ from sqlweir_proxy.wire.framing import frame_one
 from tests.operations import world
 from tests.operations.world import COUNT, DATABASE, HELD, RUNAWAY, editing, held, policy, token
 from tests.serve.raw import Raw
-from tests.support.database import ask, load, rows, wait_for
+from tests.support.database import ask, create_reader, load, rows, wait_for
 from tests.support.proxy import serve, write_config
+from tests.support.shop import UNHURRIED
 from tests.support.valkey import join
 
 LARGE = b'{"sql": "SELECT REPEAT(note, 20) FROM events"}'  # 26 MB
@@ -216,3 +217,29 @@ async def test_a_call_that_fails_as_the_proxy_stops_is_no_fault(valkey, nursery,
             calls.start_soon(failing_call)
             await trio.sleep_forever()
     assert stopping.cancelled_caught
+
+
+def test_results_are_closed_when_a_view_behind_them_is_redefined(mysql, tmp_path):
+    load(
+        mysql,
+        """CREATE TABLE notes (id INT PRIMARY KEY, draft BOOL); INSERT INTO notes VALUES (1, FALSE), (2, TRUE);
+        CREATE VIEW published AS SELECT id FROM notes; CREATE VIEW front AS SELECT id FROM published""",
+        "redefined",
+    )
+    names = ["redefined.notes", "redefined.front"]
+    config = {
+        "server": {"schema_check_ms": 50},
+        "tables": {name: {"shared": True, "freshness_seconds": 3600} for name in names},
+        "roles": {"reader": {"tables": {name: {"public": ["id"]} for name in names}, "budget": UNHURRIED}},
+        "users": {"ana": {"role": "reader", "tenant": 1}},
+    }
+    counts = [f"SELECT COUNT(*) FROM {name}" for name in names]
+    with serve(tmp_path, config, create_reader(mysql, "redefined")) as proxy, proxy.http("ana") as http:
+        of_table, of_view = (f"/v1/jobs/{world.submit(http, sql)}/result" for sql in counts)
+        wait_for(lambda: http.get(of_table).is_success and http.get(of_view).is_success)
+        http.post("/v1/query", json={"sql": counts[1]})
+        assert http.post("/v1/query", json={"sql": counts[1]}).json()["meta"]["cached"]
+        load(mysql, "ALTER VIEW redefined.published AS SELECT id FROM redefined.notes WHERE NOT draft")
+        wait_for(lambda: http.get(of_view).status_code == 410)
+        assert http.post("/v1/query", json={"sql": counts[1]}).json()["rows"] == [[1]]
+        assert http.get(of_table).json()["rows"] == [[2]]

@@ -63,7 +63,7 @@ class CheckSchema(Struct, frozen=True):
     enforced: bool = True
 
 
-class ViewSchema(Struct, frozen=True, omit_defaults=True):
+class ViewSchema(Struct, frozen=True, omit_defaults=True):  # or a new field would change the catalog's version
     reads: tuple[str, ...] | None  # the tables and views beneath it; None where the account cannot tell
     definer_rights: bool
     definition: str = ""  # as MySQL stores it; never shown to a caller

@@ -1,7 +1,11 @@
 """The facts about a statement that admission and the fronts need, since they cannot see its tree."""
 
+import hashlib
+
 from sqlweir_policy.catalog.model import ByColumn, Shared, Table, Use
-from sqlweir_policy.catalog.schema import fold
+from sqlweir_policy.catalog.owners import with_owners
+from sqlweir_policy.catalog.schema import beneath, fold
+from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.catalog.view import VisibleTable
 from sqlweir_policy.checked import FirstLook, Read, ResultColumn
 from sqlweir_policy.sql import functions, literals
@@ -22,6 +26,17 @@ _ROWS_IN_STORED_JSON = 100
 def stored_tables(statement: Statement) -> list[Table]:
     relations = (relation for block in statement.blocks for relation in block.relations)
     return list(dict.fromkeys(relation.table.table for relation in relations if relation.table))
+
+
+def views_digest(tables: list[Table], catalog: Catalog) -> bytes:
+    """Of every view that a read of these tables goes through. Its definition decides rows, as a row rule does."""
+    definitions = {}
+    for table_id in with_owners((table.schema.id for table in tables), catalog.tables):
+        schema = catalog.schemas[catalog.tables[table_id].source]
+        for read in (table_id, *beneath(table_id, schema)):
+            if (table := schema.tables.get(read or "")) and table.view:
+                definitions[table.id] = table.view.definition
+    return hashlib.blake2b(ascii(sorted(definitions.items())).encode(), digest_size=16).digest() if definitions else b""
 
 
 def result_columns(query: Query) -> tuple[ResultColumn, ...]:

@@ -171,7 +171,7 @@ def _key(run: Run, query: CheckedQuery, seconds: int) -> bytes:
     key = _context(query.shape.source, query.principal, query.settings, query.budget, versions).copy()
     # `%a` spells values with their types, and never with a NUL, so the fields cannot run into each other.
     details = seconds, run.request.parameters is not None, run.compiled and run.compiled.limit, query.parameters
-    key.update(b"%a\0%b" % (details, query.sql.encode("utf-8", "surrogateescape")))
+    key.update(b"%a%a\0%b" % (query.shape.views, details, query.sql.encode("utf-8", "surrogateescape")))
     return key.digest()
 
 

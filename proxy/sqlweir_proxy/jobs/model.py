@@ -45,6 +45,7 @@ class Result(Struct, frozen=True):
     basis: bytes  # see `basis_of`
     address: str | None = None  # of the source that it was read from
     versions: tuple[str, str] | None = None  # of the policy and the catalog that it ran under
+    views: bytes | None = None  # see `Shape`
 
 
 class Job(Struct, frozen=True):

@@ -204,6 +204,7 @@ class Runner:
             basis=basis_of(query),
             address=addresses.get(query.shape.source, ""),
             versions=(query.policy_version, query.catalog_version),
+            views=query.shape.views,
         )
         return _Success(result, [question, *pages])
 

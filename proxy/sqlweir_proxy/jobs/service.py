@@ -90,9 +90,10 @@ class Jobs:
             raise _expired()
         query = await self._desk.vet_job(asker, decode_question(question), job_id, job.submitted_at)
         has_moved = result.address not in (None, self._gateway.catalog.addresses.get(query.shape.source))
+        has_other_views = result.views not in (None, query.shape.views)
         # Another release may write other SQL under the same policy, which is no reason to withhold a result.
         is_same_policy = result.versions == (query.policy_version, query.catalog_version)
-        if has_moved or not (is_same_policy or basis_of(query) == result.basis):
+        if has_moved or has_other_views or not (is_same_policy or basis_of(query) == result.basis):
             advice = "What you may see has changed since the job ran. Submit it again."
             raise Declined(HTTPStatus.GONE, "expired", advice)
         self._gateway.permit(asker.principal)
