@@ -1,7 +1,6 @@
 """The OpenAPI description. Its schemas are made from the types that the routes decode and encode."""
 
 from functools import cache
-from importlib.metadata import version
 from typing import Any
 
 import msgspec
@@ -10,6 +9,7 @@ from sqlweir_policy.decode.export import FORMATS
 from sqlweir_policy.spec import Overview
 from sqlweir_proxy.answers.bodies import Answer, Refused
 from sqlweir_proxy.answers.questions import Question
+from sqlweir_proxy.answers.version import VERSION
 from sqlweir_proxy.jobs.service import MAX_KEY_CHARACTERS, Page, Status
 
 Json = dict[str, Any]
@@ -28,7 +28,7 @@ def description() -> Json:
     _, schemas = msgspec.json.schema_components(types, ref_template=_REFERENCE)
     return {
         "openapi": "3.1.0",
-        "info": {"title": "sqlweir", "version": version("sqlweir")},
+        "info": {"title": "sqlweir", "version": VERSION},
         "security": [{"basic": []}, {"bearer": []}],
         "paths": _paths(),
         "components": {

@@ -43,27 +43,36 @@ class _Envelope(Struct):
 class McpEndpoint:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
-        self._wanted = trio.Event()
-        self._loaded = trio.Event()
+        self._loading = trio.Lock()
+        self._is_loaded = False
         self._cancellations: dict[_CallKey, trio.Event] = {}
 
     async def run(self) -> None:
         """Runs the SDK, once the first request has loaded it."""
-        await self._wanted.wait()
+        async with trio.open_nursery() as self._tasks:
+            await trio.sleep_forever()
+
+    async def _load(self) -> None:
+        """The SDK imports more as it starts. If that fails, so does this request, and the next tries again."""
+        async with self._loading:
+            if not self._is_loaded:
+                await trio.to_thread.run_sync(import_module, f"{__package__}.sdk", abandon_on_cancel=True)
+                await self._tasks.start(self._run_sdk)
+
+    async def _run_sdk(self, task_status: trio.TaskStatus[None]) -> None:
         from sqlweir_proxy.mcp import sdk
 
         manager = sdk.session_manager(self._desk)
         async with manager.run():
             self._sdk: ASGIApp = manager.handle_request
             self._result_fields = sdk.result_fields
-            self._loaded.set()
+            self._is_loaded = True
+            task_status.started()
             await trio.sleep_forever()
 
     async def answer(self, asker: Asker, scope: Scope, receive: Receive, send: Send) -> None:
-        if not self._loaded.is_set():
-            await trio.to_thread.run_sync(import_module, f"{__package__}.sdk", abandon_on_cancel=True)
-            self._wanted.set()
-            await self._loaded.wait()
+        if not self._is_loaded:
+            await self._load()
         request = Request(scope, receive)
         body = await request.body()
         message = _envelope(body) if request.method == "POST" else None

@@ -1,7 +1,6 @@
 """The tools, as a server of the official SDK."""
 
 import logging
-from importlib.metadata import version
 from typing import Any
 
 import msgspec
@@ -15,11 +14,12 @@ from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from starlette.requests import Request
 
 from sqlweir_proxy.answers.desk import Asker, Desk
+from sqlweir_proxy.answers.version import VERSION
 from sqlweir_proxy.mcp.tools import TOOLS, Json, call_tool, list_tools
 
 Context = ServerRequestContext[Any, Request]
 
-_SERVER = {"name": "sqlweir", "version": version("sqlweir")}
+_SERVER = {"name": "sqlweir", "version": VERSION}
 
 
 def session_manager(desk: Desk) -> StreamableHTTPSessionManager:
