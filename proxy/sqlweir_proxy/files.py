@@ -1,11 +1,12 @@
 """Reads the configuration file, and those that it includes, into one document."""
 
-import glob
 import json
+import os
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -126,14 +127,32 @@ def parse(text: str, path: Path) -> dict[str, Any]:
 def included_files(path: Path, patterns: Names, findings: Findings) -> list[Path]:
     files = {path.resolve(): path}
     for n, pattern in enumerate(patterns):
-        matches = [] if "\0" in pattern else sorted(glob.glob(pattern, root_dir=path.parent, recursive=True))
+        try:
+            matches = sorted(_matches(path.parent, Path(pattern).parts), key=str) if pattern else []
+        except OSError as error:
+            findings.fault(("include", n), f"Cannot list {error.filename}: {error.strerror}.")
+            continue
         if not matches:
             # The missing file may hold the row rule that protects a table.
             hint = " Write paths with /." if "\\" in pattern else ""
             findings.fault(("include", n), f"No file matches {quoted(pattern)} in {path.parent.absolute()}.{hint}")
         for match in matches:
-            files.setdefault((path.parent / match).resolve(), path.parent / match)
+            files.setdefault(match.resolve(), match)
     return list(files.values())[1:]
+
+
+def _matches(at: Path, parts: Sequence[str]) -> Iterator[Path]:
+    """As `glob` finds them, but that would pass over a folder which it cannot list, and so over the rules in it."""
+    if not parts:
+        yield from [at] if os.path.lexists(at) else []
+    elif not re.search(r"[*?[]", part := parts[0]):
+        yield from _matches(at / part, parts[1:])
+    elif os.path.isdir(at):
+        if part == "**":
+            yield from _matches(at, parts[1:] or ["*"])
+        for name in os.listdir(at):
+            if fnmatchcase(name, part) and (part.startswith(".") or not name.startswith(".")):
+                yield from _matches(at / name, parts if part == "**" else parts[1:])
 
 
 def _unreadable(problem: str) -> NoReturn:
