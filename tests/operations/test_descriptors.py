@@ -3,6 +3,8 @@
 import errno
 import os
 import resource
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 
 import httpx2
 import pytest
@@ -13,7 +15,8 @@ from sqlweir_proxy.answers.desk import Asker
 from sqlweir_proxy.files import read_document
 from sqlweir_proxy.mcp import sdk
 from sqlweir_proxy.mcp.endpoint import McpEndpoint
-from tests.operations.world import policy
+from tests.operations.world import COUNT, HELD, gauge, held, policy, token, with_tokens
+from tests.support.database import wait_for
 from tests.support.proxy import serve
 
 PING = {"json": {"jsonrpc": "2.0", "id": 1, "method": "ping"}, "headers": {"accept": "application/json"}}
@@ -63,3 +66,23 @@ def test_a_folder_that_cannot_be_listed_loses_no_rule_unseen(tmp_path, monkeypat
         monkeypatch.setattr(os, name, failing_in_b(getattr(os, name)))
     read_document(tmp_path / "main.toml", findings := Findings())
     assert findings.has_fault() and "Too many open files" in str(*findings)
+
+
+def test_one_tenants_requests_leave_http_connections_for_another(running_reader, mysql, tmp_path):
+    config = with_tokens(policy(), tmp_path)
+    with serve(tmp_path, config, running_reader, under=["prlimit", "--nofile=512"]) as proxy, ExitStack() as stack:
+        assert "and 49 HTTP connections" in proxy.log()
+        headers = {"authorization": f"Bearer {token(tenant=2)}", "content-type": "application/json"}
+
+        def send():
+            http = stack.enter_context(closing(HTTPConnection(proxy.url.removeprefix("http://"), timeout=30)))
+            http.request("POST", "/v1/query", f'{{"sql": "{HELD}"}}', headers)
+            return http
+
+        with held(mysql):
+            flood = [send() for _ in range(45)]
+            wait_for(lambda: gauge(proxy, "statements_in_progress") == len(flood))
+            assert [send().getresponse().status for _ in range(10)] == [429] * 10
+            with proxy.http("ana") as http:
+                assert http.post("/v1/query", json={"sql": COUNT}).json()["rows"] == [[2]]
+        assert {http.getresponse().status for http in flood} == {200}

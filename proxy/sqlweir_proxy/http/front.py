@@ -9,6 +9,7 @@ from sqlweir_proxy.gateway.pipeline import Gateway
 from sqlweir_proxy.http.app import build_app
 from sqlweir_proxy.http.guard import Guard
 from sqlweir_proxy.http.listener import Listener
+from sqlweir_proxy.http.shares import Shares
 from sqlweir_proxy.identity import Access
 from sqlweir_proxy.jobs.service import Jobs
 from sqlweir_proxy.jobs.store import JobStore
@@ -33,7 +34,10 @@ class HttpFront:
         desk = Desk(gateway)
         self._jobs = Jobs(desk, store, server.job_retention_seconds)
         self._mcp = McpEndpoint(desk)
-        app = Guard(build_app(desk, self._jobs, self._mcp, monitor), access, server)
+        routes = build_app(desk, self._jobs, self._mcp, monitor)
+        if capacity < server.max_queue + server.concurrency:  # otherwise the queue refuses a flood in time
+            routes = Shares(routes, capacity)
+        app = Guard(routes, access, server)
         self._listener = Listener(app, tls, capacity)
         self.cut_off = app.cut_off
         self.serve = self._listener.serve
