@@ -118,7 +118,7 @@ class _Supervisor:
             self._config = self._present_config()
             self._start()
             self._signal(signal.SIGHUP)
-        except (PolicyError, SettingError) as error:
+        except (PolicyError, SettingError, OSError) as error:
             if str(error) != self._last_problem:
                 log.error("cannot start a worker yet: %s", error)
             self._last_problem = str(error)

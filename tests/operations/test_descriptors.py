@@ -2,7 +2,9 @@
 
 import errno
 import os
+import re
 import resource
+import signal
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 
@@ -18,6 +20,7 @@ from sqlweir_proxy.mcp.endpoint import McpEndpoint
 from tests.operations.world import COUNT, HELD, gauge, held, policy, token, with_tokens
 from tests.support.database import wait_for
 from tests.support.proxy import serve
+from tests.support.valkey import shared_state
 
 PING = {"json": {"jsonrpc": "2.0", "id": 1, "method": "ping"}, "headers": {"accept": "application/json"}}
 
@@ -86,3 +89,17 @@ def test_one_tenants_requests_leave_http_connections_for_another(running_reader,
             with proxy.http("ana") as http:
                 assert http.post("/v1/query", json={"sql": COUNT}).json()["rows"] == [[2]]
         assert {http.getresponse().status for http in flood} == {200}
+
+
+def test_a_supervisor_without_a_pipe_replaces_its_worker_later(running_reader, valkey, tmp_path):
+    server, env = shared_state(valkey)
+    with serve(tmp_path, policy(server | {"workers": 2}), running_reader, env) as proxy:
+        pid = proxy.process.pid
+        usual, used = resource.prlimit(pid, resource.RLIMIT_NOFILE), set(map(int, os.listdir(f"/proc/{pid}/fd")))
+        second_free = sorted(set(range(len(used) + 2)) - used)[1]  # one is enough to read the file and the schema
+        resource.prlimit(pid, resource.RLIMIT_NOFILE, (second_free, usual[1]))
+        os.kill(int(re.findall(r"started worker (\d+)", proxy.log())[0]), signal.SIGKILL)
+        wait_for(lambda: "Too many open files" in proxy.log())
+        assert "cannot start a worker yet" in proxy.log()
+        resource.prlimit(pid, resource.RLIMIT_NOFILE, usual)
+        wait_for(lambda: proxy.log().count("started worker") == 3)
