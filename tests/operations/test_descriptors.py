@@ -5,6 +5,7 @@ import os
 import re
 import resource
 import signal
+import ssl
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 
@@ -17,6 +18,7 @@ from sqlweir_proxy.answers.desk import Asker
 from sqlweir_proxy.files import read_document
 from sqlweir_proxy.mcp import sdk
 from sqlweir_proxy.mcp.endpoint import McpEndpoint
+from sqlweir_proxy.settings import Address, Secret, SettingError, Source
 from tests.operations.world import COUNT, HELD, gauge, held, policy, token, with_tokens
 from tests.support.database import wait_for
 from tests.support.proxy import serve
@@ -103,3 +105,10 @@ def test_a_supervisor_without_a_pipe_replaces_its_worker_later(running_reader, v
         assert "cannot start a worker yet" in proxy.log()
         resource.prlimit(pid, resource.RLIMIT_NOFILE, usual)
         wait_for(lambda: proxy.log().count("started worker") == 3)
+
+
+def test_an_authority_that_cannot_be_opened_is_not_called_damaged(tmp_path, monkeypatch):
+    monkeypatch.setattr(ssl.SSLContext, "load_verify_locations", none_left)
+    source = Source("main", Address("127.0.0.1", 1), "reader", Secret(), tls="verify-ca", tls_ca=tmp_path / "ca.pem")
+    with pytest.raises(SettingError, match="Too many open files"):
+        source.tls_context()

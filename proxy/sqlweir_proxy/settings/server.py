@@ -12,7 +12,14 @@ from urllib.parse import unquote
 from msgspec import Meta, Struct
 
 from sqlweir_policy.budget import NotNegative, Positive
-from sqlweir_proxy.settings.values import Address, SettingError, existing_file, from_environment, path_in
+from sqlweir_proxy.settings.values import (
+    Address,
+    SettingError,
+    context_trusting,
+    existing_file,
+    from_environment,
+    path_in,
+)
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
@@ -40,10 +47,7 @@ class SharedState(Struct, frozen=True):
         return os.fsdecode(from_environment("state_password_env", self.password_env)) if self.password_env else ""
 
     def tls_context(self) -> ssl.SSLContext | None:
-        try:
-            return ssl.create_default_context(cafile=self.tls_ca) if self.tls else None
-        except OSError:
-            raise SettingError("state_tls_ca", f"{self.tls_ca} holds no certificate in PEM format.") from None
+        return context_trusting("state_tls_ca", self.tls_ca) if self.tls else None
 
 
 class _PlainKeys(Struct, frozen=True, kw_only=True):

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from msgspec import Meta, Struct
 
 from sqlweir_proxy.settings.passwords import Secret
-from sqlweir_proxy.settings.values import Address, SettingError, content_of, existing_file, path_in
+from sqlweir_proxy.settings.values import Address, SettingError, content_of, context_trusting, existing_file, path_in
 
 if TYPE_CHECKING:
     import pymysql
@@ -36,10 +36,7 @@ class Source(Struct, frozen=True):
     def tls_context(self) -> ssl.SSLContext | None:
         if self.tls == "off":
             return None
-        try:
-            context = ssl.create_default_context(cafile=self.tls_ca)
-        except OSError:
-            raise SettingError("tls_ca", f"{self.tls_ca} holds no certificate in PEM format.") from None
+        context = context_trusting("tls_ca", self.tls_ca)
         context.check_hostname = self.tls == "verify-identity"
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # MySQL's generated certificates lack key identifiers
         return context

@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+import ssl
 from pathlib import Path
 from stat import S_ISREG
 from typing import Self
@@ -81,3 +82,12 @@ def content_of(key: str, path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise SettingError(key, f"Cannot read {path}: {error.strerror}.") from None
+
+
+def context_trusting(key: str, authority: Path | None) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=authority)
+    except ssl.SSLError:
+        raise SettingError(key, f"{authority} holds no certificate in PEM format.") from None
+    except OSError as error:
+        raise SettingError(key, f"Cannot read {authority}: {error.strerror}.") from None
