@@ -70,14 +70,15 @@ def test_a_unix_socket_tls_to_the_database_and_a_cap_on_connections(mysql, serve
 
 def test_a_reload_during_the_start_waits_for_it(mysql, served_reader, tmp_path):
     command = [sys.executable, SQLWEIR, "serve", "-c", write_config(tmp_path, shop.policy(), served_reader)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            with frozen(mysql.pid):
-                assert "checking" in process.stderr.readline()
-                process.send_signal(signal.SIGHUP)
-            assert any("reloaded" in line for line in process.stderr)
-        finally:
-            process.terminate()
+    log = tmp_path / "serve.log"
+    with ExitStack() as stack:
+        with frozen(mysql.pid):
+            process = stack.enter_context(subprocess.Popen(command, stderr=stack.enter_context(log.open("w"))))
+            stack.callback(process.terminate)
+            wait_for(lambda: "checking" in log.read_text())
+            process.send_signal(signal.SIGHUP)
+        wait_for(lambda: "reloaded: " in log.read_text() or process.poll() is not None)
+        assert process.poll() is None
 
 
 def test_silent_sockets_cannot_use_up_a_low_limit_on_open_files(served_reader, tmp_path):
@@ -90,7 +91,7 @@ def test_silent_sockets_cannot_use_up_a_low_limit_on_open_files(served_reader, t
                 flood.enter_context(socket.create_connection((HOST, port)))
         with proxy.connect("ana") as connection, proxy.http("ana") as http:
             assert rows(connection, "SELECT COUNT(*) FROM served.events") == [(30_000,)]
-            assert http.get("/readyz").json()["ready"]
+            wait_for(lambda: http.get("/readyz").json()["ready"])
     assert "Too many open files" not in proxy.log()
 
 

@@ -52,6 +52,7 @@ def source(account, tmp_path):
 
 @pytest.fixture
 def patient(monkeypatch):
+    monkeypatch.setattr("sqlweir_proxy.upstream.control._STAND_BY_SECONDS", 60)
     monkeypatch.setattr(leases, "GRACE_SECONDS", 60)
 
 
