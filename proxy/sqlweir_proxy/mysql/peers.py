@@ -1,6 +1,5 @@
 """The clients that are connected. Each user sees, and can kill, only their own."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
@@ -16,6 +15,7 @@ from sqlweir_proxy.buffers import Buffers, Holding
 from sqlweir_proxy.gateway.faults import login_has_ended
 from sqlweir_proxy.gateway.running import Running
 from sqlweir_proxy.identity import NEVER, Access, Credential, lane_of
+from sqlweir_proxy.seats import Seats
 from sqlweir_proxy.state.fleet import MAX_MEMBERS, Fleet
 
 _ID_BITS = 31  # some drivers keep it in a signed integer
@@ -47,8 +47,7 @@ class Peers:
         self._fleet = fleet
         self._peers: dict[int, Peer] = {}
         self._strangers: dict[int, Peer] = {}  # those that have yet to log in, the oldest first
-        self._logged_in = 0
-        self._lanes: Counter[str] = Counter()
+        self._seats = Seats(self._capacity)  # of those that have logged in
         self._last_id = 0
         if fleet:
             fleet.answer = self._kill_for_another
@@ -61,7 +60,7 @@ class Peers:
         return any(peer.answering for peer in self._peers.values())
 
     def add(self, host: str) -> Peer | None:
-        if self._logged_in + len(self._strangers) >= self._capacity:
+        if self._seats.taken + len(self._strangers) >= self._capacity:
             if not self._strangers:
                 return None
             self._strangers.pop(next(iter(self._strangers))).scope.cancel()  # or silent sockets could keep users out
@@ -73,13 +72,9 @@ class Peers:
                 return peer
 
     def log_in(self, peer: Peer, credential: Credential, session: Session) -> None:
-        """The last tenth of the connections is kept for tenants that hold less than a tenth."""
-        lane, tenth = lane_of(credential.principal), self._capacity // 10
-        if self._logged_in >= self._capacity - tenth and self._lanes[lane] >= tenth:
+        if not self._seats.take(lane := lane_of(credential.principal)):
             raise too_many_connections()
         self._strangers.pop(peer.id, None)
-        self._logged_in += 1
-        self._lanes[lane] += 1
         peer.session, peer.lane, peer.successor = session, lane, None
         peer.credential, peer.valid_until = credential, credential.valid_until
 
@@ -87,10 +82,9 @@ class Peers:
         return Holding(self._buffers, peer.lane or "")
 
     def log_out(self, peer: Peer) -> None:
-        self._logged_in -= peer.lane is not None
         self._strangers[peer.id] = peer
-        if peer.lane and (left := self._lanes.pop(peer.lane) - 1):
-            self._lanes[peer.lane] = left
+        if peer.lane is not None:
+            self._seats.give_back(peer.lane)
         peer.session = peer.lane = peer.credential = None
 
     def remove(self, peer: Peer) -> None:
