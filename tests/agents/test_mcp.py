@@ -241,5 +241,5 @@ def test_a_bridge_that_cannot_start_says_why(tmp_path, arguments, words):
 
 
 def test_serving_loads_the_sdk_only_for_a_request():
-    loaded = "import sys, sqlweir_proxy.cli.serve; print([name for name in ('mcp', 'pydantic', 'httpx2') if name in sys.modules])"
+    loaded = "import sys, sqlweir_proxy.supervisor; print([name for name in ('mcp', 'pydantic', 'httpx2') if name in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", loaded], text=True, timeout=120) == "[]\n"
