@@ -1,12 +1,10 @@
 """Reads the configuration file, and those that it includes, into one document."""
 
 import json
-import os
 import re
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -15,6 +13,7 @@ from msgspec import Struct, field
 from sqlweir_policy.catalog.decode import decode
 from sqlweir_policy.catalog.document import Limits, Names, Policy, about
 from sqlweir_policy.catalog.findings import Finding, Findings, Key, Level, PolicyError, quoted
+from sqlweir_proxy import globs
 from sqlweir_proxy.settings import Server, ServerSection, SettingError, SourceSection, TokensSection
 from sqlweir_proxy.state.revocations import Revocation
 
@@ -127,32 +126,16 @@ def parse(text: str, path: Path) -> dict[str, Any]:
 def included_files(path: Path, patterns: Names, findings: Findings) -> list[Path]:
     files = {path.resolve(): path}
     for n, pattern in enumerate(patterns):
-        try:
-            matches = sorted(_matches(path.parent, Path(pattern).parts), key=str) if pattern else []
-        except OSError as error:
-            findings.fault(("include", n), f"Cannot list {error.filename}: {error.strerror}.")
-            continue
-        if not matches:
-            # The missing file may hold the row rule that protects a table.
+        matches, failures = globs.matches(path.parent, pattern)
+        # A missing file may hold the row rule that protects a table.
+        if failures:
+            findings.fault(("include", n), f"Cannot read {failures[0].filename}: {failures[0].strerror}.")
+        elif not matches:
             hint = " Write paths with /." if "\\" in pattern else ""
             findings.fault(("include", n), f"No file matches {quoted(pattern)} in {path.parent.absolute()}.{hint}")
         for match in matches:
             files.setdefault(match.resolve(), match)
     return list(files.values())[1:]
-
-
-def _matches(at: Path, parts: Sequence[str]) -> Iterator[Path]:
-    """As `glob` finds them, but that would pass over a folder which it cannot list, and so over the rules in it."""
-    if not parts:
-        yield from [at] if os.path.lexists(at) else []
-    elif not re.search(r"[*?[]", part := parts[0]):
-        yield from _matches(at / part, parts[1:])
-    elif os.path.isdir(at):
-        if part == "**":
-            yield from _matches(at, parts[1:] or ["*"])
-        for name in os.listdir(at):
-            if fnmatchcase(name, part) and (part.startswith(".") or not name.startswith(".")):
-                yield from _matches(at / name, parts if part == "**" else parts[1:])
 
 
 def _unreadable(problem: str) -> NoReturn:

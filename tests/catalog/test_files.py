@@ -1,9 +1,14 @@
 """The file on disk: as editors save it, and with the files that it includes."""
 
+import errno
+import glob
+import os
+
 import pytest
 
 from sqlweir_policy.catalog.findings import Findings, PolicyError
-from sqlweir_proxy.files import read_document
+from sqlweir_proxy import globs
+from sqlweir_proxy.files import read_document, read_revocations
 
 CLEAN = '''# Zoë's policy
 [tables."shop.größen"]
@@ -82,6 +87,35 @@ def test_included_files_are_merged_at_every_depth(tmp_path):
 def test_a_number_in_quotes_is_told_from_a_wrong_number(tmp_path):
     _, (fault,) = read(write(tmp_path, {"main.toml": '[roles.r.budget]\nmax_rows = "1000"'}))
     assert fault.endswith("above 0, without quotes.")
+
+
+@pytest.mark.parametrize(
+    "pattern", ["*.toml", "*/*.toml", "**/*.toml", "a/**/?.toml", "*/x.toml", ".*/*", "[ab]/../m*", "none/*", "*/*/*"]
+)
+def test_a_pattern_matches_as_pythons_glob_does(tmp_path, pattern):
+    write(tmp_path, dict.fromkeys(["main.toml", "a/x.toml", "a/.x.toml", "a/c/y.toml", "b/z.toml", ".d/x.toml"], ""))
+    (tmp_path / "link").symlink_to("a")
+    expected = sorted(glob.glob(pattern, root_dir=tmp_path, recursive=True))
+    assert globs.matches(tmp_path, pattern) == ([tmp_path / name for name in expected], [])
+
+
+@pytest.mark.parametrize("pattern", ["*/*.toml", "*/rules.toml", "**/rules.toml"])
+def test_a_folder_that_cannot_be_read_loses_no_rule_unseen(tmp_path, monkeypatch, pattern):
+    def closed_in_b(call):  # as no mode of a folder keeps root out
+        def refusing(path, **options):
+            if f"{path}/".startswith(f"{tmp_path}/b/"):
+                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+            return call(path, **options)
+
+        return refusing
+
+    files = {"a/rules.toml": "users.al = { role = 'r', revoked = true }", "b/rules.toml": "# a row rule"}
+    main = write(tmp_path, files | {"main.toml": f"include = ['{pattern}']"})
+    for name in ("listdir", "stat", "lstat"):
+        monkeypatch.setattr(os, name, closed_in_b(getattr(os, name)))
+    _, (fault,) = read(main)
+    assert f"Cannot read {tmp_path}/b" in fault and "Permission denied" in fault
+    assert [each.name for each in read_revocations(main, ())] == ["al"]
 
 
 def test_an_included_file_that_is_empty_is_pointed_out(tmp_path):

@@ -12,10 +12,8 @@ from http.client import HTTPConnection
 import httpx2
 import pytest
 
-from sqlweir_policy.catalog.findings import Findings
 from sqlweir_policy.principal import Principal
 from sqlweir_proxy.answers.desk import Asker
-from sqlweir_proxy.files import read_document
 from sqlweir_proxy.mcp import sdk
 from sqlweir_proxy.mcp.endpoint import McpEndpoint
 from sqlweir_proxy.settings import Address, Secret, SettingError, Source
@@ -56,21 +54,6 @@ async def test_an_sdk_that_cannot_start_fails_one_request(nursery, monkeypatch):
             patch.setattr(sdk.StreamableHTTPSessionManager, "run", none_left)  # it imports more as it starts
             await http.post("/mcp", **PING)
         assert (await http.post("/mcp", **PING)).is_success
-
-
-@pytest.mark.parametrize("pattern", ["*/*.toml", "**/rules.toml"])
-def test_a_folder_that_cannot_be_listed_loses_no_rule_unseen(tmp_path, monkeypatch, pattern):
-    def failing_in_b(listing):
-        return lambda folder: (none_left if os.path.basename(os.path.normpath(folder)) == "b" else listing)(folder)
-
-    for name in "ab":
-        (tmp_path / name).mkdir()
-        (tmp_path / name / "rules.toml").write_text("# a row rule")
-    (tmp_path / "main.toml").write_text(f"include = ['{pattern}']")
-    for name in ("scandir", "listdir"):
-        monkeypatch.setattr(os, name, failing_in_b(getattr(os, name)))
-    read_document(tmp_path / "main.toml", findings := Findings())
-    assert findings.has_fault() and "Too many open files" in str(*findings)
 
 
 def test_one_tenants_requests_leave_http_connections_for_another(running_reader, mysql, tmp_path):
