@@ -110,6 +110,10 @@ class Schema(Struct, frozen=True):
     def folds_table_names(self) -> bool:
         return self.variables.get("lower_case_table_names", "0") != "0"
 
+    @property
+    def is_8_0(self) -> bool:
+        return self.variables.get("version", "").startswith("8.0.")
+
 
 def fold(name: str) -> str:
     """MySQL matches column names without regard to case, one character at a time, and with regard to accents."""
