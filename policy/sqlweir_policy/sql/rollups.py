@@ -14,13 +14,14 @@ from sqlweir_policy.sql.walks import branches
 
 
 def keep_out_of_rollups(query: Query, tables: Iterable[Table], catalog: Catalog, schema: Schema) -> None:
-    if not schema.variables.get("version", "").startswith("8.0."):
+    if not schema.is_8_0:
         return
     read = with_owners((table.schema.id for table in tables), catalog.tables)
-    if any(_may_roll_up(each, schema) for table_id in read for each in (table_id, *beneath(table_id, schema))):
+    # A tenant's copy may have another name than its model, on a server that lacks the model.
+    if any(_may_roll_up(table_id, catalog.schemas[catalog.tables[table_id].source]) for table_id in read):
         branches(query)[0].hints.append("SET_VAR(optimizer_switch='derived_condition_pushdown=off')")
 
 
-def _may_roll_up(table_id: str | None, schema: Schema) -> bool:
-    table = schema.tables.get(table_id or "")
-    return table is None or bool(table.view and " with rollup" in table.view.definition)
+def _may_roll_up(table_id: str, schema: Schema) -> bool:
+    tables = (schema.tables.get(each or "") for each in (table_id, *beneath(table_id, schema)))
+    return any(table is None or (table.view and " with rollup" in table.view.definition) for table in tables)
