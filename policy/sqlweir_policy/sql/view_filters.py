@@ -28,7 +28,7 @@ from sqlweir_policy.sql.walks import branches, conditions, operands, references,
 
 # It stands for a column that the account may not read, and for a derived one. Text is what most settings act on.
 _UNTYPED = ColumnSchema("", "varchar", "varchar", collation="utf8mb4_bin")
-_KEYS = "\0"  # the label of the keys of groups and windows, which an aggregate or a window function names
+_KEYS = "\0"  # the label of the keys of groups, distinct rows and windows, named by whatever counts rows
 _ORDERING = ("<", "<=", ">", ">=", "BETWEEN", "NOT BETWEEN")
 _LIKE_A_DATE = re.compile(r"'[0-9]{4}-|^'?[0-9]{8}")
 _DIGITS = re.compile(r"(?:_utf8mb4)?'(?:%[YymdHisuUvVxXj]|[-/:0-9]|(?<!') (?!'))+'")  # or a format that gives them
@@ -104,6 +104,8 @@ class _ViewBinder(RuleBinder):
                 self._read(operand)
             if not all(operator.startswith("UNION") for operator in query.operators):
                 self._deciding += _items(query)
+            elif not all(operator == "UNION ALL" for operator in query.operators):
+                self._waiting[_KEYS] += map(_as_key, _items(query))
         blocks = branches(query)
         for block in blocks:
             for labels in (names or (), [output.label or "" for output in blocks[0].outputs]):
@@ -111,7 +113,7 @@ class _ViewBinder(RuleBinder):
                     self._label(fold(label), output.expr)
         if query.limit:
             self._deciding += [ordering.expr for ordering in query.order]
-            self._deciding += [key for block in blocks for key in _group_keys(block)]
+            self._named.add(_KEYS)
 
     def _label(self, label: str, item: Expr) -> None:
         self._waiting[label].append(item)
@@ -122,7 +124,8 @@ class _ViewBinder(RuleBinder):
     def _read_block(self, block: Block) -> None:
         self._deciding += [*conditions(block), *filter(None, [block.having])]
         self._waiting[_KEYS] += [
-            *_group_keys(block),
+            *map(_as_key, _group_keys(block)),
+            *map(_as_key, _items(block) if block.distinct else ()),
             *(key for each in block.windows.values() for key in window_operands(each)),
         ]
         for relation in relations_of(block.source):
@@ -198,8 +201,11 @@ def _items(query: Query) -> list[Expr]:
 
 def _group_keys(block: Block) -> list[Expr]:
     items: dict[tuple[str | None, ...], Expr] = {(output.label,): output.expr for output in block.outputs}
-    keys = [items.get(key.parts, key) if isinstance(key, Name) else key for key in block.group]
-    return [exact_text(key) if _is_digits(key) else key for key in keys]
+    return [items.get(key.parts, key) if isinstance(key, Name) else key for key in block.group]
+
+
+def _as_key(expr: Expr) -> Expr:
+    return exact_text(expr) if _is_digits(expr) else expr
 
 
 def _is_digits(expr: Expr) -> bool:
