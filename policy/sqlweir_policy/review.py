@@ -172,7 +172,7 @@ class Reviewer:
         defer_totals(statement, judged.keys)
         find_zero_dates(statement)
         misjudged = drop_unmatched_rows(statement)
-        enclose_set_operations(statement, catalog.schemas[judged.source])
+        enclose_set_operations(statement, catalog.schemas[judged.source].variables)
         keep_out_of_rollups(statement.query, judged.tables, catalog, catalog.schemas[judged.source])
         emitter = Emitter(Scoper(catalog, principal, settings))
         sort_falling_ties(statement, emitter.scoper, self._clock())

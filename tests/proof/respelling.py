@@ -10,6 +10,9 @@ def respelled(sql):
         if isinstance(node, exp.Except | exp.Intersect) and _is_quantified(node) and not _is_correlated(node):
             block = node.replace(exp.select("*"))
             block.from_(node.subquery("enclosed"), copy=False)
+        elif isinstance(node, exp.Except | exp.Intersect) and _is_derived(node):
+            block = node.replace(exp.select("*").limit(999999))
+            block.from_(node.subquery("enclosed"), copy=False)
         elif (
             isinstance(node, exp.Select) and _is_quantified(node) and not node.args.get("joins") and node.find(exp.From)
         ):
@@ -20,6 +23,10 @@ def respelled(sql):
 def _is_quantified(query):
     place = query.parent.parent if isinstance(query.parent, exp.Subquery) else query.parent
     return isinstance(place, exp.In | exp.Any | exp.All)
+
+
+def _is_derived(query):
+    return isinstance(query.parent, exp.Subquery) and isinstance(query.parent.parent, exp.From | exp.Join)
 
 
 def _is_correlated(query):

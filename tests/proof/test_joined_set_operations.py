@@ -1,4 +1,4 @@
-"""MySQL 8.0 crashes where it checks a range of a derived INTERSECT or EXCEPT for each row of another table."""
+"""In a join to a derived INTERSECT or EXCEPT, MySQL can miss rows. 8.0 crashes if it checks a range for each row."""
 
 import pytest
 
@@ -29,5 +29,13 @@ def test_a_derived_set_operation_can_be_joined(every_layout, oracle, form, deriv
     world, sql = every_layout[3].b, form.format(derived)
     # The plan is checked first, so that a failure leaves the server to the other tests.
     plan = str(ask(world.connection, f"EXPLAIN FORMAT=TREE {world.review(sql).sql}").rows)
-    assert "re-planned" not in plan or not world.connection.get_server_info().startswith("8.0.")
+    assert "re-planned" not in plan
     assert bag(world.ask(sql)) == bag(ask(oracle, form.format(ODD_ROWS)))
+
+
+def test_an_outer_join_finds_the_rows_of_a_derived_set_operation(every_layout):
+    derived = (
+        "SELECT id, REPEAT(tag, 600) AS tag FROM direct WHERE id = 4 EXCEPT SELECT id, tag FROM direct WHERE id = 9"
+    )
+    sql = f"SELECT x.id, d.id FROM direct x LEFT JOIN ({derived}) d ON d.id = x.ref WHERE x.ref = 4 OR x.k = -1"
+    assert every_layout[3].b.ask(sql).rows == [(3, 4)]

@@ -1,15 +1,14 @@
 """Steers around faults of MySQL's INTERSECT and EXCEPT, which the wrappers' plans could otherwise bring out.
 
 A CTE that is one and is read twice can show the rows that the operation removed. NOT IN over one can miss a NULL.
-Read through a plain block, both are right. A lateral one keeps rows from earlier rounds, and is refused.
+A join to a derived one can miss its rows, or crash MySQL 8.0. Read through a plain block, all are right.
+A lateral one keeps rows from earlier rounds, and is refused.
 A correlated subquery does so only where MySQL computes it by hashing, which a hint turns off.
-MySQL 8.0 can crash on a derived one that is joined, by reading a range of it before it is stored. There it is
-enclosed as a CTE is.
 """
 
+from collections.abc import Mapping
 from itertools import count
 
-from sqlweir_policy.catalog.schema import Schema
 from sqlweir_policy.errors import Reason, Refusal
 from sqlweir_policy.sql.bind import Statement
 from sqlweir_policy.sql.tree import (
@@ -28,11 +27,11 @@ from sqlweir_policy.sql.types import merged
 from sqlweir_policy.sql.walks import branches, expressions, outer_references, walk
 
 
-def enclose_set_operations(statement: Statement, schema: Schema) -> None:
+def enclose_set_operations(statement: Statement, server_variables: Mapping[str, str]) -> None:
     if not any(map(_removes_rows, statement.queries)):
         return
     correlated = (query for query in statement.queries if _removes_rows(query) and outer_references(query))
-    if "hash_set_operations" in schema.variables.get("optimizer_switch", "") and (first := next(correlated, None)):
+    if "hash_set_operations" in server_variables.get("optimizer_switch", "") and (first := next(correlated, None)):
         branches(first)[0].hints.append("SET_VAR(optimizer_switch='hash_set_operations=off')")
     names = count(1)
     for query in statement.queries:
@@ -40,7 +39,7 @@ def enclose_set_operations(statement: Statement, schema: Schema) -> None:
             if relation.query and _removes_rows(relation.query) and outer_references(relation.query):
                 advice = "MySQL gives it wrong rows. Use EXISTS or NOT EXISTS."
                 raise Refusal(Reason.UNSUPPORTED, f"{relation.name} is a correlated INTERSECT or EXCEPT. {advice}")
-            if schema.is_8_0 and isinstance(relation.source, Compound) and _removes_rows(relation.source):
+            if isinstance(relation.source, Compound) and _removes_rows(relation.source):
                 relation.source = _enclosed(relation.source, f"_s{next(names)}", statement)
                 relation.source.limit = every_row()
         for cte in query.ctes:
