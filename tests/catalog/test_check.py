@@ -139,6 +139,20 @@ def test_data_finds_a_virtual_column_that_fails_on_an_older_row(sqlweir, mysql, 
     assert "virtual column broken fails: Invalid JSON" in warning
 
 
+def test_data_finds_tenants_that_a_view_cannot_tell_apart(sqlweir, mysql, tmp_path):
+    script = """CREATE TABLE loose (org VARCHAR(9) NOT NULL); CREATE TABLE exact (org VARCHAR(9) COLLATE utf8mb4_0900_bin);
+        INSERT INTO loose VALUES ('acme'), ('acme'), ('ACME'), ('acmé'), ('globex'); INSERT INTO exact TABLE loose;
+        CREATE VIEW mixed AS SELECT org, COUNT(*) AS n FROM loose GROUP BY org;
+        CREATE VIEW apart AS SELECT org, COUNT(*) AS n FROM exact GROUP BY org"""
+    load(mysql, script, "spellings")
+    tables = {f"spellings.{name}": {"tenant": "org"} for name in ("mixed", "apart")}
+    write_config(tmp_path, {"tables": tables}, create_reader(mysql, "spellings"))
+    (warning,) = (line for line in sqlweir("check", "--data").out.splitlines() if "takes for another" in line)
+    assert (
+        '"spellings.mixed".tenant: Tenants of spellings.loose that utf8mb4_0900_ai_ci takes for another: 2.' in warning
+    )
+
+
 @pytest.fixture
 def against(check, tmp_path, helpdesk):
     write_config(tmp_path, example("rails.toml"), helpdesk).rename("old.toml")

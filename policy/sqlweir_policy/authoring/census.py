@@ -8,7 +8,7 @@ from sqlweir_policy.catalog import keys
 from sqlweir_policy.catalog.edges import spell_side
 from sqlweir_policy.catalog.findings import Key
 from sqlweir_policy.catalog.model import ByColumn, ByParent, ByReferrers, Edge, Table
-from sqlweir_policy.catalog.schema import quote_name
+from sqlweir_policy.catalog.schema import beneath, quote_name
 from sqlweir_policy.catalog.snapshot import Catalog
 
 
@@ -25,6 +25,7 @@ def counts(catalog: Catalog) -> Iterator[Count]:
     for table in catalog.tables.values():
         yield from _orphans(table, catalog.tables)
         yield from _uncomputable(table)
+        yield from _look_alikes(table, catalog)
     for edge in catalog.edges:
         yield from _crossings(edge, catalog.tables)
 
@@ -71,6 +72,22 @@ def _uncomputable(table: Table) -> Iterator[Count]:
             what = f"rows on which the virtual column {column.name} fails"
             advice = "Correct any such row: its error also reaches callers who may not see it."
             yield Count(table.source, ("tables", table.schema.id), sql, what, "", advice)
+
+
+def _look_alikes(view: Table, catalog: Catalog) -> Iterator[Count]:
+    """Inside a view, a text tenant is compared by its collation, and no rewrite reaches there."""
+    if not isinstance(view.owner, ByColumn) or view.owner.format:
+        return
+    schema = catalog.schemas[view.source]
+    for table in filter(None, (schema.tables.get(read or "") for read in beneath(view.schema.id, schema))):
+        owner = catalog.tables[table.id].owner if table.id in catalog.tables else view.owner
+        column = table.column(owner.column.name) if isinstance(owner, ByColumn) else None
+        if column and column.collation and not table.view:
+            name = quote_name(column.name)
+            sql = f"SELECT COUNT(DISTINCT CAST({name} AS BINARY)) - COUNT(DISTINCT {name}) FROM {table.quoted_id}"
+            what = f"tenants of {table.id} that {column.collation} takes for another"
+            effect = "The view's own groups and joins can mix their rows. Give the column utf8mb4_0900_bin."
+            yield Count(view.source, ("tables", view.schema.id, "tenant"), sql, what, effect)
 
 
 def _tenant_of(table: Table, alias: str, tables: Mapping[str, Table]) -> tuple[str, str] | None:
