@@ -59,7 +59,7 @@ class Shape(Struct, frozen=True, eq=False):
     protected: bool = False  # it aggregates a column that the caller may not display
     parameter_count: int = 0  # of the caller's own placeholders
     copies: tuple[tuple[str, str], ...] = ()  # the id of each table that is read in a tenant's copy, and its database
-    views: bytes = b""  # a digest of the definitions of those that it reads, which no version covers
+    views: bytes = b""  # a digest of the definitions of the views that it reads, which no version covers
 
 
 class CheckedQuery(Struct, frozen=True, gc=False):

@@ -1,13 +1,14 @@
 """One version of the whole policy. A statement is reviewed against exactly one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import Struct, field, structs
 
 from sqlweir_policy.budget import Budget
 from sqlweir_policy.catalog.model import Edge, Role, Table
+from sqlweir_policy.catalog.owners import with_owners
 from sqlweir_policy.catalog.places import Place, Placement
-from sqlweir_policy.catalog.schema import Schema
+from sqlweir_policy.catalog.schema import Schema, TableSchema, beneath
 from sqlweir_policy.catalog.semantics import Dataset
 from sqlweir_policy.catalog.view import View, build_view
 from sqlweir_policy.errors import Reason, Refusal
@@ -57,6 +58,12 @@ class Catalog(Struct, frozen=True, eq=False, weakref=True):
             own = (_narrowed(dataset, role) for dataset in self.datasets.values())
             self._offered[role] = {dataset.term.id: dataset for dataset in own if dataset.metrics}
         return self._offered[role]
+
+    def consulted(self, tables: Iterable[Table]) -> Iterator[TableSchema | None]:
+        """These, their owners and all beneath their views, as the models have them. None is one that cannot be seen."""
+        for table_id in with_owners((table.schema.id for table in tables), self.tables):
+            schema = self.schemas[self.tables[table_id].source]
+            yield from (schema.tables.get(each or "") for each in (table_id, *beneath(table_id, schema)))
 
     def place(self, table: Table, principal: Principal) -> Place:
         return self.placement.place(table, principal, all_tenants=self.roles[principal.role].all_tenants)

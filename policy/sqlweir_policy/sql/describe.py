@@ -3,8 +3,7 @@
 import hashlib
 
 from sqlweir_policy.catalog.model import ByColumn, Shared, Table, Use
-from sqlweir_policy.catalog.owners import with_owners
-from sqlweir_policy.catalog.schema import beneath, fold
+from sqlweir_policy.catalog.schema import fold
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.catalog.view import VisibleTable
 from sqlweir_policy.checked import FirstLook, Read, ResultColumn
@@ -29,14 +28,9 @@ def stored_tables(statement: Statement) -> list[Table]:
 
 
 def views_digest(tables: list[Table], catalog: Catalog) -> bytes:
-    """Of every view that a read of these tables goes through. Its definition decides rows, as a row rule does."""
-    definitions = {}
-    for table_id in with_owners((table.schema.id for table in tables), catalog.tables):
-        schema = catalog.schemas[catalog.tables[table_id].source]
-        for read in (table_id, *beneath(table_id, schema)):
-            if (table := schema.tables.get(read or "")) and table.view:
-                definitions[table.id] = table.view.definition
-    return hashlib.blake2b(ascii(sorted(definitions.items())).encode(), digest_size=16).digest() if definitions else b""
+    """Of every view that a read of these tables goes through. A definition decides rows, as a row rule does."""
+    views = {(table.id, table.view.definition) for table in catalog.consulted(tables) if table and table.view}
+    return hashlib.blake2b(ascii(sorted(views)).encode(), digest_size=16).digest() if views else b""
 
 
 def result_columns(query: Query) -> tuple[ResultColumn, ...]:

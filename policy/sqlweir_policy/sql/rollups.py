@@ -6,22 +6,16 @@ It moves a wrapper's conditions into the view's HAVING, and there tests them on 
 from collections.abc import Iterable
 
 from sqlweir_policy.catalog.model import Table
-from sqlweir_policy.catalog.owners import with_owners
-from sqlweir_policy.catalog.schema import Schema, beneath
+from sqlweir_policy.catalog.schema import Schema, TableSchema
 from sqlweir_policy.catalog.snapshot import Catalog
 from sqlweir_policy.sql.tree import Query
 from sqlweir_policy.sql.walks import branches
 
 
 def keep_out_of_rollups(query: Query, tables: Iterable[Table], catalog: Catalog, schema: Schema) -> None:
-    if not schema.is_8_0:
-        return
-    read = with_owners((table.schema.id for table in tables), catalog.tables)
-    # A tenant's copy may have another name than its model, on a server that lacks the model.
-    if any(_may_roll_up(table_id, catalog.schemas[catalog.tables[table_id].source]) for table_id in read):
+    if schema.is_8_0 and any(map(_may_roll_up, catalog.consulted(tables))):
         branches(query)[0].hints.append("SET_VAR(optimizer_switch='derived_condition_pushdown=off')")
 
 
-def _may_roll_up(table_id: str, schema: Schema) -> bool:
-    tables = (schema.tables.get(each or "") for each in (table_id, *beneath(table_id, schema)))
-    return any(table is None or (table.view and " with rollup" in table.view.definition) for table in tables)
+def _may_roll_up(table: TableSchema | None) -> bool:
+    return table is None or bool(table.view and " with rollup" in table.view.definition)
