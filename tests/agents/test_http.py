@@ -416,3 +416,17 @@ def test_shutdown_answers_a_running_request_and_outlasts_a_client_that_never_rea
         assert refusal(pending.result(60)) == (409, "cancelled")
         assert proxy.process.wait(30) == 0
     assert "Traceback" not in proxy.log() and not database.busy()
+
+
+@pytest.mark.parametrize("sender", ["stranger", "user"])
+def test_a_request_that_is_still_arriving_makes_room(agents_reader, tmp_path, sender):
+    head = written_request("SELECT 1").partition(b"\r\n\r\n")[0] + b"\r\nexpect: 100-continue\r\n\r\n"
+    if sender == "stranger":
+        head = re.sub(rb"(?i)authorization: .*\n", b"", head).replace(b"/v1/query", b"/healthz")
+    with serve(tmp_path, shop.policy({"max_connections": 1}), agents_reader) as proxy, dial(proxy) as slow:
+        slow.sendall(head)
+        assert slow.recv(99).startswith(b"HTTP/1.1 100")
+        with proxy.http("gil") as gil:
+            assert query(gil, "SELECT 1")["rows"] == [[1]]
+        assert slow.recv(99) == b""
+    assert "internal error" not in proxy.log()

@@ -19,6 +19,7 @@ from sqlweir_proxy.gateway.faults import login_has_ended, refusal_for
 from sqlweir_proxy.http.discovery import WELL_KNOWN, Discovery, discovery_of
 from sqlweir_proxy.http.health import METRICS_PATH, PROBE_PATHS
 from sqlweir_proxy.http.link import Link, link_of
+from sqlweir_proxy.http.listener import engage
 from sqlweir_proxy.http.replies import BASIC, refusal_reply, reply
 from sqlweir_proxy.identity import Access, Credential, by_password, lane_of
 from sqlweir_proxy.settings import Server, may_use_plaintext
@@ -101,6 +102,8 @@ class Guard:
     async def _pass_on(self, scope: Scope, headers: Headers, body: "_Body", lane: str, send: Send) -> None:
         with closing(Holding(self._buffers, lane)) as holding:
             await body.read(headers, holding)
+            if "user" in scope:
+                engage(scope)
             await self._app(scope, body.receive, send)
 
     async def _deliver(self, exchange: _Exchange, send: Send, message: Message) -> None:

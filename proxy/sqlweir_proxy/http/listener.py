@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+from functools import partial
 
 import trio
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -18,7 +19,7 @@ class Listener:
         self._tls = tls
         self._max_connections = max_connections
         self._links: set[Link] = set()
-        self._idle: dict[Link, None] = {}  # the longest idle first
+        self._idle: dict[Link, None] = {}  # the longest idle first. See `engage`.
         self._answering = 0
 
     @property
@@ -52,7 +53,8 @@ class Listener:
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         link = link_of(scope)
-        self._idle.pop(link, None)
+        self._put_last(link)
+        scope["state"]["engage"] = partial(self._idle.pop, link, None)
         self._answering += 1
         try:
             await self._app(scope, receive, send)
@@ -60,5 +62,14 @@ class Listener:
             log_fault("answering an HTTP request", error)
         finally:
             self._answering -= 1
-            if link in self._links:
-                self._idle[link] = None
+            self._put_last(link)
+
+    def _put_last(self, link: Link) -> None:
+        self._idle.pop(link, None)
+        if link in self._links:
+            self._idle[link] = None
+
+
+def engage(scope: Scope) -> None:
+    """A connection counts as idle until a user's request is whole, or slow strangers could keep users out."""
+    scope["state"]["engage"]()
