@@ -196,7 +196,8 @@ def json_columns(cursor: Cursor) -> list[JsonColumn | str]:
 
 def _json_column(cursor: Cursor) -> list[JsonColumn | str]:
     if cursor.key == "NESTED" and (cursor.ahead(1).key == "PATH" or cursor.ahead(1).kind is Kind.STRING):
-        cursor.skip(2 if cursor.ahead(1).key == "PATH" else 1)
+        cursor.skip(1)
+        cursor.expect("PATH")  # the manual calls it optional, but the server needs it
         return [f"NESTED PATH {json_path(cursor)} ", *json_columns(cursor)]
     name = cursor.short_name()
     if cursor.accept("FOR"):

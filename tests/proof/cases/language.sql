@@ -146,6 +146,7 @@ SELECT LENGHT(name) FROM staff !! LENGTH
 SELECT name LIKE 'a' ESCAPE FROM staff
 SELECT name member FROM staff !! Put AS
 SELECT 1 MEMBER OF '[1]'
+SELECT * FROM JSON_TABLE('[[1]]', '$[*]' COLUMNS (NESTED '$[*]' COLUMNS (v INT PATH '$'))) j
 SELECT 1 MEMBER OF (SELECT '[1]')
 SELECT name COLLATE binary FROM staff
 SELECT COUNT(+*) FROM staff
