@@ -102,7 +102,9 @@ def parameters(_):
     """Executions of one statement, with a line of dashes between them. The values that are read are those passed on."""
 
     def read(bindings, tail):
-        return list(bindings.read(commands.execute(1, tail), {}, "utf-8"))
+        """A whole second shows six decimals only at a first execution, as in MySQL."""
+        values = bindings.read(commands.execute(1, tail), {}, "utf-8")
+        return [Temporal(v.kind, v.text.removesuffix(".000000")) if type(v) is Temporal else v for v in values]
 
     def check(data):
         bindings = commands.Bindings(3)
