@@ -10,6 +10,7 @@ examples:
 
 import argparse
 from collections import Counter
+from functools import cache, partial
 from pathlib import Path
 
 import pymysql
@@ -142,22 +143,28 @@ def _count(config: Config, findings: Findings) -> None:
             cursor.execute(
                 f"SET transaction_read_only = ON, sql_mode = '', max_execution_time = {COUNT_SECONDS * 1000}"
             )
+            outcome_of = cache(partial(_run_count, cursor))  # the views of one table share a scan of it
             for number, count in enumerate(wanted, 1):
                 if count.source == name:
                     with progress(f"Count {number} of {len(wanted)}: {count.what}"):
-                        _run_count(cursor, count, findings)
+                        _tell_count(count, outcome_of(count.sql), findings)
 
 
-def _run_count(cursor: pymysql.cursors.Cursor, count: Count, findings: Findings) -> None:
+def _run_count(cursor: pymysql.cursors.Cursor, sql: str) -> int | pymysql.MySQLError:
     try:
-        cursor.execute(count.sql)
+        cursor.execute(sql)
     except pymysql.MySQLError as error:
         if not cursor.connection.open:
             raise
-        findings.warn(count.key, f"Could not count {count.what}: {error.args[-1]} {count.if_failed}".rstrip())
-    else:
-        if number := cursor.fetchall()[0][0]:
-            findings.warn(count.key, f"{count.what[0].upper()}{count.what[1:]}: {number:,}. {count.effect}")
+        return error
+    return int(cursor.fetchall()[0][0] or 0)
+
+
+def _tell_count(count: Count, outcome: int | pymysql.MySQLError, findings: Findings) -> None:
+    if isinstance(outcome, pymysql.MySQLError):
+        findings.warn(count.key, f"Could not count {count.what}: {outcome.args[-1]} {count.if_failed}".rstrip())
+    elif outcome:
+        findings.warn(count.key, f"{count.what[0].upper()}{count.what[1:]}: {outcome:,}. {count.effect}")
 
 
 def _compare(old_path: Path, path: Path, document: Document, catalog: Catalog) -> None:
