@@ -3,7 +3,6 @@
 import io
 import sys
 from contextlib import suppress
-from importlib.metadata import version
 from typing import Any
 
 import httpx2
@@ -14,6 +13,7 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
 from mcp.types import INTERNAL_ERROR, CallToolRequestParams, CallToolResult, ListToolsResult, TextContent
 
+from sqlweir_proxy.answers.version import VERSION
 from sqlweir_proxy.client import ProxyError, json_of, reaching
 
 # The proxy keeps no sessions, so a request needs no handshake, and outlives a restart of the proxy in between.
@@ -48,7 +48,7 @@ async def bridge(options: dict[str, Any]) -> None:
             return CallToolResult(content=[TextContent(text=str(error))], is_error=True)
         return CallToolResult.model_validate(result)
 
-    server = Server("sqlweir", version=version("sqlweir"), on_list_tools=list_tools, on_call_tool=call_tool)
+    server = Server("sqlweir", version=VERSION, on_list_tools=list_tools, on_call_tool=call_tool)
     lines: Any = trio.wrap_file(_ExactInput(sys.stdin.buffer, encoding="utf-8", errors="replace"))
     async with httpx2.AsyncClient(**options) as proxy, stdio_server(lines) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
